@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 OLDEST ?= .venv-oldest
 FUZZ_SECONDS ?= 600
 
-.PHONY: demo test test-slow test-oldest lint bench fuzz
+.PHONY: demo test test-slow test-oldest test-released lint bench fuzz release
 
 demo: $(VENV)/.ready
 	@$(BIN)/python examples/demo.py
@@ -21,6 +21,10 @@ test-slow: $(VENV)/.extras
 test-oldest: $(VENV)/.ready $(OLDEST)/.ready
 	OLDEST_PYTHON=$(abspath $(OLDEST))/bin/python $(BIN)/python -m pytest -q -m slow tests/stacks
 
+# The files of earlier releases that need transformers or peft. `make test` opens the others.
+test-released: $(VENV)/.extras
+	$(BIN)/python -m pytest -q -m slow tests/released
+
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check -q .
@@ -33,6 +37,10 @@ bench: $(VENV)/.extras
 # That many seconds for each parser.
 fuzz: $(VENV)/.extras
 	$(BIN)/python fuzz/run.py $(FUZZ_SECONDS)
+
+# Records what this commit promises to users, for every later commit to be tested against.
+release: $(VENV)/.extras
+	PYTHONPATH=tests $(BIN)/python -m released.record
 
 # torch goes first and alone, so that nothing else chooses its version.
 $(VENV)/.ready: pyproject.toml

@@ -8,20 +8,10 @@ import pytest
 import torch
 
 import modelarchive
+from support.layers import arrays_in
 from support.repos import CORPUS
 
 CASES = sorted(path.parent.name for path in CORPUS.glob("*/case.json"))
-
-
-def arrays_in(value):
-    if isinstance(value, torch.Tensor):
-        return [value.detach().numpy()]
-    if isinstance(value, np.ndarray | np.generic):
-        return [np.asarray(value)]
-    if isinstance(value, list | tuple | dict):
-        items = value.values() if isinstance(value, dict) else value
-        return [array for item in items for array in arrays_in(item)]
-    return []
 
 
 def is_close(got, want):

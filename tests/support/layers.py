@@ -14,6 +14,17 @@ def flatten(value):
     return [tensor for item in value or () for tensor in flatten(item)]
 
 
+def arrays_in(value):
+    if isinstance(value, torch.Tensor):
+        return [value.detach().numpy()]
+    if isinstance(value, np.ndarray | np.generic):
+        return [np.asarray(value)]
+    if isinstance(value, list | tuple | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return [array for item in items for array in arrays_in(item)]
+    return []
+
+
 def assert_gives(model, inputs, expected):
     with torch.no_grad():
         outputs = flatten(model.eval()(*map(torch.tensor, inputs)))
