@@ -1,16 +1,21 @@
-"""Hints that make Linux faster with large files and buffers. Elsewhere they do nothing."""
+"""Requests to the system: hints that make Linux faster, and ending a child with its parent."""
 
 from __future__ import annotations
 
 import ctypes
 import mmap
+import os
 import sys
+import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 _MADV_HUGEPAGE, _MADV_POPULATE_WRITE = 14, 23
 _SYNC_FILE_RANGE_WRITE = 2
 _HUGE_PAGE = 2 << 20
+_PR_SET_PDEATHSIG, _SIGKILL = 1, 9
 
 
 @cache
@@ -45,3 +50,28 @@ def _advise(address: int, size: int, advice: int) -> None:
     start, end = address + -address % mmap.PAGESIZE, address + size
     if (whole_pages := end - end % mmap.PAGESIZE - start) > 0:
         _call("madvise", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(start, whole_pages, advice)
+
+
+def end_with_parent(parent: int) -> None:
+    """Call this first in a child, with the id of the process that started it.
+
+    The child ends at once, with no cleaning up, when that process does. On Linux it also ends
+    with the thread that started it, so that thread must wait for it.
+    """
+    # Unlike the watching thread, this works while C code holds the interpreter's lock.
+    _call("prctl", ctypes.c_int, ctypes.c_ulong)(_PR_SET_PDEATHSIG, _SIGKILL)
+    threading.Thread(target=_outwait, args=(parent,), name="modelarchive", daemon=True).start()
+
+
+def _outwait(parent: int) -> None:
+    with suppress(OSError):
+        if sys.platform == "win32":
+            import _winapi
+
+            process = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent)
+            _winapi.WaitForSingleObject(process, _winapi.INFINITE)
+        else:
+            # An orphan gets a new parent. It may have been one before it got here.
+            while os.getppid() == parent:
+                time.sleep(0.2)
+    os._exit(1)
