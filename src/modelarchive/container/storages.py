@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from functools import cache
 from types import ModuleType
 
@@ -10,16 +9,10 @@ from modelarchive.container.members import LONGEST_PIECE, Members, Piece
 from modelarchive.container.zip_reader import damaged
 from modelarchive.graph.nodes import Storage
 from modelarchive.tensors.chunks import CHUNK, MalformedChunk
+from modelarchive.tensors.threads import Spare
 
-
-class _Scratch(threading.local):
-    """A buffer for each thread. A fresh one for each piece would cost its page faults."""
-
-    def __init__(self) -> None:
-        self.piece = memoryview(bytearray(LONGEST_PIECE))
-
-
-_scratch = _Scratch()
+#: A fresh buffer for each piece would cost its page faults.
+_buffers = Spare(lambda: memoryview(bytearray(LONGEST_PIECE)))
 
 
 @cache
@@ -62,7 +55,9 @@ class StoredBlob(Storage):
         if piece.size == len(chunk):
             self.members.read_piece(self.name, piece, chunk)
         elif piece.size > len(chunk):
-            chunk[:] = self.members.read_piece(self.name, piece, _scratch.piece)[-len(chunk) :]
+            buffer = _buffers.take()
+            chunk[:] = self.members.read_piece(self.name, piece, buffer)[-len(chunk) :]
+            _buffers.put_back(buffer)
         else:
             raise damaged(self.members.input, f"{self.name}: a piece is shorter than its chunk")
 
@@ -78,7 +73,9 @@ class ZstdBlob(StoredBlob):
     __slots__ = ()
 
     def _read_chunk(self, piece: Piece, chunk: memoryview) -> None:
+        buffer = _buffers.take()
         try:
-            load_codec().decode(self.members.read_piece(self.name, piece, _scratch.piece), chunk)
+            load_codec().decode(self.members.read_piece(self.name, piece, buffer), chunk)
         except MalformedChunk as error:
             raise damaged(self.members.input, f"{self.name}: {error}") from None
+        _buffers.put_back(buffer)

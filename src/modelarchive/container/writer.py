@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -27,7 +25,7 @@ from modelarchive.inputs import File
 from modelarchive.limits import DEFAULT_LIMITS
 from modelarchive.progress import Advance, tracking
 from modelarchive.tensors.chunks import CHUNK, chunk_count
-from modelarchive.tensors.threads import WORTH_A_THREAD, thread_count
+from modelarchive.tensors.threads import WORTH_A_THREAD, Pool, Task, in_order, thread_count
 
 #: A piece's bytes and their digest.
 _Coded = tuple[Bytes, bytes]
@@ -106,24 +104,23 @@ def _keep(header: bytes, chunk: memoryview) -> _Coded:
     return data, blake3(data).digest()
 
 
-def _coded(members: list[Member]) -> Iterator[tuple[_Job, _Coded]]:
-    """Each piece in order, with only a few in memory at a time."""
-    threads = thread_count()
-    pending: deque[tuple[_Job, Future[_Coded] | None]] = deque()
+def _coded(members: list[Member], pool: Pool) -> Iterator[tuple[Member, int, _Coded]]:
+    """Each piece in order, with only a few in memory at a time.
 
-    def oldest() -> tuple[_Job, _Coded]:
-        job, future = pending.popleft()
-        return job, future.result() if future else job.code()
+    Storages are read on this thread, so a copy from a device follows the caller's stream.
+    """
 
-    with ThreadPoolExecutor(threads, "modelarchive") as pool:
-        for member in members:
-            is_large = member.storage.nbytes >= WORTH_A_THREAD
-            for job in _jobs(member):
-                pending.append((job, pool.submit(job.code) if is_large else None))
-                if len(pending) > 2 * threads + 4:
-                    yield oldest()
-        while pending:
-            yield oldest()
+    def run(job: _Job) -> tuple[Member, int, _Coded]:
+        return job.member, job.number, job.code()
+
+    tasks = (
+        pool.submit(run, job)
+        if member.storage.nbytes >= WORTH_A_THREAD
+        else Task(partial(run, job))
+        for member in members
+        for job in _jobs(member)
+    )
+    return in_order(tasks, ahead=2 * pool.threads + 4)
 
 
 class _ArchiveWriter:
@@ -137,7 +134,8 @@ class _ArchiveWriter:
         self._table = plan.foreseen()
         outline = seal(fields | {"members": to_json(self._table)})
         self._out.add(OUTLINE, zstandard.compress(outline, 1))
-        self._write_members(members)
+        with Pool(thread_count()) as pool:
+            self._write_members(_coded(members, pool))
         if self._index:
             self._out.add(INDEX, self._index)
         # Many equal storages of zeros could expand past a reader's limit, so the file is padded.
@@ -146,10 +144,10 @@ class _ArchiveWriter:
         self._out.add(MANIFEST, seal(fields, padding=max(least - self._out.position, 0)))
         self._out.finish()
 
-    def _write_members(self, members: list[Member]) -> None:
+    def _write_members(self, pieces: Iterator[tuple[Member, int, _Coded]]) -> None:
         out, index = self._out, self._index
         start = first_row = 0
-        for (member, number, _), (data, digest) in _coded(members):
+        for member, number, (data, digest) in pieces:
             nbytes, entry = member.storage.nbytes, self._table[member.name]
             count = chunk_count(nbytes)
             if member.codec:

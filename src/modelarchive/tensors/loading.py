@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import torch
 
@@ -13,10 +13,12 @@ from modelarchive.graph.nodes import MemoryStorage, Storage
 from modelarchive.progress import Advance, tracking
 from modelarchive.tensors.devices import Placement
 from modelarchive.tensors.memory import TorchStorage, byte_tensor, bytes_of
-from modelarchive.tensors.threads import WORTH_A_THREAD, thread_count
+from modelarchive.tensors.threads import WORTH_A_THREAD, Pool, Task, in_order
 
 #: A storage, and the device that it was saved on; None for an array's, which stays on the host.
 Place = tuple[Storage, str | None]
+#: A storage, and the memory that it is to be read into.
+_Unread = tuple[Storage, torch.UntypedStorage]
 
 _TRANSFER_BYTES = 1 << 22
 
@@ -25,7 +27,7 @@ def load_storages(
     places: Sequence[Place], placement: Placement, mmap: bool, progress: bool
 ) -> dict[Place, torch.UntypedStorage]:
     loaded: dict[Place, torch.UntypedStorage] = {}
-    unread: list[tuple[Storage, torch.UntypedStorage]] = []
+    unread: list[_Unread] = []
     for place in places:
         storage, saved = place
         device = "cpu" if saved is None or placement.mover else placement.target(saved)
@@ -36,7 +38,7 @@ def load_storages(
                 unread.append((storage, live))
         loaded[place] = live
     with tracking("Loading", sum(storage.nbytes for storage, _ in unread), progress) as advance:
-        _fill_all(unread, advance)
+        fill_storages(unread, advance)
     if placement.mover is not None:
         for (storage, saved), live in loaded.items():
             if saved is not None:
@@ -71,39 +73,62 @@ def _moved(live: torch.UntypedStorage, saved: str, placement: Placement) -> torc
     return moved
 
 
-def _fill_all(unread: list[tuple[Storage, torch.UntypedStorage]], advance: Advance) -> None:
-    def fill(storage: Storage, live: torch.UntypedStorage, start: int, size: int) -> None:
+def fill_storages(unread: list[_Unread], advance: Advance) -> None:
+    """Only the calling thread touches a device: MPS allows no other, and a stream is a thread's."""
+    on_host = [pair for pair in unread if pair[1].device.type == "cpu"]
+    on_devices = [pair for pair in unread if pair[1].device.type != "cpu"]
+    with Pool() as pool:
+        _fill_on_host(on_host, pool, advance)
+        _fill_on_devices(on_devices, pool, advance)
+
+
+def _fill_on_host(unread: list[_Unread], pool: Pool, advance: Advance) -> None:
+    def fill(storage: Storage, live: torch.UntypedStorage, start: int, size: int) -> int:
         kernel.prefault(live.data_ptr() + start, size)
         storage.read_into(bytes_of(live)[start : start + size], start)
-        advance(size)
+        return size
 
-    def fill_whole(storage: Storage, live: torch.UntypedStorage) -> None:
-        if live.device.type == "cpu":
-            storage.read_into(bytes_of(live))
-        else:
-            target = byte_tensor(live).split(_TRANSFER_BYTES)
-            for piece, chunk in zip(target, storage.chunks(_TRANSFER_BYTES), strict=False):
-                writable = bytearray(chunk) if chunk.readonly else chunk
-                piece.copy_(torch.frombuffer(writable, dtype=torch.uint8))
+    tasks, kept = [], []
+    for storage, live in unread:
+        is_on_a_device = isinstance(storage, TorchStorage) and not storage.on_cpu
+        if storage.nbytes < WORTH_A_THREAD or is_on_a_device:
+            kept.append((storage, live))
+            continue
+        kernel.prefer_huge_pages(live.data_ptr(), storage.nbytes)
+        step = _TRANSFER_BYTES if storage.reads_in_parts else storage.nbytes
+        for start in range(0, storage.nbytes, step):
+            tasks.append(pool.submit(fill, storage, live, start, min(step, storage.nbytes - start)))
+    for storage, live in kept:
+        storage.read_into(bytes_of(live))
         advance(storage.nbytes)
+    for task in tasks:
+        advance(task.result())
 
-    pool = ThreadPoolExecutor(thread_count(), "modelarchive")
-    try:
-        futures, small = [], []
-        for storage, live in unread:
-            if storage.nbytes < WORTH_A_THREAD:
-                small.append((storage, live))
-            elif live.device.type != "cpu":
-                futures.append(pool.submit(fill_whole, storage, live))
-            else:
-                kernel.prefer_huge_pages(live.data_ptr(), storage.nbytes)
-                step = _TRANSFER_BYTES if storage.reads_in_parts else storage.nbytes
-                for start in range(0, storage.nbytes, step):
-                    size = min(step, storage.nbytes - start)
-                    futures.append(pool.submit(fill, storage, live, start, size))
-        for storage, live in small:
-            fill_whole(storage, live)
-        for future in futures:
-            future.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+
+def _fill_on_devices(unread: list[_Unread], pool: Pool, advance: Advance) -> None:
+    pieces = in_order(_reads([storage for storage, _ in unread], pool), ahead=pool.threads + 1)
+    for storage, live in unread:
+        target = byte_tensor(live)
+        for start in range(0, storage.nbytes, _TRANSFER_BYTES):
+            piece = next(pieces)
+            target[start : start + len(piece)].copy_(torch.frombuffer(piece, dtype=torch.uint8))
+            advance(len(piece))
+
+
+def _reads(storages: list[Storage], pool: Pool) -> Iterator[Task[memoryview]]:
+    """The bytes of each storage in writable pieces, which other threads decode where they can."""
+
+    def read(storage: Storage, start: int) -> memoryview:
+        piece = memoryview(bytearray(min(_TRANSFER_BYTES, storage.nbytes - start)))
+        storage.read_into(piece, start)
+        return piece
+
+    def writable(piece: memoryview) -> memoryview:
+        return memoryview(bytearray(piece)) if piece.readonly else piece
+
+    for storage in storages:
+        if storage.reads_in_parts and storage.nbytes >= WORTH_A_THREAD:
+            for start in range(0, storage.nbytes, _TRANSFER_BYTES):
+                yield pool.submit(read, storage, start)
+        else:
+            yield from (Task(partial(writable, p)) for p in storage.chunks(_TRANSFER_BYTES))
