@@ -47,12 +47,14 @@ class ArchiveWarning(UserWarning):
     """A doubt about whether a loaded model gives the outputs that it gave when it was saved."""
 
 
-def error_as_dict(error: Exception) -> dict[str, Any]:
+def error_as_dict(error: BaseException) -> dict[str, Any]:
     """Any error in the parts of an `ArchiveError`, as JSON values."""
     summary, problems, remedy = str(error), [], ""
     if isinstance(error, ArchiveError):
         summary, problems, remedy = error.summary, error.problems, error.remedy
     elif isinstance(error, OSError) and error.filename and error.strerror:
         summary = f"{error.filename}: {error.strerror}."
+    elif isinstance(error, SystemExit):
+        summary = f"A hook or the file's own code called sys.exit({error.code!r})."
     kind = type(error).__name__
     return {"type": kind, "summary": summary, "problems": problems, "remedy": remedy}

@@ -7,11 +7,13 @@ from typing import Annotated
 import typer
 
 from modelarchive.cli import audit, diff, export, hooks, inspect, migrate, salvage, show, verify
-from modelarchive.cli.outcome import EXIT_CODES_HELP
+from modelarchive.cli.outcome import EXIT_CODES_HELP, say
+from modelarchive.cli.process import Commands, owning_the_process
 from modelarchive.version import __version__
 
 app = typer.Typer(
     name="modelarchive",
+    cls=Commands,
     help="Keep PyTorch models for the long term: the same outputs, years later, without the repo.",
     epilog=EXIT_CODES_HELP,
     no_args_is_help=True,
@@ -35,7 +37,7 @@ for command in (
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"modelarchive {__version__}")
+        say(f"modelarchive {__version__}")
         raise typer.Exit
 
 
@@ -50,4 +52,5 @@ def _options(
 
 
 def main() -> None:
-    app(prog_name="modelarchive")
+    with owning_the_process():
+        app(prog_name="modelarchive")

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-import json
-import os
 import sys
+import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import typer
 
 from modelarchive import errors
+from modelarchive.cli import stdout
 from modelarchive.report import Report
 from modelarchive.text import printable
 
-FAILED, USAGE = 1, 2
+FAILED, USAGE, CANNOT_WRITE = 1, 2, 6
 
 #: The first that matches an error gives the exit code.
-_EXIT_CODES: dict[type[Exception], int] = {
+_EXIT_CODES: dict[type[BaseException], int] = {
     errors.UnsupportedFormatError: 3,
     errors.CorruptArchiveError: 4,
     errors.UntrustedArchiveError: 5,
     errors.ArchiveError: FAILED,
-    OSError: 6,
+    OSError: CANNOT_WRITE,
     ImportError: 7,
     ValueError: USAGE,
 }
@@ -50,7 +50,10 @@ def say(text: str, *, error: bool = False) -> None:
     """Print what may hold a file's own words, whatever the terminal's encoding."""
     stream = sys.stderr if error else sys.stdout
     encoding = stream.encoding or "utf-8"
-    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    line = printable(text).encode(encoding, "backslashreplace").decode(encoding) + "\n"
+    # There is nowhere to say that standard error failed.
+    with suppress(OSError) if error else nullcontext():
+        stdout.write(stream, line)
 
 
 def with_flags(text: str) -> str:
@@ -60,30 +63,36 @@ def with_flags(text: str) -> str:
 
 
 def say_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    """Give the command's one value. It is printed at the end, unless an error takes its place."""
+    stdout.hold(value)
 
 
 def shows_progress() -> bool:
     return sys.stderr.isatty()
 
 
+def report_error(error: BaseException, as_json: bool, facts: dict[str, Any] | None = None) -> int:
+    """Say what went wrong, and return the exit code. `facts` join the error in the JSON."""
+    if not isinstance(error, EXPECTED_ERRORS):
+        say("".join(traceback.format_exception(error)).rstrip(), error=True)
+    described = errors.error_as_dict(error)
+    if as_json:
+        say_json((facts or {}) | {"ok": False, "error": described})
+    else:
+        is_ours = isinstance(error, errors.ArchiveError)
+        say(with_flags(f"error: {error if is_ours else described['summary']}"), error=True)
+    return next((code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)), FAILED)
+
+
 @contextmanager
 def errors_reported(as_json: bool) -> Iterator[None]:
-    """Turn an error that the user can act on into a message and an exit code."""
+    """Turn an error into a message and an exit code."""
     try:
         yield
-    except BrokenPipeError:
-        # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except EXPECTED_ERRORS as error:
-        described = errors.error_as_dict(error)
-        if as_json:
-            say_json({"ok": False, "error": described})
-        else:
-            is_ours = isinstance(error, errors.ArchiveError)
-            say(with_flags(f"error: {error if is_ours else described['summary']}"), error=True)
-        code = next(code for kind, code in _EXIT_CODES.items() if isinstance(error, kind))
-        raise typer.Exit(code) from None
+    except typer.Exit:
+        raise
+    except (Exception, SystemExit) as error:
+        raise typer.Exit(report_error(error, as_json)) from None
 
 
 def finish(report: Report, as_json: bool, *, diff: bool = False) -> None:
