@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -48,23 +48,57 @@ class Release:
 #: Releases by canonical distribution name. Python itself is "python".
 Stack = dict[str, Release]
 
-_PIN = re.compile(r"([A-Za-z0-9][\w.-]*?)\s*==?\s*(v?\d[\w.+!-]*)")
+#: As pip, conda, a README and `torch.__version__` spell a release.
+_PIN = re.compile(
+    r"""
+    (?:-\s+)? (?:[\w-]+::)?                  # an entry of environment.yml, and its channel
+    (?:
+        (?P<name>\d*[a-z][\w.-]*?) (?:\[[\w-]*\])? (?:\s+version)? \s*(?:={1,3}|:|\s)\s*
+      | (?P<joined>[a-z][a-z_-]*?) -? (?=v?\d+\.\d)                           # python3.6
+    )?
+    (?P<version>v?\d[\w.+!-]*?) (?:\.\*)?
+    (?:=[\w.*]+ | \s+[\w.]+_(?:\d+|cpython)(?:\s+[a-z][a-z/-]*)?$)?   # conda's build and channel
+    (?=\s|$) \s*
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_BUILD = re.compile(r"(-(cpu|gpu|base|nightly|cuda\d+))+$")
+
+
+def library_name(spelling: str) -> str:
+    """The name in a `Stack`. conda has its own for torch, and one for each build."""
+    name = canonicalize_name(spelling)
+    plain = _BUILD.sub("", name)
+    if plain in ("pytorch", "torch"):
+        return "torch"
+    return plain if plain in ("numpy", "torchvision", "torchaudio") else name
 
 
 def parse_stack(pins: str | Iterable[str] | None, argument: str = "saved_with") -> Stack:
     """Read what a user says of a stack: `"torch==1.1.0"`, or several such pins."""
     stack: Stack = {}
-    for text in [pins] if isinstance(pins, str) else pins or ():
-        for pin in filter(None, map(str.strip, re.split(r"[,;\n]", text))):
-            match = _PIN.fullmatch(pin)
-            if match is None:
-                raise ValueError(
-                    f"{argument}={pin!r} does not name one release. "
-                    'Write it as "torch==1.1.0", or give a list of such pins.'
-                )
-            name: str = canonicalize_name(match[1])
-            name = "torch" if name == "pytorch" else name
-            release = Release(match[2], "given")
-            if stack.setdefault(name, release) != release:
-                raise ValueError(f"{argument} names two releases of {name}. Give one.")
+    for text in pins if isinstance(pins, Iterable) and not isinstance(pins, str) else [pins]:
+        if text is None:
+            continue
+        if not isinstance(text, str):
+            raise TypeError(f'{argument} takes text, as "torch==1.10", not {text!r}.')
+        for entry in re.split(r"[,;\n]", re.sub(r"(^|\s)#.*", "", text)):
+            for name, version in _pins_in(entry.strip(), argument):
+                if stack.setdefault(name, Release(version, "given")).version != version:
+                    raise ValueError(f"{argument} names two releases of {name}. Give one.")
     return stack
+
+
+def _pins_in(entry: str, argument: str) -> Iterator[tuple[str, str]]:
+    at = 0
+    while at < len(entry):
+        match = _PIN.match(entry, at)
+        name = match and (match["name"] or match["joined"])
+        # A number with no name is torch's, but only when it stands alone.
+        if match is None or not (name or (match[0] == entry and "." in entry)):
+            raise ValueError(
+                f"{argument}={entry!r} does not name one release. "
+                'Write it as "torch==1.1.0", or give a list of such pins.'
+            )
+        yield library_name(name or "torch"), match["version"]
+        at = match.end()

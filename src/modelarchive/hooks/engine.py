@@ -52,6 +52,7 @@ def apply_hooks(
         run.bundled = {top.replace("_", "-").lower() for top in tops}
     texts = {module: module.text for module in contents.modules()}
     existing = set(contents.codebases)
+    missing.check_pins({**saved_with, **source_for}, contents, run)
     _rewind_if_needed(contents, run, saved_with, source_for)
     _Migration(contents, run, keep_original).apply()
     for key in contents.codebases.keys() - existing:

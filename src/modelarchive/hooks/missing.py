@@ -13,12 +13,13 @@ from modelarchive.graph.walk import walk
 from modelarchive.hooks.codebases import Codebases
 from modelarchive.hooks.evidence import Mention
 from modelarchive.hooks.graph import dotted, member_named
-from modelarchive.hooks.registry import load_packs
+from modelarchive.hooks.registry import FOUNDATIONS, load_packs, registered
 from modelarchive.hooks.targets import OPS, class_of_method, last_part, op_spelling, top_level
 from modelarchive.hooks.units import Run
-from modelarchive.releases import release_numbers
+from modelarchive.releases import Stack, library_name, release_numbers
 from modelarchive.report import add_once
 from modelarchive.sources.imports import lineage
+from modelarchive.text import closest
 
 
 def remedy(run: Run) -> str:
@@ -156,6 +157,22 @@ def _covered(run: Run, histories: list[History]) -> dict[str, tuple[int, ...]]:
         numbers = tuple(int(part) for part in version.split(".") if part.isdigit())
         covered[library] = max(numbers, covered.get(library, ()))
     return covered
+
+
+def check_pins(pins: Stack, contents: Contents, run: Run) -> None:
+    """Warn of a pin that names no library, since the release that it meant is then a guess."""
+    known = {*FOUNDATIONS, *contents.requirements}
+    known |= {hook.boundary.library for hook in registered() if hook.boundary}
+    known |= {library_name(top_level(module.name)) for module in contents.modules()}
+    unknown = [name for name in pins if name not in known and not run.libraries.version(name)]
+    if unknown:
+        listed = ", ".join(f"{name}=={pins[name].version}" for name in unknown)
+        alike = next(filter(None, (closest(name, known - pins.keys()) for name in unknown)), "")
+        add_once(
+            run.report.warnings,
+            f"These pins had no effect, since no hook, archived module or installed library has "
+            f"their name: {listed}.{alike} Correct them or leave them out.",
+        )
 
 
 def check_libraries(contents: Contents, run: Run) -> None:

@@ -15,11 +15,9 @@ from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from packaging.utils import canonicalize_name
-
 from modelarchive.errors import MigrationError
 from modelarchive.hooks.targets import Condition, is_under, op_spelling
-from modelarchive.releases import Stack, parse_stack, release_numbers
+from modelarchive.releases import Stack, library_name, parse_stack, release_numbers
 from modelarchive.sources.installed import distributions
 
 ENTRY_POINT_GROUP = "modelarchive.migrations"
@@ -49,10 +47,7 @@ class Boundary:
                 f"{text!r} is not a boundary. Name the first release that has the change, "
                 'as in "acme<2".'
             )
-        library = canonicalize_name(match[1])
-        return cls(
-            "torch" if library == "pytorch" else library, match[2], release_numbers(match[2])
-        )
+        return cls(library_name(match[1]), match[2], release_numbers(match[2]))
 
     def __str__(self) -> str:
         return f"{self.library}<{self.version}"
