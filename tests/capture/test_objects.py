@@ -10,6 +10,7 @@ import pathlib
 import re
 import threading
 import types
+import typing
 from typing import NamedTuple
 
 import pytest
@@ -18,6 +19,7 @@ from torch import nn
 from torch.nn.utils import parametrizations
 
 import modelarchive
+from modelarchive.graph.walk import globals_in
 from support.capture import X, save
 
 
@@ -238,3 +240,19 @@ def test_strip_leaves_the_live_object_alone():
 def test_the_bases_of_classes_are_recorded():
     classes = {n.qualname: bases for n, bases in save([Apply(None)]).contents.classes.items()}
     assert list(map(str, classes["Apply"])) == ["torch.nn.modules.module.Module"]
+
+
+def test_a_name_is_archived_from_its_own_module():
+    values = [typing.Optional, typing.Union, typing.List[int]]  # noqa: UP006
+    saved = save(values)
+    assert saved.load() == values
+    assert "torch" not in {node.name.module[:5] for node in globals_in(saved.contents.graph)}
+
+
+def test_names_that_the_first_release_took_for_torchs_still_load():
+    """Commit 06b6198 saved this list under torch 2.1.2."""
+    path = pathlib.Path(__file__).parents[1] / "data" / "names" / "typing-as-torch.marz"
+    assert list(map(str, modelarchive.load(path, trust=True))) == [
+        *("typing.Any", "typing.Callable", "typing.Dict[str, int]", "typing.List[int]"),
+        *("typing.Optional", "typing.Set", "typing.Tuple[int, ...]", "typing.Union[int, str]"),
+    ]

@@ -64,9 +64,16 @@ def _published() -> dict[int, tuple[str, str]]:
         for name, value in sorted(globals_of(module).items()):
             if not name.startswith("_") and callable(value):
                 own_name = getattr(value, "__name__", "").endswith(name)
-                if id(value) not in found and (own_name or module == "types"):
+                is_its_own = module == "types" or (own_name and not _is_borrowed(value, module))
+                if id(value) not in found and is_its_own:
                     found[id(value)] = (module, name)
     return found
+
+
+def _is_borrowed(value: object, publisher: str) -> bool:
+    """Whether a module only imported `value` from another library, and may stop doing so."""
+    home = getattr(value, "__module__", None)
+    return isinstance(home, str) and home.partition(".")[0] != publisher.partition(".")[0]
 
 
 def find_name(value: Any, claimed: str | None = None) -> tuple[dict[str, Any], str] | None:
