@@ -12,6 +12,8 @@ from modelarchive.releases import Stack
 
 #: The first codebase. Those of other archives in the same graph are `src_2`, `src_3`, ...
 MAIN_CODEBASE = "src"
+#: The package of a codebase that holds the modules which hooks added.
+ADAPTERS = "_adapters"
 
 #: Manifest fields of a later minor version, which are carried through a migration unread.
 Unknown = dict[str, Any]

@@ -1,6 +1,8 @@
 """Nothing runs unasked."""
 
 import collections
+import contextlib
+import fractions
 import io
 import pickle
 import sys
@@ -12,10 +14,12 @@ from torch import nn
 
 import modelarchive
 from modelarchive import UntrustedArchiveError, container
-from modelarchive.contents import Codebase, Contents, SourceModule
+from modelarchive.contents import Codebase, Contents, SourceModule, module_path
 from modelarchive.graph.nodes import Global, Graph, Name, Object, construct, installed
+from modelarchive.graph.walk import globals_in
 from modelarchive.inputs import open_input
 from modelarchive.restore import allowed
+from released.surface import RELEASES
 from support.objects import saved
 from support.repos import CORPUS, repo, write_files
 
@@ -178,3 +182,51 @@ def test_a_packs_adapter_needs_no_trust_until_it_is_edited():
             module.text += "\nprint('edited')\n"
         with pytest.raises(UntrustedArchiveError):
             modelarchive.load(written(contents))
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [("commands", "Thing"), ("urllib2", "Request"), ("sets", "Set"), ("Tkinter", "Tk")],
+)
+def test_a_name_that_a_hook_knows_imports_no_stray_file(marker, module, name):
+    archive = written(Contents(Graph(Object(installed(module, name))))).getvalue()
+    source = f"open({str(marker)!r}, 'w')\nclass {name}: pass"
+    with repo(marker.with_name("lib"), {f"{module}.py": source}):
+        for data in (archive, f"\x80\x02c{module}\n{name}\n)R.".encode("latin-1")):
+            with contextlib.suppress(modelarchive.ArchiveError):
+                modelarchive.verify(io.BytesIO(data), saved_with="python==2.7")
+            with pytest.raises(modelarchive.ArchiveError):
+                modelarchive.load(io.BytesIO(data))
+    assert not marker.exists()
+
+
+def test_an_allowed_name_is_refused_when_a_stray_file_hides_its_module(marker, monkeypatch):
+    file = saved(fractions.Fraction(1, 3))
+    monkeypatch.delitem(sys.modules, "fractions")
+    stray = {"fractions.py": f"open({str(marker)!r}, 'w')\nclass Fraction: pass"}
+    with repo(marker.with_name("lib"), stray), pytest.raises(UntrustedArchiveError, match="hides"):
+        modelarchive.load(file)
+    assert not marker.exists()
+
+
+def test_an_adapter_is_only_as_vetted_as_its_helpers():
+    path = RELEASES / "06b6198" / "files" / "layer-1.7.1-Upsample-nearestfraction.marz"
+    with open_input(path) as input:
+        contents = container.read_contents(input)
+        named = {node.name.module for node in globals_in(contents.graph)}
+        helpers = [module for module in contents.modules() if module.name not in named]
+        assert helpers
+        for helper in helpers:
+            text, helper.text = helper.text, helper.text + "# A comment.\n"
+            with pytest.raises(UntrustedArchiveError):
+                modelarchive.load(written(contents))
+            helper.text = text
+
+
+@pytest.mark.parametrize("name", ["editing.TypeVar", "editing.ast", "editing.Any", "pkgutil"])
+def test_an_adapters_name_cannot_lead_out_of_the_pack(name):
+    name = f"_adapters.builtin.{name}"
+    module = SourceModule(name, module_path(name), "class Net: pass", role="adapter")
+    graph = Graph(Global(Name(name, "Net", "src")))
+    with pytest.raises(UntrustedArchiveError):
+        modelarchive.load(written(Contents(graph, codebases={"src": Codebase({name: module})})))

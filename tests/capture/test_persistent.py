@@ -202,3 +202,15 @@ def test_upgrade_keeps_later_ties_and_plain_tensors(tmp_path):
 def test_upgrade_names_what_changed_after_init(tmp_path, change, named):
     with pytest.warns(modelarchive.ArchiveWarning, match=f"^{named} changed after"):
         upgraded_after(tmp_path, change)
+
+
+def test_recorded_keywords_are_stored_as_a_plain_dictionary():
+    @modelarchive.persistent_class
+    class Net(torch.nn.Linear):
+        pass
+
+    keywords = Net(2, out_features=3).init_kwargs
+    assert copy.deepcopy(keywords).out_features == copy.copy(keywords).out_features == 3
+    for data in (save(keywords).data, pickle.dumps(keywords)):
+        loaded = modelarchive.load(io.BytesIO(data))
+        assert (type(loaded), loaded) == (dict, {"out_features": 3})

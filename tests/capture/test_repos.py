@@ -1,13 +1,15 @@
 """Models from repos of each shape give the same outputs once the repo is gone."""
 
+import os
 import sys
 
 import pytest
 import torch
 
 import modelarchive
+from modelarchive.sources.installed import locate
 from support.capture import X, install, save, save_from_repo, with_prelude
-from support.repos import repo
+from support.repos import repo, write_files
 
 
 def net(forward, top="", init="pass"):
@@ -284,3 +286,18 @@ def test_a_compiled_extension_is_refused_by_name(tmp_path):
         files["kernel.pyd"] = ""
     with pytest.raises(modelarchive.CaptureError, match=r"kernel is compiled.*exclude=\['kernel'"):
         save_from_repo(tmp_path, files)
+
+
+def test_a_disk_that_ignores_case_finds_no_module_for_a_class(tmp_path, monkeypatch):
+    write_files(tmp_path, {"models/resnet.py": "", "models/blocks/__init__.py": ""})
+    real = os.stat
+    inside = str(tmp_path) + os.sep
+
+    def stat(path, **options):
+        head, found, rest = str(path).partition(inside)
+        return real(head + found + rest.lower() if found else path, **options)
+
+    monkeypatch.setattr(os, "stat", stat)
+    assert os.path.isfile(tmp_path / "models" / "ResNet.py")
+    names = ["models.resnet", "models.blocks", "models.ResNet", "models.Blocks", "Models"]
+    assert [name for name in names if locate(name, [tmp_path])] == names[:2]

@@ -1,7 +1,7 @@
 """What is installed today: versions, which names exist, and which classes inherit from which.
 
-A name in a file is no reason to run a module. Only torch, NumPy and the libraries that hooks name
-are imported; any other is looked at as it already is in memory, or read as source.
+A name in a file is no reason to run a module. Only torch, NumPy and the installed libraries that
+hooks name are imported; any other is looked at as it already is in memory, or read as source.
 """
 
 from __future__ import annotations
@@ -20,13 +20,19 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from modelarchive.contents import decode_source
-from modelarchive.hooks.registry import Hook
+from modelarchive.hooks.registry import USER, Hook
 from modelarchive.hooks.source.program import Program
 from modelarchive.hooks.source.scopes import Scopes
 from modelarchive.hooks.targets import OPS, is_under, last_part, name_of, top_level
 from modelarchive.quiet import without_warnings
 from modelarchive.sources.imports import lineage
-from modelarchive.sources.installed import Distribution, distribution_of, distributions, locate
+from modelarchive.sources.installed import (
+    Distribution,
+    distribution_of,
+    distributions,
+    is_stray,
+    locate,
+)
 
 _UNREAD: Any = object()
 
@@ -52,12 +58,16 @@ class Libraries:
         self._absent = ("__main__", absent)
         self._named: set[str] = set()
         self._importable = {"torch", "numpy"}
+        #: What the user's own hooks lead to, which need not be installed.
+        self._asked_for: set[str] = set()
         #: The libraries that may have to be imported before an op of a namespace exists.
         self._op_owners: dict[str, set[str]] = {}
         for hook in hooks:
             self._named.update((hook.name, hook.destination))
             library = hook.boundary.library.replace("-", "_") if hook.boundary else ""
             self._importable.update((top_level(hook.name), top_level(hook.destination), library))
+            if hook.pack == USER:
+                self._asked_for.update((top_level(hook.destination), library))
             if hook.name.startswith(OPS):
                 namespace = hook.name.split(".")[2]
                 self._op_owners.setdefault(namespace, set()).update((namespace, library))
@@ -139,6 +149,8 @@ class Libraries:
         if allowed and top in sys.stdlib_module_names:
             allowed = any(is_under(named, name) for named in self._named)
         if sys.modules.get(name) is None and allowed:
+            if top not in self._asked_for and is_stray(top):
+                return None
             try:
                 return importlib.import_module(name)
             except Exception:

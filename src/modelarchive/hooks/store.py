@@ -6,7 +6,7 @@ import hashlib
 import re
 import sys
 
-from modelarchive.contents import Codebase, History, SourceModule, module_path
+from modelarchive.contents import ADAPTERS, Codebase, History, SourceModule, module_path
 from modelarchive.hooks import registry
 from modelarchive.hooks.definitions import Excerpt, excerpt_of, top_level_definition
 from modelarchive.hooks.registry import FOUNDATIONS, USER, Hook, Pack
@@ -17,8 +17,7 @@ from modelarchive.releases import Release, Stack
 from modelarchive.sources.imports import lineage
 from modelarchive.sources.installed import distribution_of
 
-PACKAGE = "_adapters"
-_MENTION = re.compile(rf"\b{PACKAGE}(?:\.\w+)+")
+_MENTION = re.compile(rf"\b{ADAPTERS}(?:\.\w+)+")
 _IMPORTED = re.compile(r"^\s*(?:import|from) (\w+)", re.M)
 
 
@@ -90,7 +89,7 @@ class Store:
     def _written_for(self, text: str, hook: Hook | None) -> Stack:
         libraries = self._run.libraries
         stack = {name: Release(v) for name in FOUNDATIONS if (v := libraries.version(name))}
-        for top in sorted(set(_IMPORTED.findall(text)) - {PACKAGE}):
+        for top in sorted(set(_IMPORTED.findall(text)) - {ADAPTERS}):
             if found := distribution_of(top):
                 stack[found.name] = Release(found.version)
         if hook is not None and hook.boundary is not None:
@@ -117,11 +116,11 @@ def drop_unused(codebase: Codebase, named_in_graphs: set[str]) -> None:
 
 
 def _is_added(module: SourceModule) -> bool:
-    return module.role == "adapter" and module.name.startswith(PACKAGE + ".")
+    return module.role == "adapter" and module.name.startswith(ADAPTERS + ".")
 
 
 def is_generated(module: SourceModule) -> bool:
-    return module.role == "adapter" and module.name.startswith(f"{PACKAGE}.generated.")
+    return module.role == "adapter" and module.name.startswith(f"{ADAPTERS}.generated.")
 
 
 def _closure(definition: Definition) -> dict[Definition, Excerpt]:
@@ -135,15 +134,15 @@ def _closure(definition: Definition) -> dict[Definition, Excerpt]:
 
 
 def _package_of(pack: Pack) -> str:
-    return f"{PACKAGE}." + re.sub(r"\W|^(?=\d)", "_", pack.name)
+    return f"{ADAPTERS}." + re.sub(r"\W|^(?=\d)", "_", pack.name)
 
 
 def _name(definition: Definition) -> str:
     if definition.text:
-        return f"{PACKAGE}.generated.{definition.name.strip('_')}"
+        return f"{ADAPTERS}.generated.{definition.name.strip('_')}"
     pack = registry.pack_of(definition.module)
     if pack is None:
-        return f"{PACKAGE}.{USER}.{definition.name}"
+        return f"{ADAPTERS}.{USER}.{definition.name}"
     return f"{_package_of(pack)}{definition.module.removeprefix(pack.root)}.{definition.name}"
 
 
@@ -201,10 +200,11 @@ def _present_text(origin: str) -> str | None:
         return None
     try:
         definition = top_level_definition(home, name, None)
+        # The name is a file's, and may lead out of the pack to any code that the pack imports.
+        if (definition.module, definition.name) != (home, name):
+            return None
         closure = _closure(definition)
     except ValueError:
-        return None
-    if (definition.module, definition.name) != (home, name):
         return None
     return _text(definition, closure, {member: _name(member) for member in closure})
 

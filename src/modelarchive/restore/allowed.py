@@ -87,6 +87,7 @@ INSTANCES = (
 #: Called on plain values, then filled or given a state.
 CONTAINERS = _names(
     {
+        "builtins": "dict",
         "collections": "OrderedDict defaultdict deque",
         "functools": "partial",
         "random": "Random",
@@ -122,7 +123,7 @@ CONSTRUCTORS = _names(
 #: Held, as a layer holds its activation, but never called by the graph.
 HELD = _names(
     {
-        "builtins": "Ellipsis bool dict float int list set str tuple",
+        "builtins": "Ellipsis bool float int list set str tuple",
         "numpy": "bool bool_ complex64 complex128 float16 float32 float64 int8 int16 int32 int64 "
         "uint8 uint16 uint32 uint64",
         "torch": "abs relu sigmoid tanh channels_last channels_last_3d contiguous_format "

@@ -24,6 +24,16 @@ class Keywords(dict[str, Any]):
         except KeyError:
             raise AttributeError(name) from None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Stored as a plain dictionary, which any reader takes without trust."""
+        return dict, (), None, None, iter(self.items())
+
+    def __copy__(self) -> Keywords:
+        return Keywords(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Keywords:
+        return Keywords(copy.deepcopy(dict(self), memo))
+
 
 def marked_classes() -> list[type]:
     return list(_MARKED)

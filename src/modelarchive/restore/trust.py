@@ -6,11 +6,14 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from modelarchive.contents import Codebase, Contents, SourceModule
+from modelarchive.contents import ADAPTERS, Codebase, Contents, SourceModule
 from modelarchive.graph.digest import fingerprint, graph_fingerprint
 from modelarchive.graph.nodes import Global, Graph, Name, Node, Object, Tensor
 from modelarchive.graph.walk import walk
 from modelarchive.restore import allowed
+from modelarchive.sources.imports import imports_of
+from modelarchive.sources.installed import is_stray
+from modelarchive.sources.source import parse
 
 Trust = bool | str | Iterable[str] | None
 
@@ -54,7 +57,7 @@ def vetted_codebases(
 ) -> dict[str, Codebase]:
     """Only the modules that an installed pack wrote. With the rest gone, none can be imported."""
     return {
-        folder: Codebase(
+        folder: _self_sufficient(
             {
                 name: replace(module, original=None)
                 for name, module in code.modules.items()
@@ -63,6 +66,22 @@ def vetted_codebases(
         )
         for folder, code in contents.codebases.items()
     }
+
+
+def _self_sufficient(adapters: dict[str, SourceModule]) -> Codebase:
+    """Those of `adapters` that import only installed modules and one another."""
+    needs = {
+        name: {found.module for found in imports_of(parse(module.text), module.package)}
+        for name, module in adapters.items()
+    }
+
+    def is_lacking(needed: str) -> bool:
+        return needed not in needs if needed.startswith(f"{ADAPTERS}.") else is_stray(needed)
+
+    while lacking := [name for name in needs if any(map(is_lacking, needs[name]))]:
+        for name in lacking:
+            del needs[name]
+    return Codebase({name: adapters[name] for name in needs})
 
 
 def untrusted_uses(graphs: Iterable[Graph], vetted: dict[str, Codebase]) -> list[str]:
@@ -88,6 +107,8 @@ def _is_adapter(name: Name, vetted: dict[str, Codebase]) -> bool:
 def _objection(node: Node, vetted: dict[str, Codebase]) -> str | None:
     if type(node) is Global:
         name = node.name
+        if name in allowed.ALL and is_stray(name.module):
+            return f"{name} (imported, from a file on sys.path that hides Python's own)"
         if name in allowed.ALL or name in allowed.CONSTRUCTORS or _is_adapter(name, vetted):
             return None
         return f"{name} ({'imported' if name.codebase is None else 'archived source'})"

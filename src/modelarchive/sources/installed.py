@@ -19,6 +19,7 @@ from packaging.utils import canonicalize_name
 #: Libraries that are never the user's code, even in an editable install.
 ALWAYS_INSTALLED = frozenset({"torch", "numpy", "modelarchive", "modelarchive_migrations"})
 
+_SUFFIXES = (*EXTENSION_SUFFIXES, ".py", ".pyc")
 _SITE_FOLDERS = ("site-packages", "dist-packages")
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 
@@ -63,15 +64,24 @@ def _in_folders(name: str, folders: Iterable[Path]) -> Location | None:
     stem = name.rpartition(".")[2]
     portions = []
     for folder in folders:
-        for suffix in (*EXTENSION_SUFFIXES, ".py", ".pyc"):
-            if os.path.isfile(file := folder / stem / f"__init__{suffix}"):
-                return Location(name, file, (folder / stem,))
-        for suffix in (*EXTENSION_SUFFIXES, ".py", ".pyc"):
-            if os.path.isfile(file := folder / f"{stem}{suffix}"):
+        is_folder = os.path.isdir(package := folder / stem) and _is_spelled_so(package)
+        for suffix in _SUFFIXES if is_folder else ():
+            if os.path.isfile(file := package / f"__init__{suffix}"):
+                return Location(name, file, (package,))
+        for suffix in _SUFFIXES:
+            if os.path.isfile(file := folder / f"{stem}{suffix}") and _is_spelled_so(file):
                 return Location(name, file)
-        if os.path.isdir(folder / stem):
-            portions.append(folder / stem)
+        if is_folder:
+            portions.append(package)
     return Location(name, None, tuple(portions)) if portions else None
+
+
+def _is_spelled_so(path: Path) -> bool:
+    """A disk may find resnet.py when asked for ResNet.py. Python's imports do not."""
+    try:
+        return path.name in os.listdir(path.parent)
+    except OSError:
+        return False
 
 
 def _location(name: str, file: object, folders: Iterable[str] | None) -> Location:
@@ -215,6 +225,21 @@ def is_installed(location: Location) -> bool:
         root is not None
         and root.name in _SITE_FOLDERS
         and (location.kind == "compiled" or _holds_binaries(root / top))
+    )
+
+
+def is_stray(module: str) -> bool:
+    """Whether importing `module` would run a file that merely lies on `sys.path`.
+
+    Anyone who supplies a model can put such a file beside it, under a library's name.
+    """
+    top = module.partition(".")[0]
+    if top in sys.modules or (location := locate(top)) is None or is_installed(location):
+        return False
+    return not any(
+        distribution.editable and top in modules
+        for entry in sys.path
+        for distribution, modules in _distributions_in(Path(os.path.abspath(entry))).items()
     )
 
 
