@@ -1,6 +1,7 @@
 """One rank of a job: `ranks.py ACTION FOLDER RANK WORLD_SIZE`."""
 
 import argparse
+import contextlib
 import os
 import sys
 
@@ -55,8 +56,25 @@ def save(folder, mesh):
         raise AssertionError("the failure went unnoticed")
 
 
-def load(folder, mesh):
-    state, wanted = sharded(whole_state(0), mesh), whole_state()
+def save_with_cached_plans(folder, mesh):
+    """The plans stay the same, then the coordinator's alone changes, and then a rank fails."""
+    planner = dcp.DefaultSavePlanner(enable_plan_caching=True, dedup_save_to_lowest_rank=True)
+
+    def save_as(writer, scale, **more):
+        state = sharded(whole_state(scale), mesh) | (more if dist.get_rank() == 0 else {})
+        dcp.save(state, storage_writer=writer(f"{folder}/step"), planner=planner)
+
+    for scale, more in [(3, {}), (2, {}), (1, {"extra": torch.ones(2)})]:
+        save_as(ArchiveWriter, scale, **more)
+        load(folder, mesh, scale)
+    with contextlib.suppress(dcp.CheckpointException):
+        save_as(FailsOnOneRank, 7)
+    load(folder, mesh)
+    save_as(ArchiveWriter, 1)
+
+
+def load(folder, mesh, scale=1):
+    state, wanted = sharded(whole_state(0), mesh), whole_state(scale)
     dcp.load(state, storage_reader=ArchiveReader(f"{folder}/step"))
     for name, tensor in state.pop("model").items():
         whole = tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
@@ -68,6 +86,7 @@ if __name__ == "__main__":
     action, folder, rank, size = sys.argv[1:]
     os.environ["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
     dist.init_process_group("gloo", f"file://{folder}/{action}.store", None, int(size), int(rank))
-    {"save": save, "load": load}[action](folder, init_device_mesh("cpu", (int(size),)))
+    actions = {"save": save, "save-with-cached-plans": save_with_cached_plans, "load": load}
+    actions[action](folder, init_device_mesh("cpu", (int(size),)))
     dist.barrier()
     dist.destroy_process_group()

@@ -51,6 +51,13 @@ def test_saved_by_two_ranks_and_loaded_by_three(saved_by_two):
     launch("load", saved_by_two, 3)
 
 
+def test_two_ranks_with_cached_plans(tmp_path):
+    launch("save-with-cached-plans", tmp_path, 2)
+    assert len(list((tmp_path / "step").iterdir())) == 3
+    assert modelarchive.verify(tmp_path / "step").ok
+    assert_same(modelarchive.load(tmp_path / "step"), ranks.whole_state())
+
+
 def test_a_checkpoint_exists_only_once_every_rank_has_written(saved_by_two):
     assert_same(loaded_by_one(saved_by_two / "kept"), ranks.whole_state())
     with pytest.raises(dcp.CheckpointException, match="no finished checkpoint"):

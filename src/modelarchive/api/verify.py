@@ -11,10 +11,11 @@ from modelarchive import container
 from modelarchive.api import pipeline
 from modelarchive.api.arguments import named
 from modelarchive.api.pipeline import Knowledge, Pins, Source
+from modelarchive.checkpoint.damage import find_rank_damage
 from modelarchive.contents import Contents
 from modelarchive.errors import CorruptArchiveError, MigrationError
 from modelarchive.graph.walk import tensors_in, with_parts
-from modelarchive.inputs import CHECKPOINT_INDEX, File, Input, open_input
+from modelarchive.inputs import File, Input, open_input
 from modelarchive.limits import Limits
 from modelarchive.progress import tracking
 from modelarchive.report import Report
@@ -56,14 +57,13 @@ def verify(
 def _verify(input: Input, known: Knowledge, trust: Trust, progress: bool, report: Report) -> None:
     is_archive = container.is_archive(input)
     if is_archive:
-        report.problems += container.find_damage(input, progress)
+        damage = container.find_damage(input, progress)
+        report.problems += damage or find_rank_damage(input, progress)
         if report.problems:
             return
     contents = pipeline.read(input, known, report)
-    # A distributed checkpoint's tensors lie in other files than the one that was just checked.
-    if not is_archive or input.name.endswith(CHECKPOINT_INDEX):
-        _read_every_tensor(contents, progress)
     if not is_archive:
+        _read_every_tensor(contents, progress)
         report.notes.append(
             f"A {contents.origin} file has no digests, so some damage to it cannot be seen."
         )

@@ -6,6 +6,7 @@ import io
 import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -23,9 +24,9 @@ from torch.futures import Future
 from modelarchive import container
 from modelarchive.api import pipeline
 from modelarchive.api.load import restore_trusted, warn_of
-from modelarchive.checkpoint.layout import INDEX_KEY, Layout
-from modelarchive.checkpoint.ranks import Ranks
-from modelarchive.errors import UnsupportedFormatError
+from modelarchive.checkpoint.layout import Layout
+from modelarchive.checkpoint.ranks import Ranks, described_by
+from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
 from modelarchive.inputs import CHECKPOINT_INDEX, Input, inside, open_input
 from modelarchive.limits import Limits
 from modelarchive.report import Report
@@ -69,8 +70,7 @@ class ArchiveReader(StorageReader):
     def read_metadata(self) -> Metadata:
         try:
             with self._open_index() as index:
-                described = container.read_manifest(index).get("metadata", {}).get(INDEX_KEY)
-                self._layout = Layout.from_json(described, index.name)
+                self._layout = Layout.from_json(described_by(index), index.name)
         except FileNotFoundError:
             raise UnsupportedFormatError(
                 f"{self.path} holds no finished checkpoint: it has no {CHECKPOINT_INDEX}.",
@@ -94,14 +94,25 @@ class ArchiveReader(StorageReader):
         """Nothing to do: `read_metadata` has read the layout on every rank."""
 
     def prepare_local_plan(self, plan: LoadPlan) -> LoadPlan:
-        return plan
+        return replace(plan, storage_data=self._layout.save_id)
 
     def prepare_global_plan(self, plans: list[LoadPlan]) -> list[LoadPlan]:
+        if len({plan.storage_data for plan in plans}) > 1:
+            raise self._replaced()
         return plans
+
+    def _replaced(self) -> CorruptArchiveError:
+        return CorruptArchiveError(
+            f"The checkpoint in {self.path} was replaced while it was being loaded.",
+            remedy="Load it again, once the save has finished.",
+        )
 
     def read_data(self, plan: LoadPlan, planner: LoadPlanner) -> Future[None]:
         values = [item for item in plan.items if item.type == LoadItemType.BYTE_IO]
         with self._open_index() as index:
+            save_id = (described_by(index) or {}).get("save_id")
+            if {save_id, plan.storage_data or save_id} != {self._layout.save_id}:
+                raise self._replaced()
             # Values come first, so that a refusal leaves the model as it was.
             if values:
                 self._read_values(index, values, planner)

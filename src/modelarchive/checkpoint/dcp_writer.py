@@ -5,31 +5,44 @@ from __future__ import annotations
 import io
 import os
 import secrets
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from threading import get_ident
+from typing import Any, NamedTuple
 
-import fsspec
 import torch
-from torch.distributed.checkpoint.metadata import Metadata, TensorStorageMetadata
+import torch.distributed as dist
+from torch.distributed.checkpoint.metadata import Metadata
 from torch.distributed.checkpoint.planner import SavePlan, SavePlanner
 from torch.distributed.checkpoint.storage import StorageWriter, WriteResult
 from torch.futures import Future
 
-import modelarchive
 from modelarchive.api.arguments import Compression, check_compression
-from modelarchive.checkpoint.layout import (
-    INDEX_KEY,
-    RANK_FILE,
-    RANK_KEY,
-    Chunk,
-    ChunkedTensor,
-    Layout,
-    rank_file,
-)
+from modelarchive.api.save import save
+from modelarchive.checkpoint.attempts import Attempt
+from modelarchive.checkpoint.index import WrittenChunk, make_index
+from modelarchive.checkpoint.layout import INDEX_KEY, RANK_KEY, Chunk, rank_file
 from modelarchive.errors import CaptureError
-from modelarchive.inputs import CHECKPOINT_INDEX, inside, make_folder
+from modelarchive.inputs import CHECKPOINT_INDEX, inside, is_url, make_folder
+
+
+class _Ticket(NamedTuple):
+    """What the coordinator tells a rank to name its file for."""
+
+    save_id: str
+    rank: int
+
+
+#: A planner that caches its plans hands a rank the ticket of an earlier save again.
+_used_tickets: set[_Ticket] = set()
+
+
+@dataclass
+class _Save:
+    folder: str
+    #: Only the coordinator has one.
+    attempt: Attempt | None = None
 
 
 class ArchiveWriter(StorageWriter):
@@ -54,11 +67,18 @@ class ArchiveWriter(StorageWriter):
         check_compression(compression)
         self.path = os.fspath(path)
         self._compression, self._storage_options = compression, storage_options
-        self._save_id = ""
+        # Saves that overlap may share a writer, so what is one save's is kept by its thread.
+        self._asked: dict[int, str] = {}
+        #: A save in a signal handler comes after the one that it interrupts.
+        self._saves: dict[int, list[_Save]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """`async_save` may send the writer to a process of its own."""
+        return vars(self) | {"_asked": {}, "_saves": {}}
 
     def reset(self, checkpoint_id: str | os.PathLike[str] | None = None) -> None:
         if checkpoint_id:
-            self.path = os.fspath(checkpoint_id)
+            self.path = self._asked[get_ident()] = os.fspath(checkpoint_id)
 
     @classmethod
     def validate_checkpoint_id(cls, checkpoint_id: str | os.PathLike[str]) -> bool:
@@ -69,96 +89,124 @@ class ArchiveWriter(StorageWriter):
             raise ValueError(
                 "ArchiveWriter must know that every rank is done: use_collectives=True."
             )
+        folder = self._asked.pop(get_ident(), self.path)
+        begun = _Save(folder if is_url(folder) else os.path.join(os.getcwd(), folder))
+        self._saves.setdefault(get_ident(), []).append(begun)
+
+    @contextmanager
+    def _step(self, is_last: bool = False) -> Iterator[_Save]:
+        """This thread's save, which ends if the step fails."""
+        saves = self._saves.setdefault(get_ident(), [])
+        if not saves:
+            saves.append(_Save(self.path))
+        current = saves[-1]
+        try:
+            if current.attempt:
+                current.attempt.is_between_steps = False
+            yield current
+        except BaseException:
+            is_last = True
+            raise
+        finally:
+            if is_last:
+                saves.pop()
+                if current.attempt:
+                    current.attempt.end()
+            elif current.attempt:
+                current.attempt.is_between_steps = True
 
     def prepare_local_plan(self, plan: SavePlan) -> SavePlan:
-        make_folder(self.path, self._storage_options)
+        with self._step() as current:
+            make_folder(current.folder, self._storage_options)
         return plan
 
     def prepare_global_plan(self, plans: list[SavePlan]) -> list[SavePlan]:
-        # Files are named for their save, so that they never replace those of the last one.
-        self._save_id = secrets.token_hex(8)
-        return [replace(p, storage_data=(self._save_id, rank)) for rank, p in enumerate(plans)]
+        with self._step() as current:
+            current.attempt = Attempt(current.folder, self._storage_options, len(plans))
+            tickets = [_Ticket(current.attempt.save_id, rank) for rank in range(len(plans))]
+            return [replace(plan, storage_data=t) for plan, t in zip(plans, tickets, strict=True)]
 
     def write_data(self, plan: SavePlan, planner: SavePlanner) -> Future[list[WriteResult]]:
-        save_id, rank = plan.storage_data
-        chunks: dict[str, torch.Tensor] = {}
-        results = []
-        for item in plan.items:
-            data = planner.resolve_data(item)
-            if isinstance(data, io.BytesIO):
-                # Values go to the coordinator, so that all the code lies in the index.
-                results.append(WriteResult(item.index, data.getbuffer().nbytes, data.getvalue()))
-                continue
-            assert item.tensor_data is not None
-            offsets = tuple(item.tensor_data.chunk.offsets)
-            key = f"{item.index.fqn}@{','.join(map(str, offsets))}"
-            chunks[key] = _standing_alone(data, item.index.fqn)
-            chunk = Chunk(rank, key, offsets, tuple(data.shape))
-            results.append(WriteResult(item.index, data.nbytes, chunk))
-        self._save(chunks, rank_file(rank, save_id), {RANK_KEY: {"save_id": save_id, "rank": rank}})
+        with self._step(is_last=not self._is_coordinator()) as current:
+            file_id, rank = ticket = _unused(plan.storage_data, current.attempt)
+            chunks, results = _resolve(plan, planner, ticket)
+            # The coordinator learns of an id that it did not draw only from a chunk.
+            if chunks or current.attempt or ticket == plan.storage_data:
+                path = inside(current.folder, rank_file(rank, file_id))
+                self._save(chunks, path, {RANK_KEY: {"save_id": file_id, "rank": rank}})
         done: Future[list[WriteResult]] = Future()
         done.set_result(results)
         return done
 
-    def finish(self, metadata: Metadata, results: list[list[WriteResult]]) -> None:
-        chunks: dict[str, list[Chunk]] = {}
-        index: dict[str, dict[str, Any]] = {"values": {}, "opaque": {}}
-        for result in (result for ranks_results in results for result in ranks_results):
-            name, written = result.index.fqn, result.storage_data
-            if isinstance(written, Chunk):
-                chunks.setdefault(name, []).append(written)
-            elif written.startswith(b"PK\x03\x04"):
-                # This job's own planner pickled it a moment ago.
-                index["values"][name] = torch.load(io.BytesIO(written), weights_only=False)
-            else:
-                index["opaque"][name] = written
-        entries = metadata.state_dict_metadata
-        tensors = {
-            name: ChunkedTensor(
-                str(entry.properties.dtype).removeprefix("torch."),
-                tuple(entry.size),
-                tuple(chunks.get(name, ())),
-            )
-            for name, entry in entries.items()
-            if isinstance(entry, TensorStorageMetadata)
-        }
-        known = metadata.planner_data if isinstance(metadata.planner_data, dict) else {}
-        paths = {
-            name: tuple(known.get(name, [name])) for name in known | entries if name in entries
-        }
-        described = Layout(self._save_id, tensors, paths).to_json()
-        Layout.from_json(described, "The planner's metadata")
-        self._save(index, CHECKPOINT_INDEX, {INDEX_KEY: described})
-        self._remove_other_saves()
+    def _is_coordinator(self) -> bool:
+        return any(current.attempt for current in self._saves.get(get_ident(), [])[-1:])
 
-    def _save(self, obj: Any, name: str, metadata: dict[str, Any]) -> None:
-        modelarchive.save(
+    def finish(self, metadata: Metadata, results: list[list[WriteResult]]) -> None:
+        with self._step(is_last=True) as current:
+            attempt = current.attempt = current.attempt or Attempt(
+                current.folder, self._storage_options, len(results)
+            )
+            layout, held = make_index(attempt.save_id, metadata, results)
+            path = inside(current.folder, CHECKPOINT_INDEX)
+            attempt.publish(layout, lambda: self._save(held, path, {INDEX_KEY: layout.to_json()}))
+
+    def _save(self, obj: Any, path: str, metadata: dict[str, Any]) -> None:
+        save(
             obj,
-            inside(self.path, name),
+            path,
             compression=self._compression,
             metadata=metadata,
             storage_options=self._storage_options,
         )
 
-    def _remove_other_saves(self) -> None:
-        filesystem, folder = fsspec.core.url_to_fs(self.path, **(self._storage_options or {}))
-        filesystem.invalidate_cache(folder)
-        # The new checkpoint is whole by now, so failing to tidy must not fail the save.
-        with suppress(OSError):
-            for path in filesystem.ls(folder, detail=False):
-                name = path.rpartition("/")[2]
-                if RANK_FILE.fullmatch(name) and self._save_id not in name:
-                    filesystem.rm_file(path)
+
+def _unused(given: object, attempt: Attempt | None) -> _Ticket:
+    """The plan's ticket, or a new one if the plan was cached, perhaps for another writer."""
+    own_id = attempt.save_id if attempt else secrets.token_hex(8)
+    if not isinstance(given, _Ticket):
+        return _Ticket(own_id, dist.get_rank() if dist.is_initialized() else 0)
+    is_new = given not in _used_tickets
+    _used_tickets.add(given)
+    return given if is_new and not attempt else given._replace(save_id=own_id)
+
+
+def _resolve(
+    plan: SavePlan, planner: SavePlanner, ticket: _Ticket
+) -> tuple[dict[str, torch.Tensor], list[WriteResult]]:
+    """The chunks for this rank's file, and what the coordinator is told."""
+    chunks: dict[str, torch.Tensor] = {}
+    results = []
+    for item in plan.items:
+        data = planner.resolve_data(item)
+        if isinstance(data, io.BytesIO):
+            # Values go to the coordinator, so that all the code lies in the index.
+            results.append(WriteResult(item.index, data.getbuffer().nbytes, data.getvalue()))
+            continue
+        assert item.tensor_data is not None
+        offsets = tuple(item.tensor_data.chunk.offsets)
+        key = f"{item.index.fqn}@{','.join(map(str, offsets))}"
+        data = chunks[key] = _standing_alone(data, item.index.fqn)
+        chunk = Chunk(ticket.rank, key, offsets, tuple(data.shape))
+        written = WrittenChunk(chunk, str(data.dtype).removeprefix("torch."), ticket.save_id)
+        results.append(WriteResult(item.index, data.nbytes, written))
+    return chunks, results
 
 
 def _standing_alone(data: torch.Tensor, name: str) -> torch.Tensor:
-    """A shard is often a view of a far larger buffer, which `save` would store whole."""
-    if data.layout is not torch.strided or data.is_quantized or data.is_meta:
+    """A plain tensor with only these values: a shard is often a view of a far larger buffer."""
+    if type(data).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise CaptureError(
-            f"{name} is not a dense tensor with values, so it cannot be a chunk.",
-            remedy="Save it with modelarchive.save, or wrap it in an object of its own.",
+            f"{name} is a {type(data).__name__}, which keeps its values in a way of its own, so it "
+            "cannot be a chunk.",
+            remedy="Put the plain tensors that it holds in its place, or use modelarchive.save.",
         )
-    data = data.detach().resolve_conj().resolve_neg()
+    with torch._C.DisableTorchFunctionSubclass():
+        if data.layout is not torch.strided or data.is_quantized or data.is_meta or data.is_nested:
+            raise CaptureError(
+                f"{name} is not a dense tensor with values, so it cannot be a chunk.",
+                remedy="Save it with modelarchive.save, or wrap it in an object of its own.",
+            )
+        data = torch.Tensor.detach(data).resolve_conj().resolve_neg()
     if data.is_contiguous() and data.nbytes == data.untyped_storage().nbytes():
         return data
     return data.clone(memory_format=torch.contiguous_format)

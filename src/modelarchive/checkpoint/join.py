@@ -32,7 +32,6 @@ class _JoinedStorage(Storage):
         row_bytes = self.nbytes // height
         first, last = start // row_bytes, -(-(start + len(target)) // row_bytes)
         block = np.empty((last - first, *row, DTYPES[self._tensor.dtype].itemsize), np.uint8)
-        filled = np.zeros(block.shape[:-1], bool)
         for chunk in self._tensor.chunks:
             (top, *offsets), (length, *sizes) = chunk.offsets or (0,), chunk.sizes or (1,)
             low, high = max(first, top), min(last, top + length)
@@ -40,9 +39,6 @@ class _JoinedStorage(Storage):
                 across = (slice(at, at + size) for at, size in zip(offsets, sizes, strict=True))
                 place = (slice(low - first, high - first), *across)
                 block[place] = self._ranks.rows(chunk, self._tensor.dtype, low - top, high - low)
-                filled[place] = True
-        if not filled.all():
-            raise self._ranks.damaged("a tensor's chunks leave a gap in it")
         skipped = start - first * row_bytes
         target[:] = block.reshape(-1).data[skipped : skipped + len(target)]
 
@@ -62,13 +58,13 @@ def join(index: Contents, input: Input) -> None:
     if flat.keys() != layout.paths.keys():
         raise ranks.damaged("its index does not place each of its entries")
     try:
-        index.graph.root = _nested({layout.paths[name]: flat[name] for name in layout.paths})
+        index.graph.root = nested({layout.paths[name]: flat[name] for name in layout.paths})
     except ValueError as error:
         raise ranks.damaged(str(error)) from None
     index.origin = "distributed-checkpoint"
 
 
-def _nested(leaves: dict[tuple[str | int, ...], Node]) -> dict[Any, Node]:
+def nested(leaves: dict[tuple[str | int, ...], Node]) -> dict[Any, Node]:
     """Undo torch's flattening, in which a text key is a dictionary's and a number is a list's."""
     holders: dict[tuple[str | int, ...], Any] = {(): {}}
     for path, leaf in leaves.items():

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import random
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 from typing import Any
 
 from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
@@ -14,7 +16,10 @@ from modelarchive.tensors.dtypes import DTYPES, QUANTIZED
 INDEX_KEY, RANK_KEY = "modelarchive.checkpoint", "modelarchive.checkpoint.rank"
 RANK_FILE = re.compile(r"rank-\d{5,}-[0-9a-f]{16}\.marz")
 
-_VERSION = 1
+#: The second adds `file_ids`, and is written only where that is needed.
+_VERSIONS = (1, 2)
+#: The program's own generator must not advance.
+_RANDOM = random.Random()
 
 Box = tuple[int, ...]
 
@@ -45,6 +50,29 @@ class Layout:
     tensors: dict[str, ChunkedTensor]
     #: The keys that lead to each flat name in the nested state dict, in that dictionary's order.
     paths: dict[str, tuple[str | int, ...]]
+    #: The ranks whose files have another id than the save's.
+    file_ids: dict[int, str] = field(default_factory=dict)
+
+    def id_of(self, rank: int) -> str:
+        return self.file_ids.get(rank, self.save_id)
+
+    def file_of(self, rank: int) -> str:
+        return rank_file(rank, self.id_of(rank))
+
+    def chunks_by_rank(self) -> dict[int, list[tuple[Chunk, str]]]:
+        """Each chunk with its dtype, under the rank that holds it."""
+        held: dict[int, list[tuple[Chunk, str]]] = {}
+        for tensor in self.tensors.values():
+            for chunk in tensor.chunks:
+                held.setdefault(chunk.rank, []).append((chunk, tensor.dtype))
+        return held
+
+    def files(self) -> set[str]:
+        return set(map(self.file_of, self.chunks_by_rank()))
+
+    def owns(self, name: str) -> bool:
+        """Whether a rank's file is of this checkpoint, even one that holds no chunks."""
+        return name == self.file_of(int(name.split("-")[1]))
 
     def to_json(self) -> dict[str, Any]:
         tensors = {
@@ -52,23 +80,28 @@ class Layout:
             for name, tensor in self.tensors.items()
         }
         paths = list(self.paths.items())
-        return {"version": _VERSION, "save_id": self.save_id, "tensors": tensors, "paths": paths}
+        described = {"version": 1, "save_id": self.save_id, "tensors": tensors, "paths": paths}
+        if self.file_ids:
+            described |= {"version": 2, "file_ids": sorted(self.file_ids.items())}
+        return described
 
     @classmethod
     def from_json(cls, data: Any, file: str) -> Layout:
         try:
-            if data["version"] != _VERSION:
+            if data["version"] not in _VERSIONS:
                 raise UnsupportedFormatError(
                     f"{file} is a distributed checkpoint of version {data['version']!r}.",
                     remedy="Upgrade modelarchive.",
                 )
             tensors = {name: _tensor(entry) for name, entry in data["tensors"].items()}
             paths = {name: tuple(path) for name, path in data["paths"]}
-            if not RANK_FILE.fullmatch(rank_file(0, data["save_id"])):
-                raise ValueError("its save_id is not 16 hexadecimal digits")
+            file_ids = {_box([rank])[0]: id for rank, id in data.get("file_ids", ())}
+            ids = [data["save_id"], *file_ids.values()]
+            if not all(RANK_FILE.fullmatch(rank_file(0, id)) for id in ids):
+                raise ValueError("an id is not 16 hexadecimal digits")
             if not all(path and {str, int} >= set(map(type, path)) for path in paths.values()):
                 raise ValueError("a path is not a list of keys")
-            return cls(data["save_id"], tensors, paths)
+            return cls(data["save_id"], tensors, paths, file_ids)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise CorruptArchiveError(
                 f"{file} does not describe a checkpoint: {error}", remedy="Copy the folder again."
@@ -93,6 +126,17 @@ def _tensor(entry: dict[str, Any]) -> ChunkedTensor:
         spans = zip(chunk.offsets, chunk.sizes, shape, strict=True)
         if all(chunk.sizes) and any(offset + size > whole for offset, size, whole in spans):
             raise ValueError(f"the chunk {chunk.key!r} lies outside its tensor")
-    if sum(math.prod(chunk.sizes) for chunk in chunks) != math.prod(shape):
-        raise ValueError("a tensor's chunks do not add up to it")
+    if not _cover_once(chunks, shape):
+        raise ValueError("a tensor's chunks overlap or leave a gap")
     return ChunkedTensor(entry["dtype"], shape, chunks)
+
+
+def _cover_once(chunks: tuple[Chunk, ...], shape: Box) -> bool:
+    """Compare volumes, with each cut moved at random so that no overlap can make up for a gap."""
+    moved: dict[tuple[int, int], int] = defaultdict(lambda: _RANDOM.getrandbits(64))
+
+    def volume(offsets: Box, sizes: Box) -> int:
+        spans = enumerate(zip(offsets, sizes, strict=True))
+        return math.prod(moved[axis, at + size] - moved[axis, at] for axis, (at, size) in spans)
+
+    return sum(volume(c.offsets, c.sizes) for c in chunks) == volume((0,) * len(shape), shape)

@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import math
 import threading
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from modelarchive import container
-from modelarchive.checkpoint.layout import RANK_KEY, Chunk, Layout, rank_file
+from modelarchive.checkpoint.layout import INDEX_KEY, RANK_KEY, Chunk, Layout
 from modelarchive.errors import CorruptArchiveError
-from modelarchive.graph.nodes import Tensor
+from modelarchive.graph.nodes import Storage, Tensor
 from modelarchive.inputs import Input
 from modelarchive.tensors.dtypes import DTYPES
 from modelarchive.tensors.layouts import is_contiguous
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+def described_by(index: Input) -> Any:
+    """The layout as an index's manifest has it; None for any other archive."""
+    return container.read_manifest(index).get("metadata", {}).get(INDEX_KEY)
 
 
 class Ranks:
     def __init__(self, index: Input, layout: Layout) -> None:
         self._index, self._layout = index, layout
         self._chunks: dict[int, dict[str, Any]] = {}
-        self._lock = threading.Lock()
+        # A signal handler may read from an open checkpoint while this thread is opening a file.
+        self._lock = threading.RLock()
 
     def damaged(self, fault: str) -> CorruptArchiveError:
         return CorruptArchiveError(
@@ -30,22 +37,21 @@ class Ranks:
         )
 
     def _open(self, rank: int) -> dict[str, Any]:
-        name = rank_file(rank, self._layout.save_id)
+        name = self._layout.file_of(rank)
         try:
-            contents = container.read_contents(self._index.open_beside(name))
+            return self._chunks_in(self._index.open_beside(name), rank)
         except FileNotFoundError:
             raise self.damaged(f"{name} is missing") from None
-        expected = {"save_id": self._layout.save_id, "rank": rank}
+
+    def _chunks_in(self, file: Input, rank: int) -> dict[str, Any]:
+        contents = container.read_contents(file)
+        expected = {"save_id": self._layout.id_of(rank), "rank": rank}
         if contents.metadata.get(RANK_KEY) != expected or type(contents.graph.root) is not dict:
-            raise self.damaged(f"{name} is another save's or another rank's")
+            raise self.damaged(f"{self._layout.file_of(rank)} is another save's or another rank's")
         return contents.graph.root
 
-    def rows(self, chunk: Chunk, dtype: str, first: int, count: int) -> np.ndarray[Any, Any]:
-        """Part of a chunk along its first dimension, with each element's bytes as a last one."""
-        with self._lock:
-            if chunk.rank not in self._chunks:
-                self._chunks[chunk.rank] = self._open(chunk.rank)
-        node = self._chunks[chunk.rank].get(chunk.key)
+    def _storage(self, held: dict[str, Any], chunk: Chunk, dtype: str) -> Storage:
+        node = held.get(chunk.key)
         if not (
             type(node) is Tensor
             and node.storage is not None
@@ -53,7 +59,24 @@ class Ranks:
             and is_contiguous(node)
         ):
             raise self.damaged(f"rank {chunk.rank} does not hold {chunk.key!r} as the index says")
+        return node.storage
+
+    def check(self, rank: int, file: Input, chunks: list[tuple[Chunk, str]]) -> None:
+        """Raise unless `file` is this rank's, and holds each of `chunks` with its dtype."""
+        held = self._chunks_in(file, rank)
+        for chunk, dtype in chunks:
+            if all(chunk.sizes):
+                self._storage(held, chunk, dtype)
+
+    def rows(self, chunk: Chunk, dtype: str, first: int, count: int) -> NDArray[Any]:
+        """Part of a chunk along its first dimension, with each element's bytes as a last one."""
+        import numpy as np
+
+        with self._lock:
+            if chunk.rank not in self._chunks:
+                self._chunks[chunk.rank] = self._open(chunk.rank)
+        storage = self._storage(self._chunks[chunk.rank], chunk, dtype)
         row = (*chunk.sizes[1:], DTYPES[dtype].itemsize)
         rows = np.empty((count, *row), np.uint8)
-        node.storage.read_into(rows.reshape(-1).data, first * math.prod(row))
+        storage.read_into(rows.reshape(-1).data, first * math.prod(row))
         return rows
