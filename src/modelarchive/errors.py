@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from modelarchive.text import indented, printable
+
 
 class ArchiveError(Exception):
     """Base of every error. It says what went wrong, where, and what to do.
@@ -19,8 +21,8 @@ class ArchiveError(Exception):
         super().__init__(summary, self.problems, remedy)
 
     def __str__(self) -> str:
-        bullets = ["  - " + problem.replace("\n", "\n    ") for problem in self.problems]
-        return "\n".join(filter(None, [self.summary, *bullets, self.remedy]))
+        bullets = [f"  - {indented(problem)}" for problem in self.problems]
+        return "\n".join(filter(None, [indented(self.summary), *bullets, printable(self.remedy)]))
 
 
 class UnsupportedFormatError(ArchiveError):

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from modelarchive.text import printable
+from modelarchive.text import indented, one_line, printable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +68,7 @@ class Report:
     def __str__(self) -> str:
         outcome = "ok" if self.ok else "FAILED"
         outputs = "outputs verified" if self.verified else "outputs not verified"
-        lines = [f"{self.path}: " * (self.path is not None) + f"{outcome}, {outputs}"]
+        lines = [f"{one_line(self.path)}: " * (self.path is not None) + f"{outcome}, {outputs}"]
         sections: dict[str, list[Any]] = {
             "Problems": self.problems,
             "Changes": _grouped(self.changes),
@@ -78,7 +78,7 @@ class Report:
         for title, entries in sections.items():
             if entries:
                 lines.append(f"{title} ({len(entries)}):")
-                lines += ["  " + str(entry).replace("\n", "\n    ") for entry in entries]
+                lines += [f"  {indented(str(entry))}" for entry in entries]
         if self.suggestions:
             lines.append("Hooks to fill in:")
             lines += ["\n" + hook.rstrip() for hook in self.suggestions]

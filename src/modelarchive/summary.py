@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from modelarchive.tensors.dtypes import DTYPES
-from modelarchive.text import byte_size, counted, table
+from modelarchive.text import byte_size, counted, one_line, table
 
 _MOST_ROWS = 60
 _MOST_NAMES = 12
@@ -27,7 +27,10 @@ class _Branch:
 
 
 def summarise(name: str, manifest: dict[str, Any], everything: bool = False) -> str:
-    lines = [name, table([[f"  {label}", text] for label, text in facts(manifest, everything)])]
+    lines = [
+        one_line(name),
+        table([[f"  {label}", text] for label, text in facts(manifest, everything)]),
+    ]
     if manifest["tensors"]:
         lines += ["", tensor_tree(manifest["tensors"], everything)]
     return "\n".join(lines)

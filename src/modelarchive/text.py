@@ -12,6 +12,16 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
+def one_line(text: object) -> str:
+    """A name or an entry from a file, which must not start a line or a column of its own."""
+    return printable(str(text)).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def indented(text: str) -> str:
+    """An entry whose later lines cannot pass for entries or headings."""
+    return printable(text).replace("\n", "\n    ")
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -33,6 +43,7 @@ def closest(name: object, known: Iterable[str]) -> str:
 
 
 def table(rows: Sequence[Sequence[str]], right_aligned: Container[int] = ()) -> str:
+    rows = [list(map(one_line, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(

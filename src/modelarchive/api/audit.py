@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from typing import Any
 
 from modelarchive.api import pipeline
@@ -15,6 +14,7 @@ from modelarchive.inputs import File, open_input
 from modelarchive.report import Report
 from modelarchive.restore.trust import code_digest, untrusted_uses, vetted_codebases
 from modelarchive.sources.imports import imports_of
+from modelarchive.sources.source import parse, split_lines
 
 
 def audit_file(file: File, known: Knowledge, build: str | None, **access: Any) -> dict[str, Any]:
@@ -23,12 +23,17 @@ def audit_file(file: File, known: Knowledge, build: str | None, **access: Any) -
     with open_input(file, **access) as input:
         contents = pipeline.read(input, known, Report(), build)
         digest = code_digest(contents)
+        # A later hook or pin migrates again from the originals, under the same digest.
+        with_originals = {module for module in contents.modules() if module.original is not None}
+        originals = filter(None, [contents.original_graph])
+        callables = {str(node.name) for graph in originals for node in globals_in(graph)}
         try:
             pipeline.update(contents, known, Report(), keep_original=False)
         except MigrationError as error:
             problems = error.problems or [error.summary]
     vetted = vetted_codebases(contents, is_pack_adapter)
     uses = untrusted_uses([contents.graph], vetted) + [f"build={build!r}"] * (build is not None)
+    callables |= {str(node.name) for graph in contents.graphs() for node in globals_in(graph)}
     codebases = contents.codebases.items()
     return {
         "needs_trust": bool(uses),
@@ -38,15 +43,16 @@ def audit_file(file: File, known: Knowledge, build: str | None, **access: Any) -
             {
                 "name": name,
                 "path": f"{folder}/{module.path}",
-                "lines": len(module.text.splitlines()),
+                "lines": len(split_lines(module.text)),
                 "vetted": name in vetted[folder].modules,
                 "imports": _imports(module),
+                "has_original": module in with_originals,
             }
             for folder, code in codebases
             for name, module in sorted(code.modules.items())
         ],
         "files": [f"{folder}/{path}" for folder, code in codebases for path in sorted(code.files)],
-        "callables": sorted({str(n.name) for g in contents.graphs() for n in globals_in(g)}),
+        "callables": sorted(callables),
         "example_calls": _example_calls(contents),
         "problems": problems,
     }
@@ -54,7 +60,7 @@ def audit_file(file: File, known: Knowledge, build: str | None, **access: Any) -
 
 def _imports(module: SourceModule) -> list[str]:
     try:
-        tree = ast.parse(module.text)
+        tree = parse(module.text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ["(unknown: it does not parse)"]
     return sorted({found.module for found in imports_of(tree, module.package)})

@@ -14,6 +14,8 @@ from modelarchive.graph.places import tensor_names
 from modelarchive.graph.writer import write_pickle
 from modelarchive.inputs import File, open_input
 from modelarchive.report import Report
+from modelarchive.sources.source import split_lines
+from modelarchive.text import one_line
 
 _READ_BYTES = 1 << 22
 
@@ -64,9 +66,12 @@ def _texts(contents: Contents) -> dict[str, str]:
 def _source_diff(old: Contents, new: Contents) -> str:
     lines: list[str] = []
     for path, (before, after) in sorted(_changed(_texts(old), _texts(new)).items()):
-        sides = [(text or "").splitlines(keepends=True) for text in (before, after)]
-        lines += difflib.unified_diff(sides[0], sides[1], f"a/{path}", f"b/{path}")
-    return "".join(line if line.endswith("\n") else line + "\n" for line in lines)
+        sides = [split_lines(text or "") for text in (before, after)]
+        name = one_line(path)
+        lines += difflib.unified_diff(sides[0], sides[1], f"a/{name}", f"b/{name}")
+    return "".join(
+        line if line.endswith("\n") else line.removesuffix("\r") + "\n" for line in lines
+    )
 
 
 def _tensor_changes(old: dict[str, Tensor], new: dict[str, Tensor]) -> dict[str, str]:

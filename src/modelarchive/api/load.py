@@ -16,7 +16,7 @@ from modelarchive.report import Report
 from modelarchive.restore.trust import Trust, is_trusted, untrusted_uses, vetted_codebases
 from modelarchive.sources.incidental import imports_are_incidental
 from modelarchive.sources.installed import distributions
-from modelarchive.text import printable
+from modelarchive.text import indented
 
 if TYPE_CHECKING:
     from modelarchive.tensors.devices import MapLocation
@@ -118,7 +118,7 @@ def _not_installed(contents: Contents) -> list[str]:
 def warn_of(doubts: list[str]) -> None:
     """The warnings point at the caller of `load`, past it and its decorator."""
     for doubt in dict.fromkeys(doubts):
-        warnings.warn(printable(doubt), ArchiveWarning, stacklevel=4)
+        warnings.warn(indented(doubt), ArchiveWarning, stacklevel=4)
 
 
 def _replay(obj: Any, records: list[Any], trusted: bool) -> list[str]:

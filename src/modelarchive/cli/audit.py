@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from modelarchive.cli import options, outcome
-from modelarchive.text import counted
+from modelarchive.text import counted, one_line
 
 _CAVEAT = (
     "This lists what a file names. It cannot tell whether that is safe: source can import and run "
@@ -43,22 +43,29 @@ def audit(
 
 
 def _as_text(file: str, found: dict[str, Any]) -> str:
-    modules = [
-        f"{module['path']} ({counted(module['lines'], 'line')})"
-        + ", identical to a pack's adapter" * module["vetted"]
-        + ("\n    imports " + ", ".join(module["imports"])) * bool(module["imports"])
-        for module in found["modules"]
-    ]
+    modules = []
+    for module in found["modules"]:
+        vetted = ", identical to a pack's adapter" * module["vetted"]
+        modules.append(f"{_quoted(module['path'])} ({counted(module['lines'], 'line')}){vetted}")
+        if module["imports"]:
+            modules.append("  imports " + ", ".join(module["imports"]))
+        if module["has_original"]:
+            modules.append("  has an original that may run instead: read it with --original")
     sections = {
         "Needs trust for": found["needs_trust_for"],
         "Source (read it with `modelarchive show`)": modules,
-        "Data files": found["files"],
-        "Classes and functions in the graph": found["callables"],
+        "Data files": list(map(_quoted, found["files"])),
+        "Classes and functions in the graph": list(map(_quoted, found["callables"])),
         "Its examples call": found["example_calls"],
         "Problems": found["problems"],
     }
-    lines = [f"{file} {'needs' if found['needs_trust'] else 'loads without'} trust."]
+    lines = [f"{one_line(file)} {'needs' if found['needs_trust'] else 'loads without'} trust."]
     for title, entries in sections.items():
         if entries:
-            lines += ["", f"{title}:", *(f"  {entry}" for entry in entries)]
+            lines += ["", f"{title}:", *(f"  {one_line(entry)}" for entry in entries)]
     return "\n".join([*lines, "", f"code_digest: {found['code_digest']}", _CAVEAT])
+
+
+def _quoted(name: str) -> str:
+    """A name with spaces could pass for one of our remarks."""
+    return repr(name) if " " in name else name

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from modelarchive.cli import options, outcome
+from modelarchive.text import one_line
 
 
 def diff(
@@ -36,6 +37,7 @@ def _as_text(found: dict[str, Any]) -> str:
         lines += ["Tensors:", *(f"  {name}: {how}" for name, how in found["tensors"].items())]
     if found["other_values_differ"]:
         lines.append("The objects differ in their structure or in values that are not tensors.")
+    lines = list(map(one_line, lines))
     if found["source"]:
         lines += ["Source:", found["source"].replace("\r\n", "\n").removesuffix("\n")]
     return "\n".join(lines) or "No differences."

@@ -7,8 +7,19 @@ from typing import Annotated
 
 import typer
 
-from modelarchive.cli import options, outcome
-from modelarchive.text import closest
+from modelarchive.cli import options, outcome, stdout
+from modelarchive.cli.listing import faithful_bytes, with_plain_line_ends
+from modelarchive.contents import MAIN_CODEBASE, Contents, SourceModule
+from modelarchive.text import closest, one_line, printable
+
+_ESCAPED = (
+    "note: The file's own bytes would not show its lines as Python reads them, so this is UTF-8 "
+    "with control characters escaped. --json gives the exact text."
+)
+_HAS_ORIGINAL = (
+    "note: A later migration can go back to this module's original text. Read that too, with "
+    "--original, before you trust the file."
+)
 
 
 def show(
@@ -33,23 +44,50 @@ def show(
         with open_input(file, **options.access(storage_option, limit)) as input:
             contents = pipeline.read(input, pipeline.Knowledge(), Report())
         modules = contents.modules_by_name()
-        if module is None:
-            outcome.say_json(list(modules)) if as_json else outcome.say("\n".join(modules))
-            return
-        paths = {
-            spelling: found
-            for folder, code in reversed(contents.codebases.items())
-            for found in code.modules.values()
-            for spelling in (found.path, f"{folder}/{found.path}")
-        }
-        chosen = modules.get(module) or paths.get(module)
-        if chosen is None:
-            advice = closest(module, modules) or " Leave out MODULE to list them."
-            raise ValueError(f"{file} has no module {module!r}.{advice}")
-        text = chosen.original if original and chosen.original is not None else chosen.text
-        if as_json:
-            outcome.say_json({"module": chosen.name, "path": chosen.path, "source": text})
-        elif sys.stdout.isatty():
-            outcome.say(text.replace("\r\n", "\n").removesuffix("\n"))
+        if module is None and as_json:
+            outcome.say_json(list(modules))
+        elif module is None:
+            outcome.say("\n".join(map(one_line, modules)))
         else:
-            sys.stdout.buffer.write(chosen.encode(text))
+            _print(_choose(contents, module, file), original, as_json)
+
+
+def _choose(contents: Contents, spelling: str, file: str) -> SourceModule:
+    places = [
+        (folder, name, module)
+        for folder, code in contents.codebases.items()
+        for name, module in code.modules.items()
+    ]
+    meant = [
+        module
+        for folder, name, module in places
+        if spelling in (f"{folder}/{module.path}", f"{folder}:{name}")
+        or (folder, name) == (MAIN_CODEBASE, spelling)
+    ]
+    # A file chooses its names, and could offer a harmless module under another's path.
+    if len(meant) > 1:
+        names = [f"{folder}:{name}" for folder, name, module in places if module in meant]
+        raise ValueError(f"In {file}, {spelling!r} could be any of {names}. Show each of them.")
+    meant = meant or [module for _, _, module in places if module.path == spelling]
+    if not meant:
+        advice = closest(spelling, contents.modules_by_name()) or " Leave out MODULE to list them."
+        raise ValueError(f"{file} has no module {spelling!r}.{advice}")
+    return meant[0]
+
+
+def _print(module: SourceModule, original: bool, as_json: bool) -> None:
+    text = module.original if original and module.original is not None else module.text
+    has_original = module.original is not None
+    if as_json:
+        named = {"module": module.name, "path": module.path}
+        outcome.say_json({**named, "source": text, "has_original": has_original})
+        return
+    if sys.stdout.isatty():
+        outcome.say(with_plain_line_ends(text).removesuffix("\n"))
+    elif (data := faithful_bytes(module, text)) is not None:
+        stdout.write(sys.stdout.buffer, data)
+    else:
+        stdout.write(sys.stdout.buffer, printable(with_plain_line_ends(text)).encode())
+        outcome.say(_ESCAPED, error=True)
+    if has_original and not original:
+        outcome.say(_HAS_ORIGINAL, error=True)

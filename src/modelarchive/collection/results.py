@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from modelarchive.text import byte_size, counted
+from modelarchive.text import byte_size, counted, indented, one_line
 
 Status = Literal["ok", "failed", "skipped"]
 
@@ -111,9 +111,9 @@ class Summary:
             *filter(None, [self.sizes()]),
         ]
         for cause in self.causes():
-            lines += ["", f"{cause.title} ({counted(len(cause.results), 'file')})"]
+            lines += ["", f"{one_line(cause.title)} ({counted(len(cause.results), 'file')})"]
             lines += _some([f"{r.file}: {details(r)[0]}" for r in cause.results])
-            lines += [f"  To do: {cause.remedy}"] * bool(cause.remedy)
+            lines += [f"  To do: {indented(cause.remedy)}"] * bool(cause.remedy)
         warned = Counter({r.file: len(r.report.get("warnings", ())) for r in self.having("ok")})
         if doubted := [f"{file}: {counted(n, 'warning')}" for file, n in (+warned).most_common()]:
             lines += ["", "With doubts about the outputs (--html and --json give them in full):"]

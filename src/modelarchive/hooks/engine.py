@@ -29,6 +29,8 @@ from modelarchive.hooks.targets import name_of, top_level
 from modelarchive.hooks.units import Guess, Run, Stance, Unit, words_of
 from modelarchive.releases import Release, Stack
 from modelarchive.report import Report, add_once
+from modelarchive.sources.source import split_lines
+from modelarchive.text import one_line
 
 __all__ = ["Guess", "apply_hooks", "edit_live_instance", "is_pack_adapter", "module_hooks_due"]
 
@@ -359,8 +361,10 @@ def _parses(text: str) -> bool:
 
 
 def _diff(module: SourceModule, before: str | None) -> str:
-    old = "/dev/null" if before is None else f"a/{module.path}"
-    lines = difflib.unified_diff(
-        (before or "").splitlines(), module.text.splitlines(), old, f"b/{module.path}", lineterm=""
+    path = one_line(module.path)
+    old, new = (
+        [s.rstrip("\r\n") for s in split_lines(text)] for text in (before or "", module.text)
     )
+    source = "/dev/null" if before is None else f"a/{path}"
+    lines = difflib.unified_diff(old, new, source, f"b/{path}", lineterm="")
     return "" if before == module.text else "".join(line + "\n" for line in lines)

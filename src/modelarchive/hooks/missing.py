@@ -132,16 +132,20 @@ def _suggestion(name: str, run: Run, is_class: bool, is_called: bool = False) ->
     elif is_called or class_of_method(name):
         register, parameter = "register_functional_loader", "call"
     else:
-        return (
-            f'from modelarchive import rename\n\n{note}rename("{name}", "its.new.name"{boundary})\n'
-        )
+        call = f'rename({_literal(name)}, "its.new.name"{boundary})'
+        return f"from modelarchive import rename\n\n{note}{call}\n"
     parts = "module.state and module.tensors" if is_class else "call.args and call.kwargs"
     return (
         f"from modelarchive import {register}\n\n"
-        f'{note}@{register}("{name}"{boundary})\n'
+        f"{note}@{register}({_literal(name)}{boundary})\n"
         f"def _({parameter}):\n"
         f'    {parameter}.target = "its.new.name"  # Edit {parts} too, if they have changed.\n'
     )
+
+
+def _literal(name: str) -> str:
+    """The user pastes this into a program, and the name is the file's."""
+    return f'"{name}"' if re.fullmatch(r"[\w.:]+", name) else repr(name)
 
 
 def _covered(run: Run, histories: list[History]) -> dict[str, tuple[int, ...]]:

@@ -14,6 +14,7 @@ from modelarchive.restore import allowed
 from modelarchive.sources.imports import imports_of
 from modelarchive.sources.installed import is_stray
 from modelarchive.sources.source import parse
+from modelarchive.text import one_line
 
 Trust = bool | str | Iterable[str] | None
 
@@ -92,7 +93,7 @@ def untrusted_uses(graphs: Iterable[Graph], vetted: dict[str, Codebase]) -> list
             found["calls that are made before the objects are built"] = None
         for node in walk(graph):
             if objection := _objection(node, vetted):
-                found[objection] = None
+                found[one_line(objection)] = None
     return sorted(found)
 
 
