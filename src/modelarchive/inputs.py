@@ -7,6 +7,7 @@ import mmap
 import os
 import re
 import shutil
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -74,6 +75,8 @@ class Input:
 
     def open_beside(self, name: str) -> Input:
         """Another file of this one's folder, which stays open for as long as this one does."""
+        # A collection's journal listens, to learn which files a result stands on.
+        sys.audit("modelarchive.open_beside", self.path, name)
         if self._opener is None:
             raise UnsupportedFormatError(
                 f"{self.name} needs {name} from its folder.", remedy="Pass its path or URL."

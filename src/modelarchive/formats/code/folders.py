@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, partial
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 
 from modelarchive.errors import MigrationError
@@ -158,12 +158,7 @@ class SourceFolders:
 
     @cached_property
     def _tree(self) -> list[Path]:
-        files = list(self._files)
-        for top in self._folders:
-            for folder, folders, names in os.walk(top):
-                folders[:] = sorted(name for name in folders if not _NEVER_SOURCE.fullmatch(name))
-                files += [Path(folder, n) for n in sorted(names) if n.endswith((".py", ".ipynb"))]
-        return list(dict.fromkeys(files))
+        return list(dict.fromkeys(chain(self._files, *map(code_files, self._folders))))
 
     def without_paths(self, message: str) -> str:
         """`message`, with its files named from the folders that they were given in."""
@@ -186,6 +181,13 @@ class SourceFolders:
             module = file.parent if file.name == "__init__.py" else file.with_suffix("")
             if file.suffix == ".py" and module.parts[-len(parts) :] == parts:
                 yield file, module.parents[len(parts) - 1]
+
+
+def code_files(top: Path) -> Iterable[Path]:
+    """The scripts and notebooks that are searched below a folder."""
+    for folder, folders, names in os.walk(top):
+        folders[:] = sorted(name for name in folders if not _NEVER_SOURCE.fullmatch(name))
+        yield from (Path(folder, n) for n in sorted(names) if n.endswith((".py", ".ipynb")))
 
 
 def _root_of(file: Path) -> Path:
