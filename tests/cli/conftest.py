@@ -1,9 +1,11 @@
+import functools
 import json
 
 import pytest
 from typer.testing import CliRunner
 
 from modelarchive.cli import app
+from modelarchive.collection.stamps import Watch
 from modelarchive.testing import scoped_hooks
 
 
@@ -19,3 +21,20 @@ def run(tmp_path, monkeypatch):
         return json.loads(result.stdout) if "--json" in words else result
 
     return run
+
+
+@functools.cache
+def _watch():
+    return Watch(())
+
+
+@pytest.fixture
+def no_workers(monkeypatch):
+    """Performs a folder's tasks in this process, which saves starting one for each run."""
+
+    def outcomes(tasks, verb, arguments, hook_files, jobs):
+        for task in tasks:
+            task.choose_draft()
+            yield task.perform(verb, arguments, _watch())
+
+    monkeypatch.setattr("modelarchive.collection.workers.outcomes", outcomes)

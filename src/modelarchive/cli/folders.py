@@ -28,17 +28,22 @@ def is_collection(name: str) -> bool:
 
 def run(collection: Collection, html: Path | None, as_json: bool) -> None:
     from modelarchive.api.pipeline import Knowledge
-    from modelarchive.collection.page import as_page
+    from modelarchive.collection import page
 
     # A mistake in the options would otherwise fail every file in turn.
     Knowledge.parse(*(collection.arguments[key] for key in ("source", "saved_with", "source_for")))
-    summary = collection.run(outcome.shows_progress())
-    outcome.say_json(summary.to_dict()) if as_json else outcome.say(
-        outcome.with_flags(str(summary))
-    )
     if html is not None:
-        html.parent.mkdir(parents=True, exist_ok=True)
-        html.write_text(as_page(summary), "utf-8")
+        page.require_replaceable(html)
+    summary = collection.run(outcome.shows_progress(), html)
+    if as_json:
+        outcome.say_json(summary.to_dict())
+    else:
+        outcome.say(outcome.with_flags(str(summary)))
+    if html is not None:
+        try:
+            page.write_page(summary, html)
+        except outcome.EXPECTED_ERRORS as error:
+            raise typer.Exit(outcome.report_error(error, as_json, summary.to_dict())) from None
     if not summary.ok:
         raise typer.Exit(outcome.FAILED)
 

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import os
+from pathlib import Path
+
 from modelarchive.collection.results import Cause, Result, Summary, details
+from modelarchive.container.outputs import open_output
 from modelarchive.markup import STYLE, bullet_list, escape, report_body
 from modelarchive.text import byte_size, counted
 
+_NOUNS = {"migrate": "Migration", "verify": "Verification"}
 _PAGE_STYLE = """
 :root { color-scheme: light dark; }
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 64rem; margin: 2rem auto; padding: 0 1rem; }
@@ -26,10 +31,40 @@ details > div { margin: 0 0 1rem 1.2rem; }
 @media (max-width: 40rem) { .row { grid-template-columns: 1fr auto auto; }
   .row > :first-child { grid-column: 1 / -1; } }
 """
+#: A page is known again by this, so it must stay as every release has written it.
+_START = (
+    '<!doctype html><html lang="en"><meta charset="utf-8">'
+    '<meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; '
+    "style-src 'unsafe-inline'\"><title>"
+)
 
 
-def as_page(summary: Summary) -> str:
-    title = f"{'Migration' if summary.verb == 'migrate' else 'Verification'} of {summary.folder}"
+def require_replaceable(path: Path) -> None:
+    """A page replaces only an earlier page or an empty file."""
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder. Give --html the name of a file.")
+    if path.is_file():
+        starts = [f"{_START}{noun} of ".encode() for noun in _NOUNS.values()]
+        with path.open("rb") as file:
+            head = file.read(max(map(len, starts)))
+        if head and not head.startswith(tuple(starts)):
+            raise ValueError(
+                f"{path} exists, and is not a page that modelarchive wrote. "
+                "Give --html another name."
+            )
+
+
+def write_page(summary: Summary, path: Path) -> None:
+    require_replaceable(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open_output(path, overwrite=os.path.lexists(path)) as write:
+        # A file's name need not be Unicode.
+        write(_as_page(summary).encode("utf-8", "backslashreplace"))
+
+
+def _as_page(summary: Summary) -> str:
+    title = f"{_NOUNS[summary.verb]} of {summary.folder}"
     counts = summary.counts()
     labels = {
         "ok": "ok",
@@ -51,12 +86,10 @@ def as_page(summary: Summary) -> str:
     if skipped := summary.having("skipped"):
         names = bullet_list(result.file for result in skipped)
         body.append(f"<h2>Not models</h2><details><summary>Show them</summary>{names}</details>")
+    if summary.notes:
+        body.append(f"<h2>Links</h2>{bullet_list(summary.notes)}")
     return (
-        '<!doctype html><html lang="en"><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; '
-        "style-src 'unsafe-inline'\">"
-        f"<title>{escape(title)}</title><style>{STYLE}{_PAGE_STYLE}</style>"
+        f"{_START}{escape(title)}</title><style>{STYLE}{_PAGE_STYLE}</style>"
         f'<body class="marz">{"".join(body)}</body></html>\n'
     )
 

@@ -56,6 +56,8 @@ class Summary:
     verb: Literal["migrate", "verify"]
     folder: str
     results: list[Result]
+    #: Links that were not followed, and why.
+    notes: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -98,7 +100,8 @@ class Summary:
             for c in self.causes()
         ]
         files = [asdict(result) for result in self.results]
-        return {"ok": self.ok, "counts": self.counts(), "causes": causes, "files": files}
+        facts = {"counts": self.counts(), "causes": causes, "files": files, "notes": self.notes}
+        return {"ok": self.ok} | facts
 
     def __str__(self) -> str:
         counts = self.counts()
@@ -118,6 +121,8 @@ class Summary:
         if doubted := [f"{file}: {counted(n, 'warning')}" for file, n in (+warned).most_common()]:
             lines += ["", "With doubts about the outputs (--html and --json give them in full):"]
             lines += _some(doubted)
+        if self.notes:
+            lines += ["", "Links:", *_some(self.notes)]
         return "\n".join(lines)
 
 
