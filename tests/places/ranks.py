@@ -1,4 +1,4 @@
-"""One rank of a job: `ranks.py ACTION FOLDER RANK WORLD_SIZE`."""
+"""A job: `ranks.py ACTION FOLDER RANK WORLD_SIZE`, where RANK is a number or `all`."""
 
 import argparse
 import contextlib
@@ -82,11 +82,23 @@ def load(folder, mesh, scale=1):
     assert state == {key: wanted[key] for key in state}
 
 
-if __name__ == "__main__":
-    action, folder, rank, size = sys.argv[1:]
+def run(rank, action, folder, size):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
-    dist.init_process_group("gloo", f"file://{folder}/{action}.store", None, int(size), int(rank))
+    dist.init_process_group("gloo", f"file://{folder}/{action}.store", None, size, rank)
     actions = {"save": save, "save-with-cached-plans": save_with_cached_plans, "load": load}
-    actions[action](folder, init_device_mesh("cpu", (int(size),)))
+    actions[action](folder, init_device_mesh("cpu", (size,)))
     dist.barrier()
     dist.destroy_process_group()
+    # The mesh keeps gloo's threads alive. One that frees the last collective's tensors while
+    # Python is being torn down aborts the process, so the rank leaves without that step.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    action, folder, rank, size = sys.argv[1:]
+    if rank == "all":
+        # Forked ranks share one import of torch, which is most of their time.
+        arguments = (action, folder, int(size))
+        torch.multiprocessing.start_processes(run, arguments, int(size), start_method="fork")
+    else:
+        run(int(rank), action, folder, int(size))

@@ -20,13 +20,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
 
 
 def launch(action, folder, size):
-    command = [sys.executable, ranks.__file__, action, folder]
-    running = [subprocess.Popen([*command, str(rank), str(size)]) for rank in range(size)]
-    try:
-        assert [process.wait(240) for process in running] == [0] * size
-    finally:
-        for process in running:
-            process.kill()
+    command = [sys.executable, ranks.__file__, action, folder, "all", str(size)]
+    subprocess.run(command, check=True, timeout=240)
 
 
 @pytest.fixture(scope="module")
