@@ -5,33 +5,37 @@ from __future__ import annotations
 import io
 import mmap
 import os
-import re
 import shutil
+import stat
 import sys
 import tempfile
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from typing import IO, Any
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
+from typing import IO, TYPE_CHECKING, Any
 
 from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
 from modelarchive.graph.nodes import Storage
 from modelarchive.limits import DEFAULT_LIMITS, Limits
+from modelarchive.urls import beside, shown
+from modelarchive.urls import inside as inside
+from modelarchive.urls import is_url as is_url
+
+if TYPE_CHECKING:
+    from modelarchive.remote import Remote
 
 File = str | os.PathLike[str] | IO[bytes]
 
 #: The file that a distributed checkpoint's folder is opened by.
 CHECKPOINT_INDEX = "distributed-index.marz"
 
-_URL = re.compile(r"(\w[\w+.-]*::)*[A-Za-z][\w+.-]+://")
+_LONGEST_READ = 1 << 24
 
 
-def is_url(file: object) -> bool:
-    return isinstance(file, str) and _URL.match(file) is not None
-
-
-def inside(folder: str, name: str) -> str:
-    return f"{folder.rstrip('/')}/{name}" if is_url(folder) else os.path.join(folder, name)
+class TransferError(OSError):
+    """A file could not be fetched, or was replaced. That says nothing of damage to it."""
 
 
 def is_checkpoint(folder: str) -> bool:
@@ -42,12 +46,9 @@ def make_folder(folder: str, storage_options: Mapping[str, Any] | None) -> None:
     if not is_url(folder):
         os.makedirs(folder, exist_ok=True)
         return
-    import fsspec
+    from modelarchive.remote.uploads import target_at
 
-    filesystem, path = fsspec.core.url_to_fs(folder, **(storage_options or {}))
-    # An object store has no folders, and would take this as an order to make a bucket.
-    if not filesystem.async_impl:
-        filesystem.makedirs(path, exist_ok=True)
+    target_at(folder, storage_options).make_folder()
 
 
 class Input:
@@ -61,8 +62,20 @@ class Input:
         path: str | None = None,
         limits: Limits = DEFAULT_LIMITS,
         opener: Callable[[str], Input] | None = None,
+        location: str | None = None,
+        confirm: Callable[[], object] = lambda: None,
+        is_remote: bool = False,
     ) -> None:
+        #: For messages. A URL's secrets are left out.
         self.name = name
+        #: The path or URL that it was opened by.
+        self.location = location
+        #: Raises if that now leads to another file.
+        self.confirm = confirm
+        #: Whether each byte that is read has to be fetched.
+        self.is_remote = is_remote
+        #: The files that have been opened beside it.
+        self.companions: list[Input] = []
         #: Set for a local file that was given by its path.
         self.path = path
         self.limits = limits
@@ -72,6 +85,8 @@ class Input:
         self._stream = stream
         self._lock = threading.Lock()
         self._opener = opener
+        self._kept: dict[tuple[int, int], bytes] = {}
+        self._failure: TransferError | None = None
 
     def open_beside(self, name: str) -> Input:
         """Another file of this one's folder, which stays open for as long as this one does."""
@@ -81,7 +96,20 @@ class Input:
             raise UnsupportedFormatError(
                 f"{self.name} needs {name} from its folder.", remedy="Pass its path or URL."
             )
-        return self._opener(inside(os.path.dirname(self.name), name))
+        self.companions.append(self._opener(name))
+        return self.companions[-1]
+
+    def download(self) -> None:
+        """Copy a remote file to a temporary one, for a caller that will read it more than once."""
+        if not self.is_remote:
+            return
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, copy.close)
+        for start in range(0, self.size, _LONGEST_READ):
+            copy.write(self.read(start, min(_LONGEST_READ, self.size - start)))
+        copy.flush()
+        with self._lock:
+            self._stream, self.start, self.is_remote = copy, 0, False
 
     def fileno(self) -> int | None:
         """The descriptor that holds these bytes from `start` on, if there is one."""
@@ -93,13 +121,30 @@ class Input:
         """Exactly `size` bytes."""
         self.require(offset, size)
         with self._lock:
-            self._stream.seek(self.start + offset)
-            data = self._stream.read(size)
-            while len(data) < size and (more := self._stream.read(size - len(data))):
-                data += more
+            try:
+                self._stream.seek(self.start + offset)
+                data = self._stream.read(size)
+                while len(data) < size and (more := self._stream.read(size - len(data))):
+                    data += more
+            except TransferError as error:
+                self._failure = error
+                raise
         if len(data) < size:
             raise self._truncated(offset + size, offset + len(data))
         return data
+
+    def read_and_keep(self, offset: int, size: int) -> bytes:
+        """For what several steps read, such as a manifest: it is fetched only once."""
+        if not self.is_remote:
+            return self.read(offset, size)
+        if (offset, size) not in self._kept:
+            self._kept[offset, size] = self.read(offset, size)
+        return self._kept[offset, size]
+
+    def raise_failed_transfer(self) -> None:
+        """Call this before taking a parser's error for damage, since parsers catch `OSError`."""
+        if self._failure is not None:
+            raise self._failure from None
 
     def head(self, size: int) -> bytes:
         """The first `size` bytes, or as many as there are."""
@@ -111,7 +156,7 @@ class Input:
         done = 0
         while done < len(target):
             if descriptor is None:
-                count = min(len(target) - done, 1 << 24)
+                count = min(len(target) - done, _LONGEST_READ)
                 target[done : done + count] = self.read(offset + done, count)
             else:
                 piece = target[done : done + (1 << 30)]
@@ -166,40 +211,90 @@ def open_input(
 ) -> Iterator[Input]:
     """Open a path, a URL or a binary file object. A file object is left open."""
     with ExitStack() as cleanup:
+        yield _Opener(storage_options, limits or DEFAULT_LIMITS, cleanup).open(file)
 
-        def opener(other: str) -> Input:
-            opened = open_input(other, storage_options=storage_options, limits=limits)
-            return cleanup.enter_context(opened)
 
-        path = None
+class _Opener:
+    """Opens a file and those that it names, all until `cleanup` ends."""
+
+    def __init__(
+        self, storage_options: Mapping[str, Any] | None, limits: Limits, cleanup: ExitStack
+    ) -> None:
+        self._storage_options, self._limits, self._cleanup = storage_options, limits, cleanup
+
+    def open(self, file: File) -> Input:
         if is_url(file):
-            from modelarchive.remote import open_url
-
-            name, stream = cleanup.enter_context(open_url(str(file), storage_options or {}))
-        elif isinstance(file, str | os.PathLike):
-            name = os.fspath(file)
-            name = path = inside(name, CHECKPOINT_INDEX) if is_checkpoint(name) else name
-            if os.path.isdir(path):
-                raise UnsupportedFormatError(
-                    f"{name} is a folder, and not that of a finished distributed checkpoint.",
-                    remedy="Name the model's file inside it.",
-                )
-            stream = cleanup.enter_context(open(path, "rb"))
-        elif hasattr(file, "read") and not isinstance(file, io.TextIOBase):
-            given = getattr(file, "name", None)
-            name, stream = given if isinstance(given, str) else "the file object", file
-        else:
+            return self._url(str(file))
+        if isinstance(file, str | os.PathLike):
+            return self._path(os.fspath(file))
+        if not hasattr(file, "read") or isinstance(file, io.TextIOBase):
             raise TypeError(
                 "file must be a path, a URL or a file object opened with 'rb', "
                 f"not {type(file).__name__}. Wrap bytes in io.BytesIO."
             )
-        if not _is_seekable(stream):
-            spool = cleanup.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(stream, spool)
-            spool.seek(0)
-            stream = spool
-        beside = opener if isinstance(file, str | os.PathLike) else None
-        yield Input(stream, name, path=path, limits=limits or DEFAULT_LIMITS, opener=beside)
+        given = getattr(file, "name", None)
+        name = shown(given) if isinstance(given, str) else "the file object"
+        return Input(self._seekable(file), name, limits=self._limits)
+
+    @cached_property
+    def _remote(self) -> Remote:
+        from modelarchive.remote import Remote
+
+        return Remote(self._storage_options, self._cleanup)
+
+    def _url(self, given: str) -> Input:
+        from modelarchive.remote.ranges import RangeReader
+
+        url, stream, confirm = self._remote.open(given)
+        return self._located(
+            url, stream, confirm=confirm, is_remote=isinstance(stream, RangeReader)
+        )
+
+    def _path(self, given: str) -> Input:
+        path = inside(given, CHECKPOINT_INDEX) if is_checkpoint(given) else given
+        if os.path.isdir(path):
+            raise UnsupportedFormatError(
+                f"{path} is a folder, and not that of a finished distributed checkpoint.",
+                remedy="Name the model's file inside it.",
+            )
+        stream = self._cleanup.enter_context(open(path, "rb"))  # noqa: SIM115
+        confirm = partial(_require_in_place, path, os.fstat(stream.fileno()))
+        return self._located(path, stream, path=path, confirm=confirm)
+
+    def _located(self, location: str, stream: IO[bytes], **known: Any) -> Input:
+        return Input(
+            self._seekable(stream),
+            shown(location),
+            limits=self._limits,
+            location=location,
+            opener=lambda name: self.open(beside(location, name)),
+            **known,
+        )
+
+    def _seekable(self, stream: IO[bytes]) -> IO[bytes]:
+        if _is_seekable(stream):
+            return stream
+        spool = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(stream, spool)
+        spool.seek(0)
+        return spool
+
+
+def replaced(name: str) -> TransferError:
+    return TransferError(
+        f"{name} was replaced or removed while it was being read, so its parts may not belong "
+        "together. Read it again once it has been written."
+    )
+
+
+def _require_in_place(path: str, opened: os.stat_result) -> None:
+    # Some mounts of object stores number their files afresh, so the inode is not compared.
+    with suppress(FileNotFoundError):
+        now = os.stat(path)
+        is_unchanged = (now.st_size, now.st_mtime_ns) == (opened.st_size, opened.st_mtime_ns)
+        if is_unchanged or not stat.S_ISREG(now.st_mode):
+            return
+    raise replaced(path)
 
 
 def _is_seekable(stream: IO[bytes]) -> bool:

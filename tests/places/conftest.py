@@ -1,11 +1,10 @@
 """Real servers, on loopback."""
 
-import http.server
-import re
-import threading
-from urllib.parse import unquote
-
 import pytest
+
+from modelarchive.remote import failures
+from support.commands import run as run
+from support.site import Site
 
 
 # moto keeps its buckets for the whole process, whichever server made them.
@@ -29,37 +28,11 @@ def s3():
 
 
 @pytest.fixture
-def web(tmp_path):
-    """Serves `tmp_path`. It has a `url`, honours `ranges` if that is set, and counts `sent`."""
+def site():
+    with Site() as site:
+        yield site
 
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            path = tmp_path / unquote(self.path).lstrip("/")
-            if not path.is_file():
-                return self.send_error(404)
-            data = path.read_bytes()
-            asked = server.ranges and re.fullmatch(
-                r"bytes=(\d+)-(\d+)", self.headers["Range"] or ""
-            )
-            body = data[int(asked[1]) : int(asked[2]) + 1] if asked else data
-            self.send_response(206 if asked else 200)
-            if asked:
-                self.send_header("Content-Range", f"bytes {asked[1]}-{asked[2]}/{len(data)}")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            if self.command == "GET":
-                server.sent += len(body)
-                self.wfile.write(body)
 
-        do_HEAD = do_GET
-
-        def log_message(self, *arguments):
-            pass
-
-    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.handle_error = lambda *arguments: None
-    server.url, server.ranges, server.sent = f"http://127.0.0.1:{server.server_port}", True, 0
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    yield server
-    server.shutdown()
-    server.server_close()
+@pytest.fixture(autouse=True)
+def _no_pause_between_tries(monkeypatch):
+    monkeypatch.setattr(failures, "_backoff", lambda state: 0)

@@ -62,27 +62,6 @@ def test_a_failed_upload_leaves_the_old_object_and_no_parts(s3, monkeypatch):
     assert filesystem.list_multipart_uploads("models") == []
 
 
-def test_a_server_with_ranges_sends_what_is_read(web, tmp_path):
-    modelarchive.save(WEIGHTS, tmp_path / "a.marz")
-    with modelarchive.open(f"{web.url}/a.marz") as archive:
-        assert web.sent < ONE_TENSOR / 5
-        assert torch.equal(archive.tensors["layer5"], WEIGHTS["layer5"])
-    assert web.sent < ONE_TENSOR * 1.2
-
-
-@pytest.mark.parametrize("ranges", [True, False])
-def test_loading_and_migrating_from_the_web(web, tmp_path, ranges):
-    web.ranges = ranges
-    modelarchive.save(WEIGHTS, tmp_path / "a.marz")
-    torch.save(WEIGHTS, tmp_path / "a.pt")
-    assert_same(modelarchive.load(f"{web.url}/a.marz"), WEIGHTS)
-    assert web.sent < 2.1 * (tmp_path / "a.marz").stat().st_size
-    report = modelarchive.migrate(f"{web.url}/a.pt", tmp_path / "b.marz")
-    assert_same(modelarchive.load(report.path), WEIGHTS)
-    with pytest.raises(FileNotFoundError, match="404"):
-        modelarchive.load(f"{web.url}/none.marz")
-
-
 def test_a_missing_extra_says_what_to_install():
     with pytest.raises(ImportError, match=r"(?i)install.*lakefs"):
         modelarchive.load("lakefs://repo/main/x.marz")

@@ -88,6 +88,7 @@ def _checked(codec: str, input: Input) -> Iterator[bytes]:
     try:
         yield from _CODECS[codec][1](stream_of(input))
     except (OSError, ValueError, zlib.error, lzma.LZMAError) as error:
+        input.raise_failed_transfer()
         raise CorruptArchiveError(
             f"{input.name} is damaged: its {codec} stream cannot be unpacked ({error}).",
             remedy="Fetch or copy the file again.",

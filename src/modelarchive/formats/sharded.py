@@ -10,6 +10,7 @@ from modelarchive.formats.compressed import decompressed
 from modelarchive.formats.reading import Format, Normaliser, Reading
 from modelarchive.formats.registry import read_nested
 from modelarchive.graph.nodes import Graph, Node, mapping_of
+from modelarchive.inputs import Input
 from modelarchive.text import counted
 
 _LARGEST_INDEX = 1 << 27
@@ -35,8 +36,8 @@ def _weight_map(reading: Reading) -> dict[str, str]:
     return files
 
 
-def _shard(reading: Reading, file: str) -> dict[Node, Node]:
-    input = decompressed(reading.beside(file))
+def _shard(reading: Reading, file: str, opened: Input) -> dict[Node, Node]:
+    input = decompressed(opened)
     if _recognises(reading.inside(input)):
         raise reading.damaged(f"its shard {file} is an index itself")
     return mapping_of(read_nested(reading, input)) or {}
@@ -54,16 +55,20 @@ def _warn_of_lone_shard(graph: Graph, reading: Reading) -> None:
 def _read(reading: Reading) -> Node:
     files = _weight_map(reading)
     shards: dict[str, dict[Node, Node]] = {}
-    problems = []
+    problems, opened = [], [reading.input]
     for file in dict.fromkeys(files.values()):
         try:
-            shard = _shard(reading, file)
+            opened.append(reading.beside(file))
+            shard = _shard(reading, file, opened[-1])
         except FileNotFoundError:
             problems.append(f"{file} is missing")
         except ArchiveError as error:
             problems.append(str(error))
         else:
             shards[file] = shard
+    # Each is now held to one version. This shows that there was a moment when all were current.
+    for input in opened:
+        input.confirm()
     problems += [
         f"{file} does not hold {name}"
         for name, file in files.items()

@@ -26,6 +26,7 @@ def tar_members(input: Input) -> dict[str, tarfile.TarInfo] | None:
                 if member.isfile():
                     members[member.name] = member
     except (tarfile.TarError, ValueError, OSError, OverflowError, MemoryError) as error:
+        input.raise_failed_transfer()
         input.require(end, 4 * tarfile.BLOCKSIZE)
         raise CorruptArchiveError(
             f"{input.name} is damaged: it is a tar that cannot be read ({error}).",

@@ -29,6 +29,7 @@ def open_zip(input: Input) -> Zip | None:
     try:
         return Zip(input, zipfile.ZipFile(stream_of(input)))
     except (*_FAULTS, NotImplementedError, OverflowError, struct.error) as error:
+        input.raise_failed_transfer()
         tail = min(input.size, 1 << 17)
         if _EMPTY_MAGIC in input.read(input.size - tail, tail)[:-18]:
             fault = f"is damaged: its zip directory cannot be read ({error})"
@@ -101,6 +102,7 @@ class Zip:
             with self._file.open(info) as stream:
                 yield stream
         except (*_FAULTS, RuntimeError) as error:
+            self.input.raise_failed_transfer()
             raise self.damaged(info.filename, f"cannot be unpacked ({error})") from None
 
 
