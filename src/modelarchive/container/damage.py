@@ -2,36 +2,45 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from blake3 import blake3
 from zlib_ng.zlib_ng import crc32
 
 from modelarchive.container.members import ZipMembers
 from modelarchive.container.names import INDEX, MANIFEST, OUTLINE
 from modelarchive.container.reader import contents_of
-from modelarchive.container.storages import ZstdBlob
+from modelarchive.container.storages import load_codec
 from modelarchive.container.zip_reader import damaged, read_span
 from modelarchive.container.zip_writer import COMMENT_PREFIX
 from modelarchive.errors import CorruptArchiveError
 from modelarchive.inputs import Input
 from modelarchive.progress import Advance, tracking
-from modelarchive.tensors.chunks import CHUNK
+from modelarchive.tensors.chunks import CHUNK, MalformedChunk
 
 
-def find_damage(input: Input, progress: bool = False) -> list[str]:
+def find_damage(input: Input, progress: bool = False, will_replay: bool = False) -> list[str]:
     """All that is wrong with an archive, each problem starting with its member's name."""
     try:
         members = ZipMembers(input)
     except CorruptArchiveError as error:
         return _problems(error)
+    if will_replay and "example_tensors" in members.manifest:
+        # The replay reads every tensor again.
+        members.input.download()
     problems: list[str] = []
     present = members.directory.entries
+    listed = {MANIFEST, OUTLINE, INDEX, *members.table}
+    framing = _Framing(members)
     with tracking("Checking", input.size, progress) as advance:
-        for name in [*(n for n in (OUTLINE, INDEX) if n in present), *members.table]:
+        # In the file's order, so that a remote one is fetched once and in long requests.
+        for name in sorted(present.keys() | members.table.keys(), key=framing.place_of):
             try:
-                _check_member(members, name, advance)
+                framing.pass_over(name)
+                if name in listed and name != MANIFEST:
+                    _check_member(members, name, advance)
             except CorruptArchiveError as error:
                 problems += _problems(error)
-    listed = {MANIFEST, OUTLINE, INDEX, *members.table}
     problems += [
         f"{name}: the manifest does not list it"
         for name in present
@@ -39,7 +48,7 @@ def find_damage(input: Input, progress: bool = False) -> list[str]:
     ]
     if not problems:
         try:
-            _check_framing(members)
+            framing.check()
             contents_of(members)
         except CorruptArchiveError as error:
             problems += _problems(error)
@@ -54,28 +63,55 @@ def _check_member(members: ZipMembers, name: str, advance: Advance) -> None:
     start, entry = members.start_of(name), members.directory.entries[name]
     member = members.table.get(name)
     crc = 0
-    pieces = (members.read_piece(name, piece) for piece in (members.pieces(name) if member else ()))
+    pieces = _checked_pieces(members, name)
     for data in pieces if member else read_span(members.input, start, start + entry.size):
         crc = crc32(data, crc)
         advance(len(data))
     if crc != entry.crc:
         raise damaged(members.input, f"{name}: it does not match its checksum")
-    if member and member.get("codec") == "zstd":
-        for _ in ZstdBlob(members, name, member["nbytes"]).chunks(CHUNK):
-            pass
 
 
-def _check_framing(members: ZipMembers) -> None:
+def _checked_pieces(members: ZipMembers, name: str) -> Iterator[memoryview]:
+    """Each piece, once it has matched its digest and, if it is coded, has been decoded."""
+    member = members.table[name]
+    for number, piece in enumerate(members.pieces(name)):
+        data = members.read_piece(name, piece)
+        if member.get("codec") == "zstd":
+            chunk = bytearray(min(CHUNK, member["nbytes"] - number * CHUNK))
+            try:
+                load_codec().decode(data, memoryview(chunk))
+            except MalformedChunk as error:
+                raise damaged(members.input, f"{name}: {error}") from None
+        yield data
+
+
+class _Framing:
     """Headers, padding and the directory have a digest in the comment, unless it was repacked."""
-    input, directory = members.input, members.directory
-    if directory.comment == input.size:
-        return
-    hasher, position = blake3(), 0
-    spans = sorted((members.start_of(name), e.size) for name, e in directory.entries.items())
-    for start, size in [*spans, (directory.comment, 0)]:
-        for data in read_span(input, position, start):
-            hasher.update(data)
-        position = start + size
-    comment = input.read(directory.comment, input.size - directory.comment)
-    if comment != COMMENT_PREFIX + hasher.hexdigest().encode():
-        raise damaged(input, "the ZIP's headers or directory do not match their digest")
+
+    def __init__(self, members: ZipMembers) -> None:
+        self._members, self._input, self._directory = members, members.input, members.directory
+        self._is_sealed = self._directory.comment != self._input.size
+        self._hasher, self._position = blake3(), 0
+
+    def place_of(self, name: str) -> tuple[int, str]:
+        entry = self._directory.entries.get(name)
+        return entry.header if entry else self._input.size, name
+
+    def pass_over(self, name: str) -> None:
+        """Take in what lies before a member."""
+        if self._is_sealed:
+            self._take(self._members.start_of(name), self._directory.entries[name].size)
+
+    def _take(self, end: int, skipped: int) -> None:
+        for data in read_span(self._input, self._position, end):
+            self._hasher.update(data)
+        self._position = max(self._position, end + skipped)
+
+    def check(self) -> None:
+        if not self._is_sealed:
+            return
+        input, start = self._input, self._directory.comment
+        self._take(start, 0)
+        comment = input.read(start, input.size - start)
+        if comment != COMMENT_PREFIX + self._hasher.hexdigest().encode():
+            raise damaged(input, "the ZIP's headers or directory do not match their digest")

@@ -53,7 +53,11 @@ class Members(ABC):
     def read_piece(self, name: str, piece: Piece, buffer: memoryview | None = None) -> memoryview:
         """Read into the start of `buffer`, and return that part of it."""
         data = memoryview(bytearray(piece.size)) if buffer is None else buffer[: piece.size]
-        piece.input.read_into(data, piece.offset)
+        if piece.input.is_remote and "codec" not in self.table[name]:
+            # `verify` checks the source and the graphs, and then reads them.
+            data[:] = piece.input.read_and_keep(piece.offset, piece.size)
+        else:
+            piece.input.read_into(data, piece.offset)
         if blake3(data).digest() != piece.digest:
             where = f"bytes {piece.offset:,} to {piece.offset + piece.size:,} of the file"
             raise damaged(piece.input, f"{name}: {where} do not match their digest")
@@ -78,7 +82,7 @@ class ZipMembers(Members):
         input, start = self.input, self.start_of(MANIFEST)
         entry = self.directory.entries[MANIFEST]
         input.limits.require("manifest_bytes", entry.size, f"The size of {input.name}'s manifest")
-        data = input.read(start, entry.size)
+        data = input.read_and_keep(start, entry.size)
         if crc32(data) != entry.crc:
             raise damaged(input, f"{MANIFEST}: it does not match its checksum")
         return parse(input, MANIFEST, data)

@@ -56,7 +56,7 @@ def read_directory(input: Input) -> Directory:
     input.limits.require("members", count, f"The number of members in {input.name}")
     if start + size > comment or size > count * LONGEST_ENTRY:
         raise damaged(input, "the end record misplaces the ZIP directory")
-    data = input.read(start, size)
+    data = input.read_and_keep(start, size)
     entries: dict[str, Entry] = {}
     position = 0
     while position < size:

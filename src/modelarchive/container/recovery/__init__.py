@@ -29,6 +29,8 @@ def salvage(
     The report's `problems` are what is lost. With none, `file` is the archive as it was saved.
     """
     report = Report()
+    for input in inputs:
+        input.download()
     size = sum(input.size for input in inputs)
     with tracking("Searching", size, progress) as advance:
         copies = [Copy(input, advance) for input in inputs]
