@@ -8,7 +8,6 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import fsspec
@@ -24,6 +23,7 @@ from support.container import (
     input_of,
     model,
     read,
+    room_for,
     weights,
     written,
 )
@@ -35,7 +35,7 @@ NEW = written(model())
 @pytest.fixture(params=["nameless draft", "named draft"])
 def path(request, tmp_path, monkeypatch):
     if request.param == "named draft":
-        monkeypatch.setattr(outputs, "_open_nameless", lambda folder, mode: None)
+        monkeypatch.setattr(outputs, "open_nameless", lambda folder, mode: None)
     return tmp_path / "x.marz"
 
 
@@ -61,18 +61,6 @@ def interrupted():
 def refuse(path):
     assert Path(path).read_bytes() == NEW
     raise KeyboardInterrupt
-
-
-@contextmanager
-def room_for(size):
-    import resource
-
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def test_a_failure_leaves_the_old_file_and_no_litter(path):
@@ -117,7 +105,7 @@ class Fatal(Storage):
             os.kill(os.getpid(), signal.SIGKILL)
 
 if sys.argv[2] == "named":
-    outputs._open_nameless = lambda folder, mode: None
+    outputs.open_nameless = lambda folder, mode: None
 contents = Contents(Graph(Tensor("uint8", (1 << 26,), Fatal(), (1,))))
 container.write_archive(contents, sys.argv[1], compression=None)
 """
@@ -155,7 +143,7 @@ def test_without_overwrite_the_first_writer_wins(path, has_links, monkeypatch):
         raise OSError(errno.EPERM, "no hard links here")
 
     if not has_links:
-        monkeypatch.setattr(outputs, "_open_nameless", lambda folder, mode: None)
+        monkeypatch.setattr(outputs, "open_nameless", lambda folder, mode: None)
         monkeypatch.setattr(os, "link", no_links)
     with pytest.raises(FileExistsError):
         save(path, overwrite=False, approve=lambda draft: path.write_bytes(b"rival"))

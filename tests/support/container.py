@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -159,3 +160,15 @@ def with_manifest(data, edit, members=None):
     edit(manifest)
     sealed = seal({name: to_json(value) for name, value in manifest.items()})
     return zipped(members | {"manifest.json": sealed})
+
+
+@contextmanager
+def room_for(size):
+    import resource
+
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)

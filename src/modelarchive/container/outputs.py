@@ -5,18 +5,21 @@ from __future__ import annotations
 import errno
 import io
 import os
-import secrets
 import stat
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from modelarchive.container.zip_writer import Bytes
+from modelarchive.drafts import open_nameless, partial_name, path_of, scratch_path
 from modelarchive.inputs import File, is_url
 from modelarchive.kernel import start_writeback
+from modelarchive.tensors.threads import Pool, Task
+
+if TYPE_CHECKING:
+    from modelarchive.remote.uploads import Target
 
 Write = Callable[[Bytes], object]
 Approve = Callable[[str], object]
@@ -35,19 +38,19 @@ def open_output(
     """Yield a function that writes to `file`. If the block or `approve` raises, nothing changes.
 
     The exception is a stream with no `approve`, which gets the bytes as they come.
+    `approve` is given the path of a draft, which is good only during that call.
     """
     if is_url(file):
-        import fsspec
-        from fsspec.implementations.local import LocalFileSystem
+        from modelarchive.remote.uploads import target_at
 
-        filesystem, path = fsspec.core.url_to_fs(file, **(storage_options or {}))
-        if isinstance(filesystem, LocalFileSystem):
-            return _to_path(path, overwrite, approve)
-        if not overwrite and filesystem.exists(path):
-            raise _error(errno.EEXIST, str(file))
-        return _spooled(approve, lambda spool: _upload(spool, filesystem, path))
+        target = target_at(str(file), storage_options)
+        if target.is_local:
+            return to_path(target.path, overwrite, approve)
+        if not overwrite and target.info() is not None:
+            raise _error(errno.EEXIST, target.name)
+        return to_store(target, approve)
     if isinstance(file, str | os.PathLike):
-        return _to_path(os.fspath(file), overwrite, approve)
+        return to_path(os.fspath(file), overwrite, approve)
     if hasattr(file, "write") and not isinstance(file, io.TextIOBase):
         return _to_stream(file, approve)
     raise TypeError(
@@ -68,35 +71,38 @@ def _naming(path: str) -> Iterator[None]:
         raise _error(error.errno or errno.EIO, path) from None
 
 
-def _partial_name(name: str) -> str:
-    return f".{name[:32]}.{secrets.token_hex(6)}.partial"
-
-
 @contextmanager
 def _spooled(approve: Approve | None, publish: Callable[[str], None]) -> Iterator[Write]:
-    with tempfile.TemporaryDirectory(prefix="modelarchive-") as folder:
-        path = os.path.join(folder, _partial_name("archive"))
-        with open(path, "xb", buffering=_BUFFER) as spool:
-            yield spool.write
+    def write(data: Bytes) -> None:
+        try:
+            spool.write(data)
+        except OSError as error:
+            raise _spool_error(error) from None
+
+    with scratch_path() as path:
+        spool = open(path, "wb", buffering=_BUFFER)  # noqa: SIM115
+        try:
+            yield write
+            try:
+                spool.close()
+            except OSError as error:
+                raise _spool_error(error) from None
+        finally:
+            with suppress(OSError):
+                spool.close()
         if approve:
             approve(path)
         publish(path)
 
 
-def _upload(spool: str, filesystem: Any, path: str) -> None:
-    if filesystem.async_impl:
-        # An object store shows an object only once its upload is complete.
-        filesystem.put_file(spool, path)
-        return
-    folder, slash, name = path.rpartition("/")
-    partial = folder + slash + _partial_name(name)
-    try:
-        filesystem.put_file(spool, partial)
-        filesystem.mv(partial, path)
-    except BaseException:
-        with suppress(Exception):
-            filesystem.rm_file(partial)
-        raise
+def _spool_error(error: OSError) -> OSError:
+    """The disk that is full is not the one that the user named."""
+    reason = f"{error.strerror}. The file is first written here; set TMPDIR to use another folder"
+    return OSError(error.errno, reason, tempfile.gettempdir())
+
+
+def to_store(target: Target, approve: Approve | None = None) -> AbstractContextManager[Write]:
+    return _spooled(approve, target.upload)
 
 
 @contextmanager
@@ -125,7 +131,10 @@ def _to_stream(stream: IO[bytes], approve: Approve | None) -> Iterator[Write]:
 
 
 @contextmanager
-def _to_path(path: str, overwrite: bool, approve: Approve | None) -> Iterator[Write]:
+def to_path(
+    path: str, overwrite: bool, approve: Approve | None = None, makes_folders: bool = False
+) -> Iterator[Write]:
+    """With `makes_folders`, those that are missing are made once the file is whole."""
     if not overwrite and os.path.lexists(path):
         raise _error(errno.EEXIST, path)
     try:
@@ -143,7 +152,7 @@ def _to_path(path: str, overwrite: bool, approve: Approve | None) -> Iterator[Wr
         raise _error(errno.EACCES, path)
     # A symbolic link stays, and its target is replaced.
     with _naming(path):
-        draft = _Draft(os.path.realpath(path), path, existing)
+        draft = _Draft(os.path.realpath(path), path, existing, makes_folders)
     try:
         yield draft.write
         with _naming(path):
@@ -162,21 +171,27 @@ class _Draft:
     Whoever has the old file open or mapped goes on seeing the old bytes.
     """
 
-    def __init__(self, target: str, given: str, existing: os.stat_result | None) -> None:
+    def __init__(
+        self, target: str, given: str, existing: os.stat_result | None, makes_folders: bool
+    ) -> None:
         self._target, self._given, self._existing = target, given, existing
         self._folder, name = os.path.split(target)
-        self.path = os.path.join(self._folder, _partial_name(name))
+        while makes_folders and not os.path.exists(self._folder):
+            self._folder = os.path.dirname(self._folder)
+        self._name = os.path.join(self._folder, partial_name(name))
         self._written = self._sent = 0
         self._head = b""
-        self._syncer = ThreadPoolExecutor(1, "modelarchive")
-        self._syncs: list[Future[None]] = []
+        self._syncer = Pool(1)
+        self._syncs: list[Task[None]] = []
         # Until it has the old file's group and mode, it is private.
         mode = 0o600 if existing else 0o666
-        descriptor = _open_nameless(self._folder, mode)
+        descriptor = open_nameless(self._folder, mode)
         self._is_nameless = descriptor is not None
+        #: What it can be read by, once it is finished.
+        self.path = self._name if descriptor is None else path_of(descriptor)
         if descriptor is None:
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-            descriptor = os.open(self.path, flags, mode)
+            descriptor = os.open(self._name, flags, mode)
         self._file = open(descriptor, "wb", buffering=_BUFFER)  # noqa: SIM115
 
     def write(self, data: Bytes) -> None:
@@ -202,48 +217,57 @@ class _Draft:
         self._file.seek(0)
         self._file.write(self._head)
         self._file.flush()
+
+    def publish(self, overwrite: bool) -> None:
         descriptor = self._file.fileno()
         if self._existing and sys.platform != "win32":
             _inherit(descriptor, self._target, self._existing)
         _sync(descriptor)
+        folder = os.path.dirname(self._target)
+        if folder != self._folder:
+            os.makedirs(folder, exist_ok=True)
         if self._is_nameless:
-            # Naming a folder makes Python call linkat, which can follow the link in /proc.
-            os.link(f"/proc/self/fd/{descriptor}", self.path, src_dir_fd=descriptor)
-        self._file.close()
-
-    def publish(self, overwrite: bool) -> None:
-        if overwrite:
-            os.replace(self.path, self._target)
+            self._link(descriptor, overwrite)
         else:
-            try:
-                os.link(self.path, self._target)
-            except OSError:
-                # Either the name is taken, or this file system has no hard links.
-                if os.path.lexists(self._target):
-                    raise _error(errno.EEXIST, self._target) from None
-                os.rename(self.path, self._target)
+            self._file.close()
+            self._rename(overwrite)
         # Windows and some network file systems cannot sync a folder.
         with suppress(OSError):
-            folder = os.open(self._folder, os.O_RDONLY)
+            descriptor = os.open(folder, os.O_RDONLY)
             try:
-                _sync(folder)
+                _sync(descriptor)
             finally:
-                os.close(folder)
+                os.close(descriptor)
+
+    def _link(self, descriptor: int, overwrite: bool) -> None:
+        # Naming a folder makes Python call linkat, which can follow the link in /proc.
+        try:
+            os.link(self.path, self._target, src_dir_fd=descriptor)
+        except FileExistsError:
+            if not overwrite:
+                raise
+            # Only a rename replaces a file, so the draft has a name between these two calls.
+            os.link(self.path, self._name, src_dir_fd=descriptor)
+            os.replace(self._name, self._target)
+
+    def _rename(self, overwrite: bool) -> None:
+        if overwrite:
+            os.replace(self._name, self._target)
+            return
+        try:
+            os.link(self._name, self._target)
+        except OSError:
+            # Either the name is taken, or this file system has no hard links.
+            if os.path.lexists(self._target):
+                raise _error(errno.EEXIST, self._target) from None
+            os.rename(self._name, self._target)
 
     def remove(self) -> None:
         self._syncer.shutdown()
         with suppress(OSError):
             self._file.close()
         with suppress(FileNotFoundError):
-            os.unlink(self.path)
-
-
-def _open_nameless(folder: str, mode: int) -> int | None:
-    """A file that vanishes if the process is killed; None where the system has no such thing."""
-    if sys.platform == "linux" and os.path.isdir("/proc/self/fd"):
-        with suppress(OSError):
-            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, mode)
-    return None
+            os.unlink(self._name)
 
 
 def _inherit(descriptor: int, target: str, existing: os.stat_result) -> None:
