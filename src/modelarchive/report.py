@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from modelarchive.text import indented, one_line, printable
+from modelarchive.urls import shown
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +60,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain JSON values."""
-        return {"ok": self.ok, **asdict(self), "path": self.path and str(self.path)}
+        return {"ok": self.ok, **asdict(self), "path": self.path and shown(str(self.path))}
 
     def to_json(self) -> str:
         """The report as JSON text."""
@@ -68,7 +69,8 @@ class Report:
     def __str__(self) -> str:
         outcome = "ok" if self.ok else "FAILED"
         outputs = "outputs verified" if self.verified else "outputs not verified"
-        lines = [f"{one_line(self.path)}: " * (self.path is not None) + f"{outcome}, {outputs}"]
+        name = "" if self.path is None else f"{one_line(shown(str(self.path)))}: "
+        lines = [f"{name}{outcome}, {outputs}"]
         sections: dict[str, list[Any]] = {
             "Problems": self.problems,
             "Changes": _grouped(self.changes),

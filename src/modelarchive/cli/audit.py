@@ -8,6 +8,7 @@ import typer
 
 from modelarchive.cli import options, outcome
 from modelarchive.text import counted, one_line
+from modelarchive.urls import shown
 
 _CAVEAT = (
     "This lists what a file names. It cannot tell whether that is safe: source can import and run "
@@ -39,7 +40,7 @@ def audit(
         if as_json:
             outcome.say_json(found)
         else:
-            outcome.say(_as_text(file, found))
+            outcome.say(_as_text(shown(file), found))
 
 
 def _as_text(file: str, found: dict[str, Any]) -> str:

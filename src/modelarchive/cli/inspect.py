@@ -9,6 +9,7 @@ import typer
 import modelarchive
 from modelarchive.cli import options, outcome
 from modelarchive.summary import summarise
+from modelarchive.urls import shown
 
 
 def inspect(
@@ -31,4 +32,4 @@ def inspect(
         if as_json:
             outcome.say_json(archive.manifest)
         else:
-            outcome.say(summarise(file, archive.manifest, everything))
+            outcome.say(summarise(shown(file), archive.manifest, everything))

@@ -49,7 +49,7 @@ def show(
         elif module is None:
             outcome.say("\n".join(map(one_line, modules)))
         else:
-            _print(_choose(contents, module, file), original, as_json)
+            _print(_choose(contents, module, input.name), original, as_json)
 
 
 def _choose(contents: Contents, spelling: str, file: str) -> SourceModule:
