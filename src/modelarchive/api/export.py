@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import torch
 from packaging.requirements import InvalidRequirement, Requirement
-from safetensors.torch import save, save_file
+from safetensors.torch import save
 
 from modelarchive.api import pipeline
+from modelarchive.api.arguments import named
 from modelarchive.api.pipeline import Knowledge
+from modelarchive.container.folder_outputs import NewFolder
 from modelarchive.container.names import stays_inside
 from modelarchive.contents import Contents
 from modelarchive.errors import CorruptArchiveError, MigrationError
+from modelarchive.formats.safetensors_file import CODES, header_for
 from modelarchive.graph.modules import state_dict_of
 from modelarchive.graph.nodes import Tensor
 from modelarchive.graph.places import tensor_names
@@ -22,30 +25,32 @@ from modelarchive.inputs import File, open_input
 from modelarchive.report import Report
 from modelarchive.tensors.layouts import LAYOUT_PARTS
 from modelarchive.tensors.materialize import materialize
+from modelarchive.tensors.memory import bytes_of
 
 
 def export_file(
-    file: File, folder: Path, known: Knowledge, progress: bool, **access: Any
+    file: File,
+    folder: str,
+    destination_options: Mapping[str, Any] | None,
+    known: Knowledge,
+    progress: bool,
+    **access: Any,
 ) -> Report:
-    if folder.exists() and any(folder.iterdir()):
-        raise ValueError(f"{folder} is not empty. Export into a new or empty folder.")
-    report = Report(path=folder)
+    destination = NewFolder(folder, destination_options)
+    report = Report()
     with open_input(file, **access) as input:
         contents = pipeline.read(input, known, report)
         try:
             pipeline.update(contents, known, report, keep_original=False)
         except MigrationError as error:
             # A way out must stay open when the model no longer runs.
-            report = Report(path=folder, warnings=[f"Exported as it is, unmigrated. {error}"])
+            report = Report(warnings=[f"Exported as it is, unmigrated. {error}"])
             contents = pipeline.read(input, known, report)
         files = _source_files(contents)
         weights = {name: _plain(n, report, progress) for name, n in _weights(contents).items()}
     files["requirements.txt"] = _requirements(contents).encode()
-    for name, data in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data)
-    for name, tensors in weights.items():
-        save_file(tensors, folder / name, {"format": "pt"})
+    destination.fill({name: _safetensors(tensors) for name, tensors in weights.items()}, files)
+    report.path = named(folder)
     report.notes.append(f"Wrote {', '.join(weights)}, requirements.txt and the source.")
     report.notes.append("Settings that are not tensors stay in the archive's graph.pkl.")
     return report
@@ -73,10 +78,9 @@ def _weights(contents: Contents) -> dict[str, dict[str, Tensor]]:
 
 
 def _plain(nodes: dict[str, Tensor], report: Report, progress: bool) -> dict[str, torch.Tensor]:
-    """Dense tensors that share nothing, which is all that safetensors holds."""
+    """Dense tensors, which is all that safetensors holds."""
     values = materialize(list(nodes.values()), map_location="cpu", progress=progress)
     plain: dict[str, torch.Tensor] = {}
-    storages: set[int] = set()
     for (name, node), value in zip(nodes.items(), values, strict=True):
         if node.device == "meta":
             report.warnings.append(f"{name} is on the meta device, so it has no values to export.")
@@ -85,14 +89,22 @@ def _plain(nodes: dict[str, Tensor], report: Report, progress: bool) -> dict[str
         if list(pieces) != [""]:
             spelled = ", ".join(name + suffix for suffix in pieces)
             report.warnings.append(f"safetensors cannot hold {name} as it is. It is in {spelled}.")
-        for suffix, piece in pieces.items():
-            address, nbytes = piece.untyped_storage().data_ptr(), piece.untyped_storage().nbytes()
-            is_alone = address not in storages and nbytes == piece.nbytes and piece.is_contiguous()
-            storages.add(address)
-            plain[name + suffix] = (
-                piece if is_alone else piece.clone(memory_format=torch.contiguous_format)
-            )
+        plain |= {name + suffix: piece for suffix, piece in pieces.items()}
     return plain
+
+
+def _safetensors(tensors: dict[str, torch.Tensor]) -> Iterator[bytes | memoryview]:
+    """The library writes either to a named file, which a kill leaves, or all of it to memory."""
+    # The widest first, so that each is aligned.
+    ordered = sorted(tensors.items(), key=lambda item: (-item[1].element_size(), item[0]))
+    yield header_for(
+        (name, str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape), tensor.nbytes)
+        for name, tensor in ordered
+    )
+    for _, tensor in ordered:
+        dense = tensor.contiguous()
+        start = dense.storage_offset() * dense.element_size()
+        yield bytes_of(dense.untyped_storage())[start : start + dense.nbytes]
 
 
 def _pieces(node: Tensor, value: Any) -> dict[str, torch.Tensor]:
@@ -121,7 +133,7 @@ def _is_held_by_safetensors(dtype: torch.dtype) -> bool:
         save({"probe": torch.empty(1, dtype=dtype)})
     except Exception:
         return False
-    return True
+    return str(dtype).removeprefix("torch.") in CODES
 
 
 def _requirements(contents: Contents) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,12 +11,15 @@ from modelarchive.cli import options, outcome
 
 def export(
     file: options.File,
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    folder: Annotated[
+        str, typer.Argument(metavar="DIR", help="A new or empty folder: a path or URL.")
+    ],
     source: options.Source = None,
     saved_with: options.SavedWith = None,
     source_for: options.SourceFor = None,
     hooks: options.HookFiles = None,
     storage_option: options.StorageOptions = None,
+    destination_option: options.DestinationOptions = None,
     limit: options.LimitOptions = None,
     as_json: options.Json = False,
 ) -> None:
@@ -29,6 +31,6 @@ def export(
         options.load_hooks(hooks)
         known = Knowledge.parse(source, saved_with, source_for)
         access = options.access(storage_option, limit)
-        outcome.finish(
-            export_file(file, folder, known, outcome.shows_progress(), **access), as_json
-        )
+        destination = options.for_destination(destination_option, access)
+        report = export_file(file, folder, destination, known, outcome.shows_progress(), **access)
+        outcome.finish(report, as_json)

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from modelarchive.limits import Limits
+from modelarchive.urls import is_url, shown
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A path or URL, in any known format.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value, for a failure too.")]
@@ -44,6 +45,14 @@ StorageOptions = Annotated[
     list[str] | None,
     typer.Option("--storage-option", metavar="KEY=VALUE", help="For fsspec. Repeatable."),
 ]
+DestinationOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--destination-option",
+        metavar="KEY=VALUE",
+        help="For fsspec, where the output needs other options than the input. Repeatable.",
+    ),
+]
 LimitOptions = Annotated[
     list[str] | None,
     typer.Option("--limit", metavar="NAME=N", help="Change a bound on input. Repeatable."),
@@ -68,6 +77,17 @@ def _pairs(texts: Iterable[str] | None, option: str) -> dict[str, Any]:
         except ValueError:
             pairs[key] = value
     return pairs
+
+
+def for_destination(given: list[str] | None, access: dict[str, Any]) -> dict[str, Any]:
+    return _pairs(given, "--destination-option") if given else access["storage_options"]
+
+
+def local_path(name: str) -> Path:
+    """For an option that takes no URL. `Path` would make a folder of its scheme."""
+    if is_url(name):
+        raise typer.BadParameter(f"{shown(name)} is a URL, and this takes a local path.")
+    return Path(name)
 
 
 def access(storage_options: list[str] | None, limits: list[str] | None) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 
 from modelarchive.errors import UnsupportedFormatError
 from modelarchive.formats.reading import Format, Reading
@@ -25,8 +26,25 @@ _DTYPES = {
     "F8_E8M0": "float8_e8m0fnu",
     "F4": "float4_e2m1fn_x2",
 }
+CODES = {dtype: code for code, dtype in _DTYPES.items()}
 #: The format allows a table of 100 MB, so the upper half of its length is zero.
 START = re.compile(rb'[\s\S]{4}\0{4}\s*\{\s*["}]')
+
+
+def header_for(tensors: Iterable[tuple[str, str, tuple[int, ...], int]]) -> bytes:
+    """What goes before the bytes of tensors with these names, dtypes, shapes and sizes."""
+    table: dict[str, object] = {"__metadata__": {"format": "pt"}}
+    start = 0
+    for name, dtype, shape, nbytes in tensors:
+        if name in table:
+            raise ValueError(f"safetensors keeps the name {name} for itself. Rename the tensor.")
+        if CODES[dtype] == "F4":
+            shape = (*shape[:-1], 2 * shape[-1]) if shape else (2,)
+        span = [start, start := start + nbytes]
+        table[name] = {"dtype": CODES[dtype], "shape": shape, "data_offsets": span}
+    text = json.dumps(table, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
 
 
 def _unique(pairs: list[tuple[str, Node]]) -> dict[str, Node]:
