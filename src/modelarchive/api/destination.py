@@ -1,4 +1,4 @@
-"""Where `migrate` writes."""
+"""Where `migrate` and `salvage` write when they are not told."""
 
 from __future__ import annotations
 
@@ -8,9 +8,12 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from modelarchive.inputs import File, is_url
+from modelarchive.inputs import File
+from modelarchive.urls import is_url, is_web, links_of, shown, split_query
 
 SUFFIX = ".marz"
+
+Options = Mapping[str, Any] | None
 
 #: A suffix, with those that wrap it: `.pth.tar`, `.pkl.gz`. `.5` in `model-0.5` is not one.
 _SUFFIXES = re.compile(
@@ -23,36 +26,39 @@ def archive_name(old: str) -> str:
     return _SUFFIXES.sub("", old) + ".migrated" * old.endswith(SUFFIX) + SUFFIX
 
 
-def choose_destination(
-    old: File, new: File | None, storage_options: Mapping[str, Any] | None
-) -> File:
-    if new is not None:
-        if _are_one_file(old, new):
-            raise ValueError("migrate never alters the old file. Give new= another name.")
-        return new
+def renamed(file: str, rename: Callable[[str], str], remedy: str) -> str:
+    """Another file of the same folder. `remedy` is for one whose folder cannot be written."""
+    if not is_url(file):
+        return rename(file.rstrip("/" + os.sep))
+    from modelarchive.remote.identity import outermost_file
+
+    links = links_of(file)
+    if is_web(links[-1]) or outermost_file(file) != file:
+        raise ValueError(f"Nothing can be written beside {shown(file)}. {remedy}")
+    at = next((n for n, link in enumerate(links) if link.partition("://")[2]), 0)
+    links[at] = rename(split_query(links[at])[0].rstrip("/"))
+    return "::".join(links)
+
+
+def free_name_beside(old: File, storage_options: Options) -> str:
+    remedy = "Say where to write, as the second argument: new=path."
     if not isinstance(old, str | os.PathLike):
-        raise ValueError("A file object has no place beside it. Say where to write: new=path.")
-    exists: Callable[[str], bool] = os.path.lexists
-    if is_url(old):
-        import fsspec
+        raise ValueError(f"A file object has no place beside it. {remedy}")
 
-        filesystem, _ = fsspec.core.url_to_fs(old, **(storage_options or {}))
-        exists = filesystem.exists
-    stem = archive_name(os.fspath(old).rstrip("/" + os.sep)).removesuffix(SUFFIX)
-    names = (f"{stem}_{n}{SUFFIX}" if n > 1 else stem + SUFFIX for n in itertools.count(1))
-    return next(name for name in names if not exists(name))
+    def numbered(number: int) -> str:
+        ending = f"_{number}" * (number > 1) + SUFFIX
+        return renamed(
+            os.fspath(old), lambda name: archive_name(name).removesuffix(SUFFIX) + ending, remedy
+        )
 
-
-def _are_one_file(old: File, new: File) -> bool:
-    if old is new or old == new:
-        return True
-    try:
-        return os.path.samestat(_stat(old), _stat(new))
-    except (OSError, AttributeError, ValueError):
-        return False
+    names = map(numbered, itertools.count(1))
+    return next(name for name in names if not _is_taken(name, storage_options))
 
 
-def _stat(file: File) -> os.stat_result:
-    if isinstance(file, str | os.PathLike):
-        return os.stat(os.fspath(file).removeprefix("file://"))
-    return os.fstat(file.fileno())
+def _is_taken(name: str, storage_options: Options) -> bool:
+    if not is_url(name):
+        return os.path.lexists(name)
+    from modelarchive.remote.uploads import target_at
+
+    target = target_at(name, storage_options)
+    return os.path.lexists(target.path) if target.is_local else target.info() is not None

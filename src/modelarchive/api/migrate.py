@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -13,7 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from modelarchive import container
 from modelarchive.api import pipeline
 from modelarchive.api.arguments import Compression, check_compression, named
-from modelarchive.api.destination import choose_destination
+from modelarchive.api.destination import free_name_beside
+from modelarchive.api.overwrites import Destination
 from modelarchive.api.pipeline import Knowledge, Pins, Source
 from modelarchive.contents import Contents
 from modelarchive.errors import MigrationError
@@ -47,6 +47,7 @@ def migrate(
     dry_run: bool = False,
     compression: Compression | Literal["keep"] = "keep",
     storage_options: Mapping[str, Any] | None = None,
+    destination_options: Mapping[str, Any] | None = None,
     progress: bool = False,
     limits: Limits | None = None,
 ) -> Report:
@@ -68,6 +69,7 @@ def migrate(
         dry_run: Report what would change, and write nothing.
         compression: "zstd" or None. By default an archive's own, and "zstd" for other files.
         storage_options: Passed to fsspec, for URLs.
+        destination_options: Passed to fsspec for `new`, in place of `storage_options`.
         progress: Show a progress bar.
         limits: Bounds on what the file may ask of its reader.
 
@@ -80,16 +82,26 @@ def migrate(
     if compression != "keep":
         check_compression(compression)
     known = Knowledge.parse(source, saved_with, source_for)
+    options = storage_options if destination_options is None else destination_options
     with open_input(old, storage_options=storage_options, limits=limits) as input:
-        destination = None if dry_run else choose_destination(old, new, storage_options)
+        destination = None
+        if not dry_run:
+            file = free_name_beside(old, options) if new is None else new
+            destination = Destination(file, options)
+            destination.refuse(old, storage_options)
         if compression == "keep":
             compression = container.compression_of(input)
         job = _Job(input, build, as_examples(examples), check, trust, compression, progress)
         attempt = job.prepare(known)
         if attempt.checked and attempt.guesses:
+            for part in (input, *input.companions):
+                part.download()
             attempt = job.let_outputs_decide(attempt)
-        job.write(attempt, destination, storage_options, overwrite=new is not None)
-    attempt.report.path = None if destination is None else named(destination)
+        if destination is not None and new is not None:
+            is_altered = bool(attempt.report.changes) or not container.is_archive(input)
+            destination.refuse_parts_of(input, storage_options, is_altered)
+        job.write(attempt, destination, overwrite=new is not None)
+    attempt.report.path = None if destination is None else named(destination.file)
     return attempt.report
 
 
@@ -158,11 +170,7 @@ class _Job:
         return [use for use, applies in uses.items() if applies]
 
     def write(
-        self,
-        attempt: _Attempt,
-        destination: File | None,
-        storage_options: Mapping[str, Any] | None = None,
-        overwrite: bool = True,
+        self, attempt: _Attempt, destination: Destination | None, overwrite: bool = True
     ) -> None:
         """Write and check `attempt`. With no `destination`, only check it."""
 
@@ -180,13 +188,13 @@ class _Job:
             if destination is None:
                 if not attempt.checked:
                     return
-                scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="modelarchive-"))
-                destination = os.path.join(scratch, "trial.marz")
+                # Only the draft is wanted, and a kill leaves none of that.
+                destination = Destination(cleanup.enter_context(open(os.devnull, "wb")), None)
             container.write_archive(
                 attempt.contents,
-                destination,
+                destination.file,
                 compression=self.compression,
-                storage_options=storage_options,
+                storage_options=destination.storage_options,
                 progress=self.progress,
                 overwrite=overwrite,
                 approve=approve if attempt.checked else None,

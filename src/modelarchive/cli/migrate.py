@@ -12,6 +12,7 @@ import typer
 
 import modelarchive
 from modelarchive.cli import folders, options, outcome
+from modelarchive.urls import shown
 
 
 class CompressionChoice(str, Enum):
@@ -35,7 +36,7 @@ def migrate(
         typer.Option(metavar="CALL", help="Make a state dict's model: 'models.net:Net(depth=50)'."),
     ] = None,
     examples: Annotated[
-        Path | None,
+        str | None,
         typer.Option(
             metavar="FILE",
             help="A torch.save file or pickle of a list of {'args': ..., 'outputs': ...}.",
@@ -54,29 +55,37 @@ def migrate(
         CompressionChoice,
         typer.Option(metavar="keep|zstd|none", help="'none' allows mmap and numpy.load."),
     ] = CompressionChoice.keep,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace NEW even if it is not an archive.")
+    ] = False,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="For a folder: where its archives go.")
+        Path | None,
+        typer.Option(
+            metavar="DIR", parser=options.local_path, help="For a folder: where its archives go."
+        ),
     ] = None,
     jobs: folders.Jobs = 1,
     html: folders.Html = None,
     storage_option: options.StorageOptions = None,
+    destination_option: options.DestinationOptions = None,
     limit: options.LimitOptions = None,
     as_json: options.Json = False,
 ) -> None:
     """Turn an older file into an archive that runs on the installed libraries."""
     with outcome.errors_reported(as_json):
         options.load_hooks(hooks)
+        access = options.access(storage_option, limit)
         arguments: dict[str, Any] = {
             "source": source,
             "saved_with": saved_with,
             "source_for": source_for,
             "build": build,
-            "examples": examples and _read_examples(examples),
+            "examples": examples and _read_examples(examples, access["storage_options"]),
             "check": check,
             "trust": trust or trust_digest,
             "dry_run": dry_run,
             "compression": None if compression is CompressionChoice.none else compression.value,
-            **options.access(storage_option, limit),
+            **access,
         }
         if folders.is_collection(old):
             from modelarchive.collection.run import JOURNAL_NAME, Collection
@@ -89,6 +98,15 @@ def migrate(
             folders.run(whole, html, as_json)
             return
         folders.refuse_for_a_file(out=out, html=html)
+        arguments["destination_options"] = options.for_destination(destination_option, access)
+        if new is not None and not (force or dry_run):
+            from modelarchive.api.overwrites import Destination, require_replaceable
+
+            # First, since no --force would help with this.
+            Destination(new, arguments["destination_options"]).refuse(
+                old, access["storage_options"]
+            )
+            require_replaceable(new, arguments["destination_options"])
         progress = outcome.shows_progress()
         # With --build the file's own code runs here, and what it prints is not the result.
         with redirect_stdout(sys.stderr):
@@ -96,12 +114,12 @@ def migrate(
         outcome.finish(report, as_json, diff=diff)
 
 
-def _read_examples(file: Path) -> Any:
-    held = modelarchive.load(file, map_location="cpu")
+def _read_examples(file: str, storage_options: dict[str, Any]) -> Any:
+    held = modelarchive.load(file, map_location="cpu", storage_options=storage_options)
     try:
         return [modelarchive.Example(**one) for one in (held if type(held) is list else [held])]
     except TypeError as error:
         raise ValueError(
-            f"{file} must hold dictionaries of an Example's fields, as "
+            f"{shown(file)} must hold dictionaries of an Example's fields, as "
             f"[{{'args': (x,), 'outputs': y}}]: {error}"
         ) from None

@@ -20,6 +20,7 @@ def salvage(
         typer.Option(metavar="FILE", help="A new file. By default NAME.salvaged.marz."),
     ] = None,
     storage_option: options.StorageOptions = None,
+    destination_option: options.DestinationOptions = None,
     limit: options.LimitOptions = None,
     as_json: options.Json = False,
 ) -> None:
@@ -28,17 +29,21 @@ def salvage(
     The copies are never altered. Exits with 1 if anything is lost.
     """
     from modelarchive.api.arguments import named
-    from modelarchive.api.destination import SUFFIX
+    from modelarchive.api.destination import SUFFIX, renamed
     from modelarchive.container import recovery
     from modelarchive.inputs import open_input
 
     with outcome.errors_reported(as_json), ExitStack() as opened:
         access = options.access(storage_option, limit)
-        out = out or f"{copies[0].removesuffix(SUFFIX)}.salvaged{SUFFIX}"
+        out = out or renamed(
+            copies[0],
+            lambda name: f"{name.removesuffix(SUFFIX)}.salvaged{SUFFIX}",
+            "Say where to write with --out FILE.",
+        )
         report = recovery.salvage(
             [opened.enter_context(open_input(copy, **access)) for copy in copies],
             out,
-            storage_options=access["storage_options"],
+            storage_options=options.for_destination(destination_option, access),
             progress=outcome.shows_progress(),
         )
         report.path = named(out)
