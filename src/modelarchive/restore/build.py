@@ -24,6 +24,7 @@ from modelarchive.graph.walk import walk
 from modelarchive.graph.writer import ImpossibleCycle, write_pickle
 from modelarchive.restore import code, constructors, traced
 from modelarchive.restore.importer import Namespaces
+from modelarchive.restore.warning_filters import our_warnings_kept
 from modelarchive.tensors.devices import MapLocation, Placement
 from modelarchive.tensors.materialize import materialize
 
@@ -70,7 +71,8 @@ class Builder:
             data = written()
         try:
             unpickler = _Unpickler(data, tensors, self._resolve)
-            root = unpickler.load()
+            with our_warnings_kept():
+                root = unpickler.load()
         except (ArchiveError, MemoryError):
             raise
         except Exception as error:

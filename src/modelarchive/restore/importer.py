@@ -7,15 +7,13 @@ circular imports, threads, tracebacks and compilers behave as they do for any ot
 
 from __future__ import annotations
 
-import atexit
 import importlib
 import linecache
 import os
 import re
 import secrets
-import shutil
 import sys
-import tempfile
+import weakref
 from functools import reduce
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -28,27 +26,41 @@ from modelarchive.graph.nodes import Name
 from modelarchive.restore import importer_pickling
 from modelarchive.restore.importer_redirects import HANDLE, compile_redirected
 from modelarchive.restore.importer_stand_ins import MissingModule, stand_ins
+from modelarchive.restore.importer_tracebacks import show_archived_lines
+from modelarchive.restore.importer_unloading import namespace_of, register
+from modelarchive.restore.warning_filters import our_warnings_kept
+from modelarchive.scratch import Scratch
 from modelarchive.sources.imports import lineage
 from modelarchive.sources.installed import locate
 
 _READS_ITS_FOLDER = re.compile(r"__file__|__path__|getfile|resources|pkgutil")
 
-_NAMESPACES: dict[str, Namespace] = {}
+__all__ = ["Namespace", "Namespaces", "namespace_of"]
 
 
 class Namespace:
     """One codebase as one load sees it. It is the loader of its modules."""
 
-    def __init__(self, codebase: Codebase, prefix: str | None = None) -> None:
+    def __init__(
+        self, codebase: Codebase, prefix: str | None = None, load: Namespaces | None = None
+    ) -> None:
         self.codebase = codebase
         self.prefix = prefix or f"archived_{secrets.token_hex(6)}"
         self._packages = {part for name in codebase.modules for part in lineage(name)[:-1]}
         self._top_levels = {name.partition(".")[0] for name in codebase.modules}
+        self._load = weakref.ref(load) if load else None
+        #: Its entries in `sys.modules` and `copyreg`, while it is being tried for unloading.
+        self.withdrawn_modules: dict[str, ModuleType] = {}
+        self.withdrawn_reducers: dict[type, Any] = {}
         self.folder = self._unpack()
         self._stand_ins = stand_ins(self)
         if _Finder not in sys.meta_path:
             sys.meta_path.insert(0, _Finder)
-        _NAMESPACES[self.prefix] = self
+        register(self)
+        show_archived_lines()
+
+    def is_being_loaded(self) -> bool:
+        return self._load is not None and self._load() is not None
 
     def module(self, name: str) -> ModuleType:
         return importlib.import_module(f"{self.prefix}.{name}")
@@ -84,7 +96,7 @@ class Namespace:
         )
 
     def stand_in(self, value: object) -> object:
-        """What archived code gets in place of `value`, a part of the import system."""
+        """What archived code gets in place of `value`, such as `importlib` or `warnings`."""
         return self._stand_ins.get(id(value), value)
 
     def _is_optional(self, name: str) -> bool:
@@ -97,8 +109,8 @@ class Namespace:
         modules = self.codebase.modules.values()
         if not self.codebase.files and not any(_READS_ITS_FOLDER.search(m.text) for m in modules):
             return Path(os.path.abspath(os.sep), self.prefix)
-        folder = Path(tempfile.mkdtemp(prefix="modelarchive-")).resolve()
-        atexit.register(_remove, folder, os.getpid())
+        self._scratch = Scratch()
+        folder = self._scratch.path
         files = self.codebase.files | {m.path: m.encode(m.text) for m in modules}
         for path, data in files.items():
             target = (folder / path).resolve()
@@ -130,11 +142,14 @@ class Namespace:
                 return (self.folder / source.path).parents[depth]
         return self.folder
 
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
+    def create_module(self, spec: ModuleSpec) -> ModuleType | None:
+        withdrawn = self.withdrawn_modules.get(spec.name)
+        return withdrawn if getattr(withdrawn, "__name__", None) == spec.name else None
 
     def exec_module(self, module: ModuleType) -> None:
         name = self.plain_name(module.__name__)
+        if self.withdrawn_modules.get(module.__name__) is module:
+            return
         if source := self.codebase.modules.get(name):
             self._run(source, module)
         elif name and name not in self._packages:
@@ -156,7 +171,8 @@ class Namespace:
         linecache.cache[file] = (len(source.text), None, lines, file)
         module.__name__ = importer_pickling.ModuleName(self, source.name)
         vars(module)[HANDLE] = self
-        exec(code, vars(module))
+        with our_warnings_kept():
+            exec(code, vars(module))
         importer_pickling.carry_source_with_instances(module)
 
     def get_source(self, full_name: str) -> str:
@@ -191,16 +207,6 @@ class _Finder:
         return namespace.spec(name) if namespace else None
 
 
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def namespace_of(module: str) -> Namespace | None:
-    """The namespace that a live module's name belongs to, if it came from an archive."""
-    return _NAMESPACES.get(module.partition(".")[0])
-
-
 class Namespaces:
     """The codebases of one load. Nothing in them runs until a name is resolved."""
 
@@ -212,7 +218,7 @@ class Namespaces:
         if codebase not in self._codebases:
             raise CorruptArchiveError(f"The graph names a codebase, {codebase}, that is not there.")
         if codebase not in self._opened:
-            self._opened[codebase] = Namespace(self._codebases[codebase], prefix)
+            self._opened[codebase] = Namespace(self._codebases[codebase], prefix, self)
         return self._opened[codebase]
 
     def resolve(self, name: Name) -> Any:

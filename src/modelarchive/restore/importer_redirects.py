@@ -10,7 +10,7 @@ from types import CodeType
 from typing import TYPE_CHECKING
 
 from modelarchive.quiet import without_warnings
-from modelarchive.restore.importer_stand_ins import IMPORT_SYSTEM
+from modelarchive.restore.importer_stand_ins import STOOD_IN_FOR
 
 if TYPE_CHECKING:
     from modelarchive.restore.importer import Namespace
@@ -55,7 +55,7 @@ class _Redirects(ast.NodeTransformer):
                     lines.append(f"import {self._namespace.prefix}.{top} as {top}")
             else:
                 lines.append(f"import {ast.unparse(alias)}")
-                if top in IMPORT_SYSTEM:
+                if top in STOOD_IN_FOR:
                     lines.append(f"{variable} = {HANDLE}.stand_in({variable})")
         return _statements(lines, node)
 
@@ -67,7 +67,7 @@ class _Redirects(ast.NodeTransformer):
             if self._namespace.is_absent(name):
                 return _statements([f"{HANDLE}.refuse({name!r})"], node)
         node.module = self._namespace.redirect(module)
-        if node.module.partition(".")[0] not in IMPORT_SYSTEM:
+        if node.module.partition(".")[0] not in STOOD_IN_FOR:
             return [node]
         variables = [alias.asname or alias.name for alias in node.names if alias.name != "*"]
         return [node, *_statements([f"{v} = {HANDLE}.stand_in({v})" for v in variables], node)]

@@ -1,4 +1,4 @@
-"""What archived code gets in place of the import system, and of a missing optional library."""
+"""What archived code gets in place of the import system, `warnings` and a missing library."""
 
 from __future__ import annotations
 
@@ -8,17 +8,21 @@ import importlib.resources
 import importlib.util
 import pkgutil
 import sys
+import warnings
 from collections.abc import Callable, Iterator, MutableMapping
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
+
+from modelarchive.restore.warning_filters import REPLACEABLE, keeping_our_filters
 
 if TYPE_CHECKING:
     from modelarchive.restore.importer import Namespace
 
-#: The modules that find other modules by name.
-IMPORT_SYSTEM = frozenset({"importlib", "pkgutil", "sys"})
+#: The modules that find other modules by name, and the one that could silence our warnings.
+STOOD_IN_FOR = frozenset({"importlib", "pkgutil", "sys", "warnings"})
 
 _RESOURCE_READERS = ("files", "path", "open_binary", "open_text", "read_binary", "read_text")
+_FILTERING = ("filterwarnings", "simplefilter", "resetwarnings")
 
 
 class _View(ModuleType):
@@ -63,7 +67,7 @@ class _Modules(MutableMapping[str, ModuleType]):
 
 
 def stand_ins(namespace: Namespace) -> dict[int, object]:
-    """The stand-in for each part of the import system, by the id of the real one."""
+    """The stand-in for each of those modules and their parts, by the id of the real one."""
 
     def absolute(name: str, package: str | None = None) -> str:
         return importlib.util.resolve_name(name, package) if name.startswith(".") else name
@@ -71,7 +75,8 @@ def stand_ins(namespace: Namespace) -> dict[int, object]:
     def import_module(name: str, package: str | None = None) -> ModuleType:
         if namespace.is_absent(name := absolute(name, package)):
             namespace.refuse(name)
-        return importlib.import_module(namespace.redirect(name))
+        module = importlib.import_module(namespace.redirect(name))
+        return cast(ModuleType, namespace.stand_in(module)) if module is warnings else module
 
     def find_spec(name: str, package: str | None = None) -> object:
         if namespace.is_absent(name := absolute(name, package)):
@@ -113,6 +118,8 @@ def stand_ins(namespace: Namespace) -> dict[int, object]:
     view(pkgutil, get_data=taking_package(pkgutil.get_data))
     # A folder that archived code adds to its `sys.path` must not shadow the host's modules.
     view(sys, path=list(sys.path), modules=_Modules(namespace))
+    filtering = {name: keeping_our_filters(getattr(warnings, name)) for name in _FILTERING}
+    view(warnings, **filtering, **{name: getattr(warnings, name) for name in REPLACEABLE})
     return found
 
 
