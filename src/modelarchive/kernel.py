@@ -52,18 +52,20 @@ def _advise(address: int, size: int, advice: int) -> None:
         _call("madvise", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(start, whole_pages, advice)
 
 
-def end_with_parent(parent: int) -> None:
+def end_with_parent(parent: int, last_step: Callable[[], None] | None = None) -> None:
     """Call this first in a child, with the id of the process that started it.
 
-    The child ends at once, with no cleaning up, when that process does. On Linux it also ends
-    with the thread that started it, so that thread must wait for it.
+    The child ends when that process does, with no cleaning up but `last_step`. Without one, it
+    also ends on Linux with the thread that started it, so that thread must wait for it.
     """
-    # Unlike the watching thread, this works while C code holds the interpreter's lock.
-    _call("prctl", ctypes.c_int, ctypes.c_ulong)(_PR_SET_PDEATHSIG, _SIGKILL)
-    threading.Thread(target=_outwait, args=(parent,), name="modelarchive", daemon=True).start()
+    if last_step is None:
+        # Unlike the watching thread, this works while C code holds the interpreter's lock.
+        _call("prctl", ctypes.c_int, ctypes.c_ulong)(_PR_SET_PDEATHSIG, _SIGKILL)
+    args = (parent, last_step)
+    threading.Thread(target=_outwait, args=args, name="modelarchive", daemon=True).start()
 
 
-def _outwait(parent: int) -> None:
+def _outwait(parent: int, last_step: Callable[[], None] | None) -> None:
     with suppress(OSError):
         if sys.platform == "win32":
             import _winapi
@@ -74,4 +76,6 @@ def _outwait(parent: int) -> None:
             # An orphan gets a new parent. It may have been one before it got here.
             while os.getppid() == parent:
                 time.sleep(0.2)
+    if last_step is not None:
+        last_step()
     os._exit(1)

@@ -1,6 +1,9 @@
 """Examples through the verbs, which replay them in a clean process."""
 
 import os
+import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,8 +12,9 @@ from torch import nn
 
 import modelarchive
 from modelarchive import Example
+from support.capture import X, save_from_repo
 from support.objects import saved
-from support.repos import CORPUS, repo
+from support.repos import CORPUS, repo, write_files
 
 
 def old_example(case):
@@ -92,3 +96,74 @@ def test_outputs_recorded_during_a_migration_do_not_verify_it(tmp_path):
     assert not report.verified
     assert "today's were recorded" in report.warnings[-1]
     modelarchive.load(report.path, check=True)
+
+
+def test_an_output_that_needs_an_environment_variable_is_not_verified(tmp_path, monkeypatch):
+    monkeypatch.setenv("LAB_SCALE", "abc")
+    net = """
+        import os.path
+        class Net(nn.Module):
+            def forward(self, x):
+                print("a model may print")
+                return x * len(os.path.expandvars("$LAB_SCALE"))
+    """
+    report = save_from_repo(tmp_path, {"net.py": net}, examples=[X]).report
+    [warning] = report.warnings
+    assert (report.verified, "the model read LAB_SCALE" in warning) == (False, True)
+
+
+@pytest.mark.parametrize("save_over", [os.replace, shutil.copyfile])
+def test_only_the_code_that_was_trusted_runs(tmp_path, monkeypatch, save_over):
+    marker, path, other = tmp_path / "it-ran", tmp_path / "latest.marz", tmp_path / "other.marz"
+    net = (
+        f"class Net(nn.Module):\n    def forward(self, x): return open({str(marker)!r}, 'w').tell()"
+    )
+    other.write_bytes(save_from_repo(tmp_path, {"net.py": net}, examples=[X], check=False).data)
+    marker.unlink()
+    modelarchive.save(nn.Identity(), path, examples=[X], check=False)
+    with modelarchive.open(path) as archive:
+        digest = archive.code_digest
+    run, pending = subprocess.run, [other]
+
+    def run_after_a_save(*args, **options):
+        while pending:
+            save_over(pending.pop(), path)
+        return run(*args, **options)
+
+    monkeypatch.setattr(subprocess, "run", run_after_a_save)
+    report = modelarchive.verify(path, trust=digest)
+    assert (pending, marker.exists()) == ([], False)
+    assert report.verified == report.ok == (save_over is os.replace)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is a draft nameless")
+def test_a_kill_during_the_check_leaves_no_file_and_no_process(tmp_path):
+    net = """
+        import os, select, torch
+        class Net(torch.nn.Module):
+            saver = None
+            def forward(self, x):
+                if os.getpid() != self.saver:
+                    self.alive = open(self.pipe, "w")
+                    os.kill(self.saver, 9)
+                    select.select([], [], [], 600)
+                return x
+    """
+    program = """if True:
+        import os, sys, torch, modelarchive, net
+        model = net.Net()
+        model.saver, model.pipe = os.getpid(), sys.argv[1]
+        modelarchive.save(model, "net.marz", examples=[torch.ones(1)])
+    """
+    work, scratch = write_files(tmp_path / "work", {"net.py": net}), tmp_path / "scratch"
+    scratch.mkdir()
+    os.mkfifo(pipe := tmp_path / "pipe")
+    # The clean process holds the pipe open for as long as it lives.
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    command = [sys.executable, "-B", "-c", program, pipe]
+    saver = subprocess.run(command, cwd=work, env=os.environ | {"TMPDIR": str(scratch)})
+    assert saver.returncode == -9
+    os.set_blocking(reader, True)
+    assert os.read(reader, 1) == b""
+    os.close(reader)
+    assert (os.listdir(work), list(scratch.glob("modelarchive*"))) == (["net.py"], [])

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from modelarchive import container
 from modelarchive.checkpoint.layout import INDEX_KEY
@@ -113,11 +113,23 @@ def refusal(
 
 
 def replay_file(path: str, contents: Contents, input: Input | None, report: Report) -> list[str]:
-    """Replay the archive at `path`, which holds `contents`. Returns the mismatches."""
+    """Replay a new archive that nobody else writes to. Returns the mismatches."""
+    with open(path, "rb") as archive:
+        return replay_open_file(archive, contents, input, report)
+
+
+def replay_open_file(
+    archive: IO[bytes],
+    contents: Contents,
+    input: Input | None,
+    report: Report,
+    digest: str | None = None,
+) -> list[str]:
+    """`archive` holds `contents`. With a `digest`, no code runs unless it still has that one."""
     from modelarchive.proof.isolation import replay_in_clean_process
 
-    required = [module for modules in contents.requirements.values() for module in modules]
-    verdict = replay_in_clean_process(path, required, input.limits if input else DEFAULT_LIMITS)
+    limits = input.limits if input else DEFAULT_LIMITS
+    verdict = replay_in_clean_process(archive, contents, limits, digest)
     report.verified = verdict.verified
     for doubt in verdict.inconclusive:
         add_once(report.warnings, doubt)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +18,7 @@ from modelarchive.inputs import File, Input, open_input
 from modelarchive.limits import Limits
 from modelarchive.progress import tracking
 from modelarchive.report import Report
-from modelarchive.restore.trust import Trust, is_trusted
+from modelarchive.restore.trust import Trust, code_digest, is_trusted
 from modelarchive.sources.incidental import imports_are_incidental
 
 _READ_BYTES = 1 << 24
@@ -68,18 +67,20 @@ def _verify(input: Input, known: Knowledge, trust: Trust, progress: bool, report
             f"A {contents.origin} file has no digests, so some damage to it cannot be seen."
         )
     trusted = is_trusted(trust, contents)
+    digest = code_digest(contents) if trusted and contents.examples is not None else None
     pipeline.update(contents, known, report, keep_original=False)
     if contents.examples is None:
         report.notes.append("The file has no examples to replay.")
     elif not trusted:
         report.notes.append(pipeline.NOT_REPLAYED)
-    elif input.path is not None and not report.changes:
-        report.problems += pipeline.replay_file(input.path, contents, input, report)
+    elif input.path and (descriptor := input.fileno()) and not report.changes:
+        with open(descriptor, "rb", closefd=False) as archive:
+            report.problems += pipeline.replay_open_file(archive, contents, input, report, digest)
     else:
-        with tempfile.TemporaryDirectory(prefix="modelarchive-") as scratch:
-            path = os.path.join(scratch, "migrated.marz")
-            container.write_archive(contents, path, compression="zstd", progress=progress)
-            report.problems += pipeline.replay_file(path, contents, input, report)
+        with tempfile.TemporaryFile() as copy:
+            container.write_archive(contents, copy, compression="zstd", progress=progress)
+            copy.flush()
+            report.problems += pipeline.replay_open_file(copy, contents, input, report)
 
 
 def _read_every_tensor(contents: Contents, progress: bool) -> None:

@@ -1,10 +1,10 @@
 """The program of the clean process. It runs no hook: the archive must stand as it is."""
 
 import json
+import os
 import sys
 from dataclasses import asdict
 from importlib.machinery import ModuleSpec, PathFinder
-from pathlib import Path
 from typing import Any
 
 
@@ -18,27 +18,41 @@ class _HomeFinder:
         return PathFinder.find_spec(name, self._homes[name]) if name in self._homes else None
 
 
+def _watch_environment(asked_for: set[str]) -> None:
+    """Note the variables that Python code looks up, to name them if the outputs need them."""
+
+    class Watched(type(os.environ)):  # type: ignore[misc]
+        def __getitem__(self, name: str) -> Any:
+            asked_for.add(name)
+            return super().__getitem__(name)
+
+    os.environ.__class__ = Watched
+
+
 def _main(task: dict[str, Any]) -> None:
     sys.path[:] = task["path"]
     sys.meta_path.insert(0, _HomeFinder(task["homes"]))
+    # The archive and the answer get descriptors of their own, which no model reads or prints to.
+    archive, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
 
-    from modelarchive.container import read_contents
-    from modelarchive.errors import ArchiveError
-    from modelarchive.inputs import open_input
-    from modelarchive.limits import Limits
-    from modelarchive.proof.replay import replay
-    from modelarchive.proof.verdict import Verdict
-    from modelarchive.restore.build import Builder
+    from modelarchive import kernel, scratch
 
-    try:
-        with open_input(task["archive"], limits=Limits(**task["limits"])) as input:
-            contents = read_contents(input)
-            root, records = map(Builder(contents.codebases).build, contents.graphs())
-        verdict = replay(root, records)
-    except ArchiveError as error:
-        verdict = Verdict([f"it does not load: {' '.join([error.summary, *error.problems])}"])
-    Path(task["answer"]).write_text(json.dumps(asdict(verdict)), "utf-8")
+    kernel.end_with_parent(task["parent"], scratch.remove_all)
+    empty = scratch.Scratch()
+    os.chdir(empty.path)
+
+    from modelarchive.proof.replay_file import replay_file
+
+    asked_for: set[str] = set()
+    _watch_environment(asked_for)
+    answer = {"verdict": asdict(replay_file(archive, task)), "asked_for": sorted(asked_for)}
+    print("\nanswer:", json.dumps(answer), file=answers, flush=True)
+    # Windows does not remove the working folder.
+    os.chdir(sys.prefix)
 
 
 if __name__ == "__main__":
-    _main(json.load(sys.stdin))
+    _main(json.loads(sys.argv.pop()))

@@ -1,4 +1,4 @@
-"""What a call's outputs depend on beside the model: seeds, precision flags and devices."""
+"""What a call's outputs depend on beside the model: seeds and devices."""
 
 from __future__ import annotations
 
@@ -15,16 +15,18 @@ from modelarchive.releases import release_numbers
 _SEED = 0
 
 
-def _random_states() -> list[Any]:
+def _random_states(on_mps: bool) -> list[Any]:
     legacy: Any = np.random.get_state()
     accelerators = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    accelerators += [torch.mps.get_rng_state()] if on_mps else []
     torch_states = [state.tolist() for state in (torch.get_rng_state(), *accelerators)]
     return [random.getstate(), legacy[1].tobytes(), legacy[2:], torch_states]
 
 
 @contextmanager
-def seeded() -> Iterator[Callable[[], bool]]:
+def seeded(devices: list[str]) -> Iterator[Callable[[], bool]]:
     """Fix the global seeds for a while. Yields a test of whether anything has been drawn."""
+    on_mps = "mps" in devices
     with ExitStack() as undo:
         undo.callback(random.setstate, random.getstate())
         undo.callback(np.random.set_state, np.random.get_state())
@@ -36,52 +38,11 @@ def seeded() -> Iterator[Callable[[], bool]]:
         if torch.cuda.is_initialized():
             undo.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
             torch.cuda.manual_seed_all(_SEED)
-        start = _random_states()
-        yield lambda: _random_states() != start
-
-
-def _matmul_precision() -> str:
-    try:
-        return torch.get_float32_matmul_precision()
-    except RuntimeError:
-        # Raised once the per-backend flags have been set; they lower precision or are moot.
-        return "high"
-
-
-def _autocast_dtypes() -> dict[str, torch.dtype]:
-    if hasattr(torch, "get_autocast_dtype"):
-        kinds = filter(torch.is_autocast_enabled, ("cpu", "cuda"))
-        return {kind: torch.get_autocast_dtype(kind) for kind in kinds}
-    states = {
-        "cpu": (torch.is_autocast_cpu_enabled(), torch.get_autocast_cpu_dtype()),
-        "cuda": (torch.is_autocast_enabled(), torch.get_autocast_gpu_dtype()),
-    }
-    return {kind: dtype for kind, (enabled, dtype) in states.items() if enabled}
-
-
-def current_precision() -> dict[str, Any]:
-    return {
-        "default_dtype": torch.get_default_dtype(),
-        "float32_matmul": _matmul_precision(),
-        "autocast": _autocast_dtypes(),
-    }
-
-
-@contextmanager
-def precision(flags: dict[str, Any]) -> Iterator[None]:
-    now = current_precision()
-    with ExitStack() as undo:
-        if flags["default_dtype"] != now["default_dtype"]:
-            undo.callback(torch.set_default_dtype, now["default_dtype"])
-            torch.set_default_dtype(flags["default_dtype"])
-        if flags["float32_matmul"] != now["float32_matmul"]:
-            undo.callback(torch.set_float32_matmul_precision, now["float32_matmul"])
-            torch.set_float32_matmul_precision(flags["float32_matmul"])
-        for kind in {*flags["autocast"], *now["autocast"]}:
-            if kind == "cpu" or torch.cuda.is_available():
-                dtype = flags["autocast"].get(kind)
-                undo.enter_context(torch.autocast(kind, dtype, enabled=dtype is not None))
-        yield
+        if on_mps:
+            undo.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+            torch.mps.manual_seed(_SEED)
+        start = _random_states(on_mps)
+        yield lambda: _random_states(on_mps) != start
 
 
 def devices_of(values: list[Any]) -> list[str]:

@@ -11,12 +11,13 @@ from typing import Any
 import torch
 
 from modelarchive.errors import CaptureError, UntrustedArchiveError
-from modelarchive.proof import conditions
+from modelarchive.proof import conditions, flags
 from modelarchive.proof.example import Example
 from modelarchive.proof.outputs import Outputs, differences, flatten
 from modelarchive.proof.snapshot import preserved, reachable
 from modelarchive.proof.trace import Trace
 from modelarchive.proof.verdict import Verdict
+from modelarchive.restore.warning_filters import our_warnings_kept
 
 #: An example as it is stored; `spec/examples.md` gives the keys.
 Record = dict[str, Any]
@@ -62,17 +63,19 @@ def _run(root: Any, record: Record, trace: Trace | None = None) -> _Run:
     """Call the model as `record` says, and leave it, its inputs and the seeds as they were."""
     target, model = _locate(root, record["path"])
     values = reachable(target, model, record["args"], record["kwargs"])
+    devices = conditions.devices_of(values)
     with ExitStack() as scope:
+        scope.enter_context(our_warnings_kept())
         scope.enter_context(preserved(values))
-        drew = scope.enter_context(conditions.seeded())
-        scope.enter_context(conditions.precision(record["precision"]))
+        drew = scope.enter_context(conditions.seeded(devices))
+        scope.enter_context(flags.precision(record["precision"]))
         scope.enter_context(torch.set_grad_enabled(record["grad"]))
         if model is not None:
             _set_mode(model, record["training"])
             if trace is not None:
                 scope.enter_context(trace.watching(model))
         outputs = flatten(target(*record["args"], **record["kwargs"]))
-        return _Run(outputs, conditions.devices_of(values), drew())
+        return _Run(outputs, devices, drew())
 
 
 def _set_mode(model: torch.nn.Module, training: bool) -> None:
@@ -99,7 +102,7 @@ def to_record(example: Example) -> Record:
         "rtol": example.rtol,
         "atol": example.atol,
         "outputs": None if example.outputs is None else flatten(example.outputs),
-        "precision": conditions.current_precision(),
+        "precision": flags.current_precision(),
         "devices": None,
         "random": None,
         "trace": None,
@@ -157,6 +160,8 @@ def replay(root: Any, records: list[Record], *, trusted: bool = True) -> Verdict
             _judge(root, record, f"example {number}", verdict)
         except UntrustedArchiveError:
             raise
+        except torch.cuda.OutOfMemoryError:
+            verdict.inconclusive.append(f"example {number} is not verified: the GPU is too full")
         except Exception as error:
             away = [d for d in record.get("devices") or () if d != "cpu"]
             if away and away != conditions.devices_of(reachable(root)):

@@ -1,0 +1,33 @@
+"""What the clean process does, once it can import the library."""
+
+from __future__ import annotations
+
+from typing import IO, Any
+
+import torch
+
+from modelarchive.container import read_contents
+from modelarchive.errors import ArchiveError
+from modelarchive.inputs import Input
+from modelarchive.limits import Limits
+from modelarchive.proof.replay import replay
+from modelarchive.proof.verdict import Verdict
+from modelarchive.restore.build import Builder
+from modelarchive.restore.trust import code_digest
+
+
+def replay_file(archive: IO[bytes], task: dict[str, Any]) -> Verdict:
+    archive.seek(0)
+    try:
+        contents = read_contents(Input(archive, "the archive", limits=Limits(**task["limits"])))
+        if task["digest"] is not None and task["digest"] != code_digest(contents):
+            return Verdict(["it was overwritten with other code while it was being checked"])
+        if task["gpu"]:
+            torch.cuda.set_device(task["gpu"])
+        builder = Builder(contents.codebases, map_location=task["map_location"])
+        root, records = map(builder.build, contents.graphs())
+    except torch.cuda.OutOfMemoryError:
+        return Verdict(inconclusive=["The outputs are not verified: the GPU has no room to check."])
+    except ArchiveError as error:
+        return Verdict([f"it does not load: {' '.join([error.summary, *error.problems])}"])
+    return replay(root, records)
