@@ -207,5 +207,7 @@ def test_the_tar_container(tmp_path):
     assert found == {"whole": [[0, 3], [1, 4], [2, 5]], "part": [4, 5]}
     assert found == {k: t.tolist() for k, t in torch.load(file, weights_only=False).items()}
     assert contents_of(file)[0].origin == "torch-tar"
+    first, between, last = value_of(file.read_bytes() + pickled("a" * 9) + file.read_bytes())
+    assert (first["part"].tolist(), between, last["part"].tolist()) == ([4, 5], "a" * 9, [4, 5])
     with pytest.raises(modelarchive.CorruptArchiveError, match="truncated"):
         contents_of(file.read_bytes()[:1700])

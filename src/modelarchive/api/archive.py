@@ -56,7 +56,7 @@ class Archive:
     def __init__(self, input: Input, known: Knowledge, map_location: MapLocation) -> None:
         self._input, self._known, self._map_location = input, known, map_location
         self._cleanup: ExitStack | None = ExitStack()
-        self._incomplete: MigrationError | None = None
+        self._incomplete: MigrationError | ImportError | None = None
         self.manifest: dict[str, Any] = (
             container.read_manifest(input)
             if container.is_archive(input)
@@ -68,7 +68,7 @@ class Archive:
         self._require_open()
         try:
             return pipeline.read(self._input, self._known, Report())
-        except MigrationError as error:
+        except (MigrationError, ImportError) as error:
             # The tensors of an older file do not need its source.
             self._incomplete = error
             return pipeline.read(self._input, self._known, Report(), find_source=False)
@@ -82,7 +82,10 @@ class Archive:
     @cached_property
     def sources(self) -> Mapping[str, str]:
         """Each module's source by its name; by `src_2:name` for a second archive's, and so on."""
-        return {name: module.text for name, module in self._contents.modules_by_name().items()}
+        contents = self._contents
+        if isinstance(self._incomplete, ImportError):
+            raise self._incomplete
+        return {name: module.text for name, module in contents.modules_by_name().items()}
 
     @cached_property
     def code_digest(self) -> str:

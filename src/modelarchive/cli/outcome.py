@@ -42,7 +42,8 @@ _FLAGS = {
 
 EXIT_CODES_HELP = (
     "Exit codes: 0 success; 1 a check or migration failed; 2 wrong usage; 3 not a model; "
-    "4 damaged; 5 needs trust; 6 cannot read or write; 7 a library is not installed."
+    "4 damaged, or past a --limit; 5 needs trust; 6 cannot read or write; "
+    "7 a library is not installed."
 )
 
 

@@ -41,7 +41,7 @@ class Task:
 
     def failed(self, error: BaseException) -> Result:
         """Every file is tried. One that is not a model fails only if its name says that it is."""
-        is_other = isinstance(error, modelarchive.UnsupportedFormatError)
+        is_other = isinstance(error, modelarchive.UnsupportedFormatError) or not self.planned.size
         is_skipped = is_other and not naming.is_named_as_a_model(self.planned.file)
         described = error_as_dict(error)
         if self.out is not None and self.draft is not None and self.planned.archive is not None:

@@ -51,6 +51,9 @@ def tensor_entry(tensor: Tensor, slots: dict[Storage, Slot]) -> Entry:
 def tensor_from(entry: Entry, storage_at: Callable[[Slot], Storage]) -> Tensor:
     get = entry.get
     shape, layout, parts = tuple(entry["shape"]), get("layout", "strided"), get("parts")
+    if layout == "nested" and not shape and parts and "offsets" in parts:
+        # The first release left a migrated one's length out.
+        shape = tuple(parts["offsets"]["shape"][:1])
     return Tensor(
         entry["dtype"],
         shape,

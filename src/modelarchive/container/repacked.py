@@ -9,14 +9,20 @@ from collections.abc import Iterator
 from zlib_ng import zlib_ng
 
 from modelarchive.container.zip_reader import Directory, Entry, damaged, data_start, read_span
-from modelarchive.container.zip_writer import ZipWriter
+from modelarchive.container.zip_writer import COMMENT_PREFIX, ZipWriter
+from modelarchive.errors import UnsupportedFormatError
 from modelarchive.inputs import Input
 from modelarchive.tensors.chunks import CHUNK
+
+_DEFLATED = 8
 
 
 def is_deflated(input: Input, directory: Directory) -> bool:
     """Under the archive's own comment, a method other than "stored" is damage."""
-    return directory.comment == input.size and any(e.method for e in directory.entries.values())
+    if not any(entry.method for entry in directory.entries.values()):
+        return False
+    size = min(len(COMMENT_PREFIX), input.size - directory.comment)
+    return input.read(directory.comment, size) != COMMENT_PREFIX
 
 
 def inflated(input: Input, directory: Directory) -> Input:
@@ -49,6 +55,11 @@ def _data_of(input: Input, name: str, entry: Entry) -> Iterator[bytes]:
     if not entry.method:
         yield from stored
         return
+    if entry.method != _DEFLATED:
+        raise UnsupportedFormatError(
+            f"{input.name} was packed again by the zip method {entry.method}.",
+            remedy="Unpack it with another tool, and zip it again with deflate.",
+        )
     inflater = zlib_ng.decompressobj(-zlib_ng.MAX_WBITS)
     try:
         for data in stored:
@@ -57,4 +68,4 @@ def _data_of(input: Input, name: str, entry: Entry) -> Iterator[bytes]:
                 data = inflater.unconsumed_tail
         yield inflater.flush()
     except zlib_ng.error:  # type: ignore[misc]
-        raise damaged(input, f"{name}: it is neither stored nor deflated") from None
+        raise damaged(input, f"{name}: it cannot be inflated") from None

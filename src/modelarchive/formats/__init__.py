@@ -1,6 +1,7 @@
 """Reads the files of other programs into `Contents`, running and importing nothing that they name.
 
-A module here that declares a `FORMAT` or a `NORMALISER` (see `reading`) is found automatically.
+A module here that declares a `FORMAT` or a `NORMALISER` (see `reading`), or a `SERIAL` (see
+`series`), is found automatically.
 """
 
 from __future__ import annotations
@@ -10,11 +11,13 @@ from modelarchive.formats import code
 from modelarchive.formats.inference import describe, infer_stack
 from modelarchive.formats.reading import Hints, Reading
 from modelarchive.formats.registry import normalisers, read_root
+from modelarchive.formats.strangers import newer_than_this
 from modelarchive.graph.nodes import Graph
 from modelarchive.graph.places import places
 from modelarchive.graph.walk import globals_in, tensors_in
 from modelarchive.inputs import Input
 from modelarchive.report import Report
+from modelarchive.tensors.dtypes import DTYPES
 from modelarchive.tensors.layouts import fault_of
 
 __all__ = ["Hints", "read"]
@@ -77,4 +80,6 @@ def _check_tensors(graph: Graph, reading: Reading) -> None:
     for tensor in tensors_in(graph):
         if fault := fault_of(tensor):
             place = places(graph).get(tensor) or "its root"
+            if type(tensor.dtype) is str and tensor.dtype not in DTYPES:
+                raise newer_than_this(reading, f"the dtype {tensor.dtype} at {place}")
             raise reading.damaged(f"the tensor at {place} cannot be built, since {fault}")

@@ -2,101 +2,162 @@
 
 from __future__ import annotations
 
-import bz2
-import gzip
-import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import IO, Any
+from typing import Any, NamedTuple
 
-from modelarchive.errors import CorruptArchiveError
+from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
 from modelarchive.formats.reading import Format, Reading
-from modelarchive.formats.streams import CHUNK, chunks_of, spooled, stream_of
+from modelarchive.formats.series import Serial, after_padding, read_series
+from modelarchive.formats.streams import CHUNK, spooled
+from modelarchive.graph.nodes import Node
 from modelarchive.inputs import Input
 
 #: Until 0.10, joblib put "ZF" and a padded hexadecimal length before zlib's stream.
 _JOBLIB_HEADER = rb"ZF0x[0-9a-f]+ +"
+#: What the libraries say of a sound stream that they cannot unpack.
+_BEYOND_THE_LIBRARY = re.compile(r"(?i)unsupported (options|integrity)|dictionary|too much memory")
+_AGAIN = "Fetch or copy the file again."
 
 
-def _unpacked(open_file: Callable[[IO[bytes]], Any], stream: IO[bytes]) -> Iterator[bytes]:
-    with open_file(stream) as file:
-        yield from chunks_of(file)
+class _Codec(NamedTuple):
+    magic: bytes
+    #: Makes a decompressor of one stream. The libraries' file objects would drop what follows
+    #: it, or end a truncated one, in silence.
+    start: Callable[[], Any]
+    #: Yields what it makes of some bytes, a bounded piece at a time.
+    feed: Callable[[Any, bytes], Iterator[bytes]]
 
 
-def _inflated(stream: IO[bytes]) -> Iterator[bytes]:
-    header = re.match(_JOBLIB_HEADER, stream.read(64))
-    stream.seek(header.end() if header else 0)
-    inflater = zlib.decompressobj()
-    while not inflater.eof:
-        data = inflater.unconsumed_tail or stream.read(1 << 16)
-        chunk = inflater.decompress(data, CHUNK)
-        if not (data or chunk):
-            raise EOFError
-        yield chunk
+# Python can be built without these two, and then reads every other file.
+def _bz2() -> Any:
+    import bz2
+
+    return bz2.BZ2Decompressor()
 
 
-def _unzstd(stream: IO[bytes]) -> Iterator[bytes]:
+def _xz() -> Any:
+    import lzma
+
+    return lzma.LZMADecompressor()
+
+
+def _zstd() -> Any:
     import zstandard
 
-    # Its stream reader would end a truncated frame in silence. Small feeds bound the output.
-    frame = None
-    try:
-        while data := stream.read(1 << 10):
-            while data:
-                frame = frame or zstandard.ZstdDecompressor().decompressobj()
-                yield frame.decompress(data)
-                data, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
-    except zstandard.ZstdError as error:
-        raise ValueError(error) from None
-    if frame is not None:
-        raise EOFError
+    # `zstd --long` asks for more than the default. Only the part that is used takes memory.
+    return zstandard.ZstdDecompressor(max_window_size=1 << zstandard.WINDOWLOG_MAX).decompressobj()
 
 
-_CODECS: dict[str, tuple[bytes, Callable[[IO[bytes]], Iterator[bytes]]]] = {
-    "gzip": (rb"\x1f\x8b\x08", partial(_unpacked, gzip.open)),
-    "bz2": (rb"BZh[1-9]", partial(_unpacked, bz2.open)),
-    "xz": (rb"\xfd7zXZ\0|\x5d\0\0", partial(_unpacked, lzma.open)),
-    "zlib": (rb"\x78[\x01\x5e\x9c\xda]|" + _JOBLIB_HEADER, _inflated),
-    "zstd": (rb"\x28\xb5\x2f\xfd", _unzstd),
+def _feed_zlib(stream: Any, data: bytes) -> Iterator[bytes]:
+    yield (chunk := stream.decompress(data, CHUNK))
+    while not stream.eof and (stream.unconsumed_tail or len(chunk) == CHUNK):
+        yield (chunk := stream.decompress(stream.unconsumed_tail, CHUNK))
+
+
+def _feed_buffering(stream: Any, data: bytes) -> Iterator[bytes]:
+    yield stream.decompress(data, CHUNK)
+    while not (stream.eof or stream.needs_input):
+        yield stream.decompress(b"", CHUNK)
+
+
+def _feed_zstd(stream: Any, data: bytes) -> Iterator[bytes]:
+    yield stream.decompress(data)
+
+
+_CODECS = {
+    "gzip": _Codec(rb"\x1f\x8b\x08", lambda: zlib.decompressobj(16 + zlib.MAX_WBITS), _feed_zlib),
+    "bz2": _Codec(rb"BZh[1-9]", _bz2, _feed_buffering),
+    "xz": _Codec(rb"\xfd7zXZ\0|\x5d\0\0", _xz, _feed_buffering),
+    # One of zlib's starts is "x^", as a line of text may be.
+    "zlib": _Codec(
+        rb"\x78[\x01\x5e\x9c\xda](?![ -~\s]+\Z)|" + _JOBLIB_HEADER, zlib.decompressobj, _feed_zlib
+    ),
+    # pzstd starts with a frame that is to be skipped.
+    "zstd": _Codec(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _zstd, _feed_zstd),
 }
 
 
-def _codec_of(input: Input) -> str | None:
-    head = input.head(64)
-    return next((name for name, (magic, _) in _CODECS.items() if re.match(magic, head)), None)
+def _codec_of(head: bytes) -> str | None:
+    return next((name for name, codec in _CODECS.items() if re.match(codec.magic, head)), None)
+
+
+class _Streams:
+    """Those of one codec that follow one another. Parallel compressors cut a file anywhere."""
+
+    def __init__(self, input: Input, start: int) -> None:
+        self._input, self.end = input, start
+        self._name = _codec_of(after_padding(input, start)[1]) or ""
+
+    def __iter__(self) -> Iterator[bytes]:
+        start, head = after_padding(self._input, self.end)
+        while _codec_of(head) == self._name:
+            header = re.match(_JOBLIB_HEADER, head)
+            self.end = start + (header.end() if header else 0)
+            yield from self._one(_CODECS[self._name])
+            start, head = after_padding(self._input, self.end)
+
+    def _one(self, codec: _Codec) -> Iterator[bytes]:
+        input, stream = self._input, codec.start()
+        size = 1 << 10
+        while not stream.eof:
+            if self.end == input.size:
+                raise CorruptArchiveError(
+                    f"{input.name} is truncated: its {self._name} stream ends after "
+                    f"{input.size:,} bytes, unfinished.",
+                    remedy=_AGAIN,
+                )
+            data = input.read(self.end, min(size, input.size - self.end))
+            self.end += len(data)
+            # Neither reading nor spooling is in here, so a failing disk is not taken for damage.
+            try:
+                yield from codec.feed(stream, data)
+            except MemoryError:
+                raise
+            except Exception as error:
+                raise self._refusal(error) from None
+            # Only small feeds bound what zstandard gives back.
+            size = size if self._name == "zstd" else min(size * 2, 1 << 16)
+        self.end -= len(stream.unused_data)
+
+    def _refusal(self, error: Exception) -> Exception:
+        name = self._input.name
+        if "Allocation error" in str(error):
+            return MemoryError(f"There is too little memory to unpack {name}.")
+        if _BEYOND_THE_LIBRARY.search(str(error)):
+            return UnsupportedFormatError(
+                f"{name} uses a feature of {self._name} that cannot be read here ({error}).",
+                remedy="Unpack it with the program that packed it, and pass the result.",
+            )
+        return CorruptArchiveError(
+            f"{name} is damaged: its {self._name} stream cannot be unpacked ({error}).",
+            remedy=_AGAIN,
+        )
+
+
+def _read_at(reading: Reading, start: int) -> tuple[Node, int]:
+    streams = _Streams(reading.input, start)
+    return spooled(streams, reading.input), streams.end
 
 
 def decompressed(input: Input) -> Input:
-    """What a compressed file holds. Any other file is given back as it is."""
-    codec = _codec_of(input)
-    if codec is None:
+    """What a compressed part of a checkpoint holds. Any other file is given back as it is."""
+    if _codec_of(input.head(512)) is None:
         return input
-    try:
-        return spooled(_checked(codec, input), input)
-    except EOFError:
+    streams = _Streams(input, 0)
+    inner = spooled(streams, input)
+    if after_padding(input, streams.end)[1]:
         raise CorruptArchiveError(
-            f"{input.name} is truncated: its {codec} stream ends after {input.size:,} bytes, "
-            "unfinished.",
-            remedy="Fetch or copy the file again.",
-        ) from None
+            f"{input.name} has other data after its compressed stream.", remedy=_AGAIN
+        )
+    return inner
 
 
-def _checked(codec: str, input: Input) -> Iterator[bytes]:
-    """Kept apart from spooling, whose OSError is a full disk and not a damaged file."""
-    try:
-        yield from _CODECS[codec][1](stream_of(input))
-    except (OSError, ValueError, zlib.error, lzma.LZMAError) as error:
-        input.raise_failed_transfer()
-        raise CorruptArchiveError(
-            f"{input.name} is damaged: its {codec} stream cannot be unpacked ({error}).",
-            remedy="Fetch or copy the file again.",
-        ) from None
-
-
-def _recognises(reading: Reading) -> bool:
-    return _codec_of(reading.input) is not None
-
-
-FORMAT = Format("compressed", _recognises, lambda reading: decompressed(reading.input), order=70)
+SERIAL = Serial(lambda head: _codec_of(head) is not None, _read_at)
+FORMAT = Format(
+    "compressed",
+    lambda reading: SERIAL.starts(reading.head[:512]),
+    lambda reading: read_series(reading, _read_at),
+    order=70,
+)

@@ -14,7 +14,7 @@ from modelarchive.formats.numpy_arrays import (
 from modelarchive.formats.reading import Reading
 from modelarchive.formats.registry import read_nested
 from modelarchive.graph.nodes import Graph, Node, Object
-from modelarchive.graph.reader import MalformedPickle
+from modelarchive.graph.reader import MalformedPickle, UnsupportedPickle
 from modelarchive.graph.walk import rewrite
 from modelarchive.inputs import Input, InputStorage
 
@@ -43,8 +43,10 @@ class JoblibArrays:
                 data = InputStorage(side, 0, side.size)
                 array = array_node(descr_of(dtype), shape, bool(fortran), data)
                 self._arrays[wrapper] = as_subclass(array, state["init_args"][0])
-        except (NotImplementedError, AttributeError):
-            raise MalformedPickle("one of joblib's arrays has an unknown dtype") from None
+        except NotImplementedError:
+            raise UnsupportedPickle("one of joblib's arrays with an uncommon dtype") from None
+        except AttributeError:
+            raise MalformedPickle("one of joblib's arrays has no dtype") from None
         return position
 
     def _inline(self, state: dict[str, Node], position: int) -> tuple[Node, int]:

@@ -6,9 +6,10 @@ import ast
 import re
 from typing import NamedTuple
 
+from modelarchive.errors import UnsupportedFormatError
 from modelarchive.formats.numpy_arrays import array_node, byte_count, holds_objects
 from modelarchive.formats.reading import Format, Reading
-from modelarchive.formats.series import read_series
+from modelarchive.formats.series import Serial, read_series
 from modelarchive.graph.nodes import Node, Storage
 from modelarchive.inputs import InputStorage
 
@@ -33,8 +34,14 @@ def header_size(reading: Reading, preamble: bytes) -> int:
     """Where the elements start."""
     width = 2 if preamble[6:7] == b"\1" else 4
     length = int.from_bytes(preamble[8 : 8 + width], "little")
-    if not preamble.startswith(MAGIC) or preamble[6:7] not in b"\1\2\3" or length > _LONGEST_HEADER:
+    if not preamble.startswith(MAGIC) or preamble[6:7] in (b"", b"\0"):
         raise reading.damaged("an array has no header that NumPy writes")
+    if preamble[6] > 3 or length > _LONGEST_HEADER:
+        raise UnsupportedFormatError(
+            f"{reading.input.name} has an array whose header, of version {preamble[6]} and "
+            f"{length:,} bytes, is newer or longer than modelarchive reads.",
+            remedy="If numpy.load reads it, save its fields as arrays of their own.",
+        )
     return 8 + width + length
 
 
@@ -63,19 +70,20 @@ def _starts_array(head: bytes) -> bool:
     return head.startswith(MAGIC)
 
 
-def _read(reading: Reading) -> Node:
+def _read_at(reading: Reading, start: int) -> tuple[Node, int]:
     input = reading.input
-
-    def read_one(start: int) -> tuple[Node, int]:
-        size = header_size(reading, input.read(start, PREAMBLE))
-        header = parse_header(reading, input.read(start, size))
-        if header.nbytes is None:
-            parsed = reading.unpickle(reading.buffer, start + size)
-            return parsed.root, parsed.end
-        data = InputStorage(input, start + size, header.nbytes)
-        return header.array(data), data.offset + data.nbytes
-
-    return read_series(reading, _starts_array, read_one)
+    size = header_size(reading, input.read(start, PREAMBLE))
+    header = parse_header(reading, input.read(start, size))
+    if header.nbytes is None:
+        parsed = reading.unpickle(reading.buffer, start + size)
+        return parsed.root, parsed.end
+    data = InputStorage(input, start + size, header.nbytes)
+    return header.array(data), data.offset + data.nbytes
 
 
-FORMAT = Format("npy", lambda reading: _starts_array(reading.head), _read)
+FORMAT = Format(
+    "npy",
+    lambda reading: _starts_array(reading.head),
+    lambda reading: read_series(reading, _read_at),
+)
+SERIAL = Serial(_starts_array, _read_at)

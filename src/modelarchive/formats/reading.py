@@ -128,7 +128,7 @@ class Format:
     name: str
     recognises: Callable[[Reading], bool]
     #: Returns the root of the graph, as the file spells it: normalisers run afterwards.
-    #: A mere wrapper, such as gzip, returns the `Input` that it holds.
+    #: A mere wrapper, such as gzip, returns a `registry.Found`.
     read: Callable[[Reading], Node]
     #: Lower is asked first. A special case of another format goes before it.
     order: int = 50

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import pkgutil
+from dataclasses import dataclass
 from typing import Any
 
 from modelarchive.formats.reading import Format, Normaliser, Reading
@@ -13,8 +14,16 @@ from modelarchive.graph.nodes import Node
 from modelarchive.inputs import Input
 
 
+@dataclass
+class Found:
+    """What a wrapper's `read` returns if it has read the format inside it."""
+
+    format: str
+    root: Node
+
+
 @functools.cache
-def _declared(attribute: str) -> list[Any]:
+def declared(attribute: str) -> list[Any]:
     package = importlib.import_module(__name__.rpartition(".")[0])
     modules = [
         importlib.import_module(found.name)
@@ -25,17 +34,17 @@ def _declared(attribute: str) -> list[Any]:
 
 
 def normalisers() -> list[Normaliser]:
-    return _declared("NORMALISER")
+    return declared("NORMALISER")
 
 
 def read_root(reading: Reading) -> tuple[str, Node]:
     """The name of a file's format, and its root as the file spells it."""
-    formats: list[Format] = _declared("FORMAT")
+    formats: list[Format] = declared("FORMAT")
     container = next((each for each in formats if each.recognises(reading)), None)
     if container is None:
         raise not_a_model(reading)
     root = container.read(reading)
-    return read_root(reading.inside(root)) if isinstance(root, Input) else (container.name, root)
+    return (root.format, root.root) if isinstance(root, Found) else (container.name, root)
 
 
 def read_nested(outer: Reading, input: Input) -> Node:

@@ -3,39 +3,98 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
+from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
 from modelarchive.formats.reading import Reading
+from modelarchive.formats.registry import Found, declared, read_root
+from modelarchive.formats.streams import CHUNK
 from modelarchive.graph.nodes import Node
+from modelarchive.inputs import Input
 from modelarchive.text import counted
 
+#: Given an object's offset, returns its root, or the `Input` that holds it, and its end.
+ReadAt = Callable[[Reading, int], tuple[Node, int]]
 
-def read_series(
-    reading: Reading,
-    starts: Callable[[bytes], bool],
-    read_one: Callable[[int], tuple[Node, int]],
-) -> Node:
-    """The one object in a file, or a list if there are several, so that none is lost.
+_PADDING = b"\0\r\n\t \x1a"
+_HEAD = 512
 
-    `starts` tells whether an object begins with the given bytes. `read_one` is given an
-    object's offset, and returns its root and its end.
-    """
+
+@dataclass(frozen=True)
+class Serial:
+    """A format that shows where it ends. A module declares one as `SERIAL`."""
+
+    #: Whether an object begins with these bytes.
+    starts: Callable[[bytes], bool]
+    read_at: ReadAt
+    order: int = 50
+
+
+def after_padding(input: Input, position: int) -> tuple[int, bytes]:
+    """Where the next thing starts, and its first bytes: none if only padding is left."""
+    size = _HEAD
+    while position < input.size:
+        data = input.read(position, min(size, input.size - position))
+        rest = data.lstrip(_PADDING)
+        if len(rest) == len(data):
+            return position, data[:_HEAD]
+        position += len(data) - len(rest)
+        size = _HEAD if rest else min(size * 2, CHUNK)
+    return position, b""
+
+
+def read_series(reading: Reading, read_first: ReadAt) -> Node:
+    """The one object in a file, or a list if there are several, so that none is lost."""
     input = reading.input
-    roots: list[Node] = []
-    position, rest = 0, reading.head
-    while not roots or (rest and starts(rest)):
-        root, position = read_one(position)
+    origin, root, end = _read_one(reading, read_first, 0)
+    roots = [root]
+    while (following := after_padding(input, end))[1]:
+        start, head = following
+        carried = _carried(reading)
+        try:
+            serial = next((each for each in declared("SERIAL") if each.starts(head)), None)
+            if serial is None:
+                raise UnsupportedFormatError("")
+            _, root, end = _read_one(reading, serial.read_at, start)
+        except UnsupportedFormatError:
+            warn_of_loss(reading, "last", input.size - start)
+            break
+        except CorruptArchiveError as error:
+            remedy = f"{error.remedy} Its first {start:,} bytes can be read as a file of their own."
+            raise CorruptArchiveError(error.summary, error.problems, remedy) from None
+        if not carried.items() <= _carried(reading).items():
+            raise UnsupportedFormatError(
+                f"{input.name} holds several objects, which give different code the same name.",
+                remedy=f"Split it at byte {start:,}, and pass each part.",
+            )
         roots.append(root)
-        rest = input.read(position, min(512, input.size - position))
-    if rest.strip(b"\0\r\n\t \x1a"):
-        left = counted(input.size - position, "byte")
+    if len(roots) > 1:
         reading.report.warnings.append(
-            f"The last {left} of {input.name} belong to no object that could be read, "
-            "and are left out. Keep the file if they matter."
+            f"{input.name} holds {len(roots):,} objects, written one after another. "
+            "They are read as one list."
         )
-    if len(roots) == 1:
-        return roots[0]
+    whole = roots if len(roots) > 1 else roots[0]
+    return whole if origin is None else Found(origin, whole)
+
+
+def warn_of_loss(reading: Reading, side: str, size: int) -> None:
     reading.report.warnings.append(
-        f"{input.name} holds {len(roots):,} objects, written one after another. "
-        "They are read as one list."
+        f"The {side} {counted(size, 'byte')} of {reading.input.name} belong to no object that "
+        "could be read, and are left out. Keep the file if they matter."
     )
-    return roots
+
+
+def _read_one(reading: Reading, read_at: ReadAt, start: int) -> tuple[str | None, Node, int]:
+    root, end = read_at(reading, start)
+    origin, root = read_root(reading.inside(root)) if isinstance(root, Input) else (None, root)
+    return origin, root, end
+
+
+def _carried(reading: Reading) -> dict[Any, str | bytes]:
+    """The code that has been read, which the objects of one file have to share."""
+    return {
+        **{name: quoted.text for name, quoted in reading.class_texts.items()},
+        **{module.path: module.text for module in reading.codebase.modules.values()},
+        **reading.codebase.files,
+    }

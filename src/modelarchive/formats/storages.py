@@ -6,7 +6,7 @@ import array
 from collections.abc import Iterator
 
 from modelarchive.graph.nodes import Global, Node, Storage, Tensor
-from modelarchive.graph.reader import MalformedPickle
+from modelarchive.graph.reader import MalformedPickle, UnsupportedPickle
 from modelarchive.tensors.dtypes import DTYPES
 
 #: The dtype that each `torch.<Prefix>Storage` and `torch.<Prefix>Tensor` holds.
@@ -39,6 +39,8 @@ def storage_node(storage_class: Node, location: Node, count: Node) -> Tensor:
     if prefix in ("Untyped", "_Untyped"):
         return Tensor("uint8", (count,), None, (1,), device=location, kind="untyped_storage")
     if prefix not in DTYPE_OF_PREFIX:
+        if prefix != storage_class.name.qualname:
+            raise UnsupportedPickle(f"a storage of the class {storage_class.name}")
         raise MalformedPickle(f"{storage_class.name} is not a storage class")
     return Tensor(DTYPE_OF_PREFIX[prefix], (count,), None, (1,), device=location, kind="storage")
 

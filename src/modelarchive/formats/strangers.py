@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from modelarchive.errors import ArchiveError, CorruptArchiveError, UnsupportedFormatError
 from modelarchive.formats.reading import Reading
 from modelarchive.formats.tars import tar_members
+from modelarchive.formats.zips import MEMBER_MAGIC, directory_of
+from modelarchive.inputs import Input
 
 _AGAIN = "Fetch or copy the file again."
 _DOWNLOAD = "The download failed, or saved a page about the file. Fetch the file itself."
@@ -108,8 +110,8 @@ def not_a_model(reading: Reading) -> ArchiveError:
             f"{name} is a Git LFS pointer to {of}, not the file itself.",
             remedy="Run `git lfs install` and `git lfs pull` in its repository, or download it.",
         )
-    for start, kind, remedy in _KINDS:
-        if re.match(start, head):
+    for pattern, kind, remedy in _KINDS:
+        if re.match(pattern, head):
             return _stranger(name, kind + _title(head), remedy)
     tail = input.read(input.size - len(head), len(head))
     if tail.endswith(_TENSORFLOW_INDEX_END) or re.search(r"\.data-\d{5}-of-\d{5}$", name):
@@ -121,6 +123,11 @@ def not_a_model(reading: Reading) -> ArchiveError:
     if any(magic.startswith(head) for magic in (b"PK\3\4", b"\x80", b"\x93NUMPY", b"\x1f\x8b")):
         return CorruptArchiveError(f"{name} is truncated: it has {len(head)} bytes.", remedy=_AGAIN)
     if b"PK\5\6" in tail:
+        if start := _start_of_zip(input):
+            return UnsupportedFormatError(
+                f"{name} has {start:,} bytes in no known format, and then a zip.",
+                remedy=f"Cut them off, as with `tail -c +{start + 1}`, and pass the rest.",
+            )
         return CorruptArchiveError(
             f"{name} is damaged: it ends as a zip does, but does not start as one.", remedy=_AGAIN
         )
@@ -131,6 +138,22 @@ def not_a_model(reading: Reading) -> ArchiveError:
         f"{name} is in no format that modelarchive reads. It starts with {head[:16].hex(' ')}.",
         remedy="If another framework wrote it, export its weights as .npz or safetensors.",
     )
+
+
+def newer_than_this(reading: Reading, what: str) -> ArchiveError:
+    return UnsupportedFormatError(
+        f"{reading.input.name} has {what}, which this release of modelarchive does not know.",
+        remedy="If torch.load reads it, upgrade modelarchive. Otherwise fetch or copy it again.",
+    )
+
+
+def _start_of_zip(input: Input) -> int:
+    """Zero unless a whole zip ends the file."""
+    try:
+        start = directory_of(input).start
+    except CorruptArchiveError:
+        return 0
+    return start if start > 0 and input.read(start, len(MEMBER_MAGIC)) == MEMBER_MAGIC else 0
 
 
 def _stranger(name: str, kind: str, remedy: str) -> ArchiveError:

@@ -11,10 +11,17 @@ from modelarchive.inputs import Input
 _MAGIC, _MAGIC_AT = b"ustar", 257
 
 
+def starts_tar(head: bytes) -> bool:
+    return head.startswith(_MAGIC, _MAGIC_AT)
+
+
 def tar_members(input: Input) -> dict[str, tarfile.TarInfo] | None:
     """Its files by name; None if `input` does not start as a tar does."""
-    if input.head(_MAGIC_AT + len(_MAGIC))[_MAGIC_AT:] != _MAGIC:
-        return None
+    return read_tar(input)[0] if starts_tar(input.head(_MAGIC_AT + len(_MAGIC))) else None
+
+
+def read_tar(input: Input) -> tuple[dict[str, tarfile.TarInfo], int]:
+    """Its files by name, and the end of the first block of zeros after them."""
     members: dict[str, tarfile.TarInfo] = {}
     end = 0
     try:
@@ -33,4 +40,4 @@ def tar_members(input: Input) -> dict[str, tarfile.TarInfo] | None:
             remedy="Fetch or copy the file again.",
         ) from None
     input.require(end, tarfile.BLOCKSIZE)
-    return members
+    return members, end + tarfile.BLOCKSIZE

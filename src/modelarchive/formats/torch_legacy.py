@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
+from modelarchive.errors import ArchiveError, UnsupportedFormatError
 from modelarchive.formats.reading import ClassText, Format, Reading
+from modelarchive.formats.series import Serial, read_series
 from modelarchive.formats.storages import storage_node
 from modelarchive.formats.strings import text_of
 from modelarchive.graph.nodes import Global, Node, Tensor
@@ -55,7 +56,8 @@ class _References:
             self._reading.evidence.add("torch", "a storage is a view of another", before="0.4.1")
         return self._nodes[key].setdefault((node.dtype, node.kind, node.offset, node.shape), node)
 
-    def attach(self, keys: Node, position: int) -> None:
+    def attach(self, keys: Node, position: int) -> int:
+        """Returns where the last storage ends."""
         if not (
             type(keys) is list
             and all(type(key) in (str, int) for key in keys)
@@ -68,16 +70,17 @@ class _References:
             position = storage.offset + storage.nbytes
             for node in nodes:
                 node.storage = storage
+        return position
 
     def least_bytes(self) -> int:
         firsts = (next(iter(nodes.values())) for nodes in self._nodes.values())
         return sum(8 + node.shape[0] * DTYPES[node.dtype].itemsize for node in firsts)
 
 
-def _recognises(reading: Reading) -> bool:
+def _starts(head: bytes) -> bool:
     try:
-        root = read_pickle(reading.head[:64]).root
-    except CorruptArchiveError:
+        root = read_pickle(head[:64]).root
+    except ArchiveError:
         return False
     return type(root) is int and root == _MAGIC
 
@@ -88,14 +91,14 @@ def _ends_in_head(reading: Reading) -> bool:
     try:
         for _ in range(5):
             end = read_pickle(reading.head, end, persistent=lambda _: None).end
-    except CorruptArchiveError:
+    except ArchiveError:
         return False
     return True
 
 
-def _read(reading: Reading) -> Node:
-    data = reading.head if _ends_in_head(reading) else reading.buffer
-    version = reading.unpickle(data, reading.unpickle(data).end)
+def _read_at(reading: Reading, start: int) -> tuple[Node, int]:
+    data = reading.head if not start and _ends_in_head(reading) else reading.buffer
+    version = reading.unpickle(data, reading.unpickle(data, start).end)
     if version.root != _VERSION:
         raise UnsupportedFormatError(
             f"{reading.input.name} is a torch.save file of a version that torch never wrote.",
@@ -107,12 +110,18 @@ def _read(reading: Reading) -> Node:
     keys = reading.unpickle(data, body.end)
     # Asked first, so that a truncated file's message gives the size that it should have.
     reading.input.require(keys.end, references.least_bytes())
-    references.attach(keys.root, keys.end)
+    end = references.attach(keys.root, keys.end)
     reading.evidence.add("torch", "torch.save wrote no tar", "0.1.10")
     # A bare storage is how `pickle` gets a tensor's bytes, from every release.
     if type(body.root) is not Tensor:
         reading.evidence.suggest("torch", "its container was the default until 1.6", before="1.6")
-    return body.root
+    return body.root, end
 
 
-FORMAT = Format("torch-legacy", _recognises, _read, order=20)
+FORMAT = Format(
+    "torch-legacy",
+    lambda reading: _starts(reading.head),
+    lambda reading: read_series(reading, _read_at),
+    order=20,
+)
+SERIAL = Serial(_starts, _read_at, order=20)

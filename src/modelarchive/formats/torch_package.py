@@ -113,7 +113,7 @@ class _Package:
             try:
                 pickles[path] = self.reading.unpickle(data, persistent=self.persistent).root
                 return
-            except CorruptArchiveError:
+            except (CorruptArchiveError, UnsupportedFormatError):
                 if path.endswith((".pkl", ".pickle", ".pt", ".pth")) or b"torch" in data:
                     raise
         self.add_file(path, data)
@@ -162,7 +162,7 @@ class _Package:
         return Object(function, (installed(_IMPORTER, ""), *args))
 
     def script_module(self, key: str) -> Node:
-        # Imported here, since the translation asks torch about its operators.
+        # Imported here, since few packages need it.
         from modelarchive.formats.torchscript.archive import read_program, translated
 
         scripts = self.folder + ".data/ts_code/"

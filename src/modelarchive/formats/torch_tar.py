@@ -7,8 +7,10 @@ import tarfile
 from dataclasses import replace
 
 from modelarchive.formats.reading import Format, Reading
+from modelarchive.formats.series import Serial, read_series
 from modelarchive.formats.storages import DTYPE_OF_PREFIX, storage_node
-from modelarchive.formats.tars import tar_members
+from modelarchive.formats.streams import part_of
+from modelarchive.formats.tars import read_tar, starts_tar, tar_members
 from modelarchive.formats.torch_legacy import counted_storage, quoted_class
 from modelarchive.graph.nodes import MemoryStorage, Node, Tensor
 from modelarchive.graph.reader import MalformedPickle
@@ -75,8 +77,14 @@ def _recognises(reading: Reading) -> bool:
     return members is not None and members.keys() >= _MEMBERS
 
 
-def _read(reading: Reading) -> Node:
-    members = tar_members(reading.input) or {}
+def _part_at(reading: Reading, start: int) -> tuple[Node, int]:
+    input = reading.input
+    _, size = read_tar(part_of(input, start, input.size - start, input.name))
+    return part_of(input, start, size, input.name), start + size
+
+
+def _read_first(reading: Reading, start: int) -> tuple[Node, int]:
+    members, end = read_tar(reading.input)
     try:
         storages = _storages(reading, _Cursor(reading, members["storages"]))
         nodes = storages | _tensors(_Cursor(reading, members["tensors"]), storages)
@@ -92,7 +100,9 @@ def _read(reading: Reading) -> Node:
         raise MalformedPickle("it refers to a tensor that the file does not have")
 
     reading.evidence.add("torch", "torch.save wrote a tar", before="0.1.10")
-    return reading.unpickle(reading.buffer, members["pickle"].offset_data, persistent=load).root
+    parsed = reading.unpickle(reading.buffer, members["pickle"].offset_data, persistent=load)
+    return parsed.root, end
 
 
-FORMAT = Format("torch-tar", _recognises, _read)
+FORMAT = Format("torch-tar", _recognises, lambda reading: read_series(reading, _read_first))
+SERIAL = Serial(starts_tar, _part_at, order=90)

@@ -9,6 +9,7 @@ from modelarchive.formats.long_bytes import unread
 from modelarchive.formats.reading import Normaliser, Reading
 from modelarchive.formats.registry import read_nested
 from modelarchive.formats.storages import DTYPE_OF_PREFIX, from_big_endian
+from modelarchive.formats.strangers import newer_than_this
 from modelarchive.formats.streams import held, part_of
 from modelarchive.formats.strings import bytes_of
 from modelarchive.graph.nodes import (
@@ -195,9 +196,12 @@ class _Rebuilder:
                 quantizer = (installed("torch", "per_tensor_affine"), scale, zero_point)
                 return _quantized(_view(storage, offset, shape, strides), quantizer)
             case "_rebuild_sparse_tensor" | "_rebuild_sparse_csr_tensor", (layout, data):
+                if _torch_name(layout) not in LAYOUT_PARTS:
+                    raise newer_than_this(self._reading, f"the layout {_torch_name(layout)}")
                 return _sparse(_torch_name(layout), data)
             case "_rebuild_nested_tensor", parts:
-                return _composite("nested", parts, ())
+                # The offsets have an element for each of its tensors.
+                return _composite("nested", parts, _tensor(parts[-1]).shape[:1])
             case "_rebuild_meta_tensor_no_storage", (dtype, shape, strides, grad):
                 meta = Tensor(_torch_name(dtype), _sizes(shape), None, _sizes(strides), 0, "meta")
                 return _flagged(meta, grad)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import lzma
 import struct
 import zipfile
 import zlib
@@ -10,28 +9,32 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
-from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
+from modelarchive.errors import ArchiveError, CorruptArchiveError, UnsupportedFormatError
 from modelarchive.formats.streams import CHUNK, stream_of
 from modelarchive.graph.nodes import Storage
 from modelarchive.inputs import Input
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
-_MEMBER_MAGIC, _EMPTY_MAGIC = b"PK\x03\x04", b"PK\x05\x06"
+MEMBER_MAGIC, END_MAGIC = b"PK\x03\x04", b"PK\x05\x06"
 _ENCRYPTED = 1
-_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError)
+_FAULTS = (zipfile.BadZipFile, EOFError, OSError, ValueError)
+_END_SIZE = 22
 _REMEDY = "Fetch or copy the file again."
 
 
 def open_zip(input: Input) -> Zip | None:
     """None if `input` does not start as a zip does."""
-    if input.head(4) not in (_MEMBER_MAGIC, _EMPTY_MAGIC):
-        return None
+    return directory_of(input) if input.head(4) in (MEMBER_MAGIC, END_MAGIC) else None
+
+
+def directory_of(input: Input) -> Zip:
+    """The zip that `input` ends with."""
     try:
         return Zip(input, zipfile.ZipFile(stream_of(input)))
     except (*_FAULTS, NotImplementedError, OverflowError, struct.error) as error:
         input.raise_failed_transfer()
         tail = min(input.size, 1 << 17)
-        if _EMPTY_MAGIC in input.read(input.size - tail, tail)[:-18]:
+        if END_MAGIC in input.read(input.size - tail, tail)[:-18]:
             fault = f"is damaged: its zip directory cannot be read ({error})"
         else:
             fault = f"is truncated: it is a zip that ends after {input.size:,} bytes, unfinished"
@@ -47,6 +50,15 @@ class Zip:
         # Summed, since members that overlap could each claim the whole file.
         claimed = sum(info.file_size for info in self.members.values())
         input.limits.require("expansion", claimed // input.size, f"The expansion of {input.name}")
+
+    @property
+    def start(self) -> int:
+        """Where its first member is in the file."""
+        return min((info.header_offset for info in self._file.filelist), default=0)
+
+    def ends_its_file(self) -> bool:
+        size = _END_SIZE + len(self._file.comment)
+        return self.input.read(self.input.size - size, len(END_MAGIC)) == END_MAGIC
 
     def folder_of(self, name: str) -> str | None:
         """The top folder that holds `name`, with its slash. torch puts everything in one."""
@@ -88,7 +100,7 @@ class Zip:
     def offset(self, info: zipfile.ZipInfo) -> int:
         header = self.input.read(info.header_offset, _LOCAL_HEADER.size)
         magic, name_size, extra_size = _LOCAL_HEADER.unpack(header)
-        if magic != _MEMBER_MAGIC:
+        if magic != MEMBER_MAGIC:
             raise self.damaged(info.filename, "is not where the directory says")
         return info.header_offset + len(header) + name_size + extra_size
 
@@ -101,7 +113,16 @@ class Zip:
         try:
             with self._file.open(info) as stream:
                 yield stream
-        except (*_FAULTS, RuntimeError) as error:
+        except (ArchiveError, MemoryError):
+            raise
+        except RuntimeError as error:
+            # How zipfile says that it, or this build of Python, lacks the method.
+            raise UnsupportedFormatError(
+                f"{self.input.name} has its member {info.filename} packed by the zip method "
+                f"{info.compress_type}, which cannot be read here ({error}).",
+                remedy="Unpack it with another tool, and zip it again with deflate.",
+            ) from None
+        except Exception as error:
             self.input.raise_failed_transfer()
             raise self.damaged(info.filename, f"cannot be unpacked ({error})") from None
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from modelarchive.errors import CorruptArchiveError
+from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
 from modelarchive.graph.idioms import called, is_same_call
 from modelarchive.graph.nodes import Global, Name, Node, Object, Python2String, Set, Tensor
 from modelarchive.limits import DEFAULT_LIMITS, Limits
@@ -31,6 +31,10 @@ class Pickle:
 
 class MalformedPickle(ValueError):
     """Raised by the parser and its callbacks; `read_pickle` adds where it happened."""
+
+
+class UnsupportedPickle(Exception):
+    """Likewise, for what a sound pickle may hold. The message names it."""
 
 
 class _Truncated(Exception):
@@ -57,6 +61,12 @@ def read_pickle(
     parser = _Parser(data, start, persistent, after_build, large, limits)
     try:
         return parser.run()
+    except UnsupportedPickle as error:
+        raise UnsupportedFormatError(
+            f"{what} has, near byte {parser.position:,}, {error}, which modelarchive cannot read.",
+            remedy="If the program that wrote it can load it, save it again there in a plainer "
+            "way. Otherwise fetch or copy the file again.",
+        ) from None
     except _Truncated:
         fault = f"is truncated: it ends unfinished after {len(data):,} bytes"
     except (ValueError, TypeError, IndexError, KeyError, OverflowError, RecursionError) as error:
@@ -287,7 +297,19 @@ class _Parser:
     def op_PROTO(self) -> None:
         self.protocol = self.unsigned(1)
         if self.protocol > 5:
-            raise MalformedPickle(f"protocol {self.protocol} is unknown")
+            raise UnsupportedPickle(f"pickle protocol {self.protocol}")
+
+    def op_NEXT_BUFFER(self) -> None:
+        if self.protocol < 5:
+            raise MalformedPickle("it refers to data outside itself")
+        raise UnsupportedPickle("buffers that were kept outside the pickle")
+
+    def op_EXT1(self) -> None:
+        if self.protocol < 2:
+            raise MalformedPickle("a class is given by a number")
+        raise UnsupportedPickle("a number from copyreg.add_extension in place of a class's name")
+
+    op_EXT2 = op_EXT4 = op_EXT1
 
     def op_FRAME(self) -> None:
         self.take(8)

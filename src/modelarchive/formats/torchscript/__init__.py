@@ -22,7 +22,7 @@ def _recognises(reading: Reading) -> bool:
 
 
 def _read(reading: Reading) -> Node:
-    # Imported here, since the translation asks torch about its operators.
+    # Imported here, since other formats do not need it.
     from modelarchive.formats.torchscript.archive import read_file, translated
 
     zip = reading.zip

@@ -16,7 +16,6 @@ from modelarchive.formats.torchscript.dating import (
     release_of,
 )
 from modelarchive.formats.torchscript.model_json import read_model_json
-from modelarchive.formats.torchscript.objects import eager_module
 from modelarchive.formats.torchscript.pickles import read_values
 from modelarchive.formats.torchscript.program import Program, Untranslatable
 from modelarchive.formats.zips import Zip
@@ -63,6 +62,16 @@ def read_program(
 
 def translated(reading: Reading, program: Program, root: Node) -> Node:
     """The eager module. Its source joins the file's codebase."""
+    try:
+        # The translation asks torch about its operators.
+        from modelarchive.formats.torchscript.objects import eager_module
+    except ImportError as error:
+        if reading.finds_source:
+            raise ImportError(
+                f"Translating the TorchScript in {reading.input.name} needs torch: {error}"
+            ) from error
+        # Its tensors can be listed all the same.
+        return root
 
     def add_module(text: str) -> Name:
         if "float(round(" in text and not release_of(reading)[1]:
