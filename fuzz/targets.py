@@ -3,16 +3,22 @@
 A target may return or raise an `ArchiveError`. Anything else is a fault.
 """
 
+import bz2
 import contextlib
+import gzip
 import io
+import itertools
 import json
+import lzma
 import re
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import zstandard
 from blake3 import blake3
 
 import modelarchive
@@ -26,6 +32,7 @@ LARGEST_SEED = 24_000
 _NOT_MODELS = {".py", ".pyc", ".json", ".txt", ".tsv", ".md"}
 _MEMBER_START = re.compile(rb"\n<<([^\n>]*)>>\n")
 _SEAL_BYTES = 82
+_LEGACY_TORCH = b"\x80\x02\x8a\nl\xfc"
 
 
 def _files() -> Iterator[bytes]:
@@ -39,12 +46,20 @@ def _files() -> Iterator[bytes]:
 def _kind(data: bytes) -> str:
     if data.startswith(b"PK"):
         return "archive" if b"modelarchive.outline" in data[:64] else "zip"
-    is_legacy_torch = data.startswith(b"\x80\x02\x8a\nl\xfc")
+    is_legacy_torch = data.startswith(_LEGACY_TORCH)
     return "pickle" if data[:1] in b"\x80(c]}" and not is_legacy_torch else "file"
 
 
 def _seeds(kind: str) -> list[bytes]:
     return [data for data in _files() if _kind(data) == kind]
+
+
+def _series() -> list[bytes]:
+    smallest = [min(_seeds(kind), key=len) for kind in ("zip", "pickle", "archive")]
+    smallest.append(min((d for d in _seeds("file") if d.startswith(_LEGACY_TORCH)), key=len))
+    packers = (gzip.compress, bz2.compress, lzma.compress, zlib.compress, zstandard.compress)
+    parts = smallest + [compress(smallest[1]) for compress in packers]
+    return [first + second for first, second in itertools.product(parts, repeat=2)]
 
 
 def _unzipped(data: bytes) -> bytes:
@@ -115,6 +130,8 @@ TARGETS = {
     "pickle": Target(lambda: _seeds("pickle"), _load),
     # torch.save's legacy and tar containers, .npy, safetensors, and compressed files.
     "file": Target(lambda: _seeds("file"), _look_inside),
+    # Several objects in one file, each of any kind.
+    "series": Target(_series, _look_inside),
     # The members of torch.save, TorchScript, torch.package, Theano and .npz zips.
     "zip": Target(
         lambda: [_unzipped(data) for data in _seeds("zip")],

@@ -31,6 +31,9 @@ File = str | os.PathLike[str] | IO[bytes]
 #: The file that a distributed checkpoint's folder is opened by.
 CHECKPOINT_INDEX = "distributed-index.marz"
 
+#: What tapes, disks and text tools add to a file. It is nobody's data.
+PADDING = b"\0\r\n\t \x1a"
+
 _LONGEST_READ = 1 << 24
 
 
@@ -86,7 +89,7 @@ class Input:
         self._lock = threading.Lock()
         self._opener = opener
         self._kept: dict[tuple[int, int], bytes] = {}
-        self._failure: TransferError | None = None
+        self._failure: OSError | None = None
 
     def open_beside(self, name: str) -> Input:
         """Another file of this one's folder, which stays open for as long as this one does."""
@@ -126,7 +129,7 @@ class Input:
                 data = self._stream.read(size)
                 while len(data) < size and (more := self._stream.read(size - len(data))):
                     data += more
-            except TransferError as error:
+            except OSError as error:
                 self._failure = error
                 raise
         if len(data) < size:
@@ -160,7 +163,11 @@ class Input:
                 target[done : done + count] = self.read(offset + done, count)
             else:
                 piece = target[done : done + (1 << 30)]
-                count = os.preadv(descriptor, [piece], self.start + offset + done)
+                try:
+                    count = os.preadv(descriptor, [piece], self.start + offset + done)
+                except OSError as error:
+                    self._failure = error
+                    raise
                 if not count:
                     raise self._truncated(offset + len(target), offset + done)
             done += count

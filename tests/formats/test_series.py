@@ -102,3 +102,18 @@ def test_two_classes_of_one_name_are_not_taken_for_one():
     assert len(contents_of(one + one)[0].graph.root) == 2
     with pytest.raises(modelarchive.UnsupportedFormatError, match=f"byte {len(one)}"):
         contents_of(one + two)
+
+
+def archived(value):
+    modelarchive.save(value, file := io.BytesIO())
+    return file.getvalue()
+
+
+def test_an_archive_that_shares_its_file_is_not_taken_for_all_of_it():
+    one, two = archived([1]), archived([2])
+    for first, second in ((one, two), (one, written("zip")), (written("legacy"), two)):
+        with pytest.raises(modelarchive.UnsupportedFormatError, match=f"byte {len(first):,}"):
+            modelarchive.load(io.BytesIO(first + second))
+    assert modelarchive.load(io.BytesIO(one + bytes(600))) == [1]
+    with pytest.warns(modelarchive.ArchiveWarning, match="last 4 bytes"):
+        assert modelarchive.load(io.BytesIO(one + b"more")) == [1]

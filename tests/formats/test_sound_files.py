@@ -1,9 +1,12 @@
 """A sound file is read, or refused for the true reason. It is never called damaged."""
 
 import bz2
+import contextlib
 import copyreg
+import errno
 import gzip
 import io
+import itertools
 import json
 import lzma
 import pickle
@@ -149,6 +152,30 @@ def test_a_file_past_a_limit():
     for data in (SAVED, SAVED * 2, archive()):
         (problem,) = modelarchive.verify(io.BytesIO(data), limits=limits).problems
         assert ("Limits(members=" in problem, "damaged" in problem) == (True, False)
+
+
+class FailingDisk(io.BytesIO):
+    reads_left = 0
+
+    def read(self, size=-1):
+        self.reads_left -= 1
+        if self.reads_left == -1:
+            raise OSError(errno.EIO, "Input/output error")
+        return super().read(size)
+
+
+@pytest.mark.filterwarnings("ignore:.*holds 2 objects")
+@pytest.mark.parametrize("kind", [*READ, "twice"])
+def test_a_read_that_fails_is_an_os_error(kind):
+    data = SAVED * 2 if kind == "twice" else READ[kind]()
+    for reads in itertools.count():
+        file = FailingDisk(data)
+        file.reads_left = reads
+        with contextlib.suppress(OSError):
+            modelarchive.load(file)
+            if file.reads_left >= 0:
+                break
+    assert reads > 3
 
 
 def inspected_without(modules, file):

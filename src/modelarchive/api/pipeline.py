@@ -16,6 +16,7 @@ from modelarchive.inputs import Input
 from modelarchive.limits import DEFAULT_LIMITS
 from modelarchive.releases import Stack, parse_stack
 from modelarchive.report import Report, add_once
+from modelarchive.text import counted
 
 if TYPE_CHECKING:
     from modelarchive.formats import Hints
@@ -64,6 +65,11 @@ def read(
     """The contents of `input`. Its tensors can be read for as long as `input` is open."""
     if container.is_archive(input):
         contents = container.read_contents(input)
+        if extra := container.bytes_after(input):
+            report.warnings.append(
+                f"The last {counted(extra, 'byte')} of {input.name} follow the archive, and are "
+                "left out. Keep the file if they matter."
+            )
         if INDEX_KEY in contents.metadata:
             from modelarchive.checkpoint.join import join
 

@@ -4,8 +4,10 @@ from modelarchive.container.damage import find_damage
 from modelarchive.container.plan import describe
 from modelarchive.container.reader import compression_of, is_archive, read_contents, read_manifest
 from modelarchive.container.writer import write_archive
+from modelarchive.container.zip_reader import bytes_after
 
 __all__ = [
+    "bytes_after",
     "compression_of",
     "describe",
     "find_damage",

@@ -15,7 +15,7 @@ from zlib_ng.zlib_ng import crc32
 from modelarchive.container.manifest import Manifest, digest_of, parse
 from modelarchive.container.names import INDEX, MANIFEST
 from modelarchive.container.repacked import inflated, is_deflated
-from modelarchive.container.zip_reader import damaged, data_start, read_directory
+from modelarchive.container.zip_reader import damaged, data_start, read_directory, require_one_zip
 from modelarchive.container.zip_writer import ALIGNMENT
 from modelarchive.inputs import Input
 from modelarchive.tensors.chunks import CHUNK, chunk_count
@@ -71,6 +71,7 @@ class ZipMembers(Members):
     """Members that are found through the ZIP's directory."""
 
     def __init__(self, input: Input) -> None:
+        require_one_zip(input)
         self.input, self.directory = input, read_directory(input)
         if is_deflated(input, self.directory):
             self.input = inflated(input, self.directory)

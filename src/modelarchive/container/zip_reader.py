@@ -23,8 +23,8 @@ from modelarchive.container.zip_writer import (
     OVERFLOW,
     ZIP64_FIELD,
 )
-from modelarchive.errors import CorruptArchiveError
-from modelarchive.inputs import Input
+from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
+from modelarchive.inputs import PADDING, Input
 from modelarchive.tensors.chunks import CHUNK
 
 SALVAGE = "Fetch or copy the file again, or recover what is intact with `modelarchive salvage`."
@@ -52,7 +52,7 @@ class Directory(NamedTuple):
 
 
 def read_directory(input: Input) -> Directory:
-    count, start, size, comment = _read_end(input)
+    count, start, size, _, comment, _ = _read_end(input)
     input.limits.require("members", count, f"The number of members in {input.name}")
     if start + size > comment or size > count * LONGEST_ENTRY:
         raise damaged(input, "the end record misplaces the ZIP directory")
@@ -86,24 +86,53 @@ def entry_at(data: bytes, position: int) -> tuple[str, Entry, int] | None:
     return name, Entry(header, stored, fields[7], fields[4]), name_end + fields[11] + fields[12]
 
 
-def _read_end(input: Input) -> tuple[int, int, int, int]:
-    """The number of members, the directory's start and size, and the comment's start."""
+def require_one_zip(input: Input) -> None:
+    """The last ZIP of several counts from its own start, so its offsets lead into the first."""
+    end = _read_end(input)
+    shift = end.records - end.size - end.start
+    if shift > 0 and input.read(shift, len(LOCAL_MAGIC)) == LOCAL_MAGIC:
+        raise UnsupportedFormatError(
+            f"{input.name} holds an archive and something else, written one after another.",
+            remedy=f"Split it at byte {shift:,}, and pass each part.",
+        )
+
+
+def bytes_after(input: Input) -> int:
+    """How many follow the ZIP, unless they are only padding."""
+    end = _read_end(input).whole
+    return input.size - end if input.read(end, input.size - end).strip(PADDING) else 0
+
+
+class _End(NamedTuple):
+    members: int
+    #: The directory's start and size, as the end record gives them.
+    start: int
+    size: int
+    #: Where the end records start, where the comment does, and where that ends.
+    records: int
+    comment: int
+    whole: int
+
+
+def _read_end(input: Input) -> _End:
     # Most comments are short, and a remote file should not pay for the longest.
     for reach in (512, END64.size + LOCATOR.size + END.size + 0xFFFF):
         base = max(input.size - reach, 0)
-        tail = input.read(base, input.size - base)
+        tail = input.read_and_keep(base, input.size - base)
         at = tail.rfind(END_MAGIC, 0, max(len(tail) - END.size + len(END_MAGIC), 0))
         if at >= END64.size + LOCATOR.size:
             break
     if at < 0 or at + END.size + END.unpack_from(tail, at)[7] > len(tail):
         raise damaged(input, "it is truncated, or the ZIP directory at its end is lost")
-    count, size, start = END.unpack_from(tail, at)[4:7]
+    count, size, start, comment_size = END.unpack_from(tail, at)[4:]
+    comment = base + at + END.size
     wide = at - LOCATOR.size - END64.size
     if wide >= 0 and tail.startswith(LOCATOR_MAGIC, at - LOCATOR.size):
         magic, *_, count, size, start = END64.unpack_from(tail, wide)
         if magic != END64_MAGIC or count * CENTRAL.size > input.size:
             raise damaged(input, "the ZIP64 end record is unreadable")
-    return count, start, size, base + at + END.size
+        at = wide
+    return _End(count, start, size, base + at, comment, comment + comment_size)
 
 
 def _widened(values: list[int], extra: bytes) -> list[int]:

@@ -11,13 +11,12 @@ from modelarchive.formats.reading import Reading
 from modelarchive.formats.registry import Found, declared, read_root
 from modelarchive.formats.streams import CHUNK
 from modelarchive.graph.nodes import Node
-from modelarchive.inputs import Input
+from modelarchive.inputs import PADDING, Input
 from modelarchive.text import counted
 
 #: Given an object's offset, returns its root, or the `Input` that holds it, and its end.
 ReadAt = Callable[[Reading, int], tuple[Node, int]]
 
-_PADDING = b"\0\r\n\t \x1a"
 _HEAD = 512
 
 
@@ -36,7 +35,7 @@ def after_padding(input: Input, position: int) -> tuple[int, bytes]:
     size = _HEAD
     while position < input.size:
         data = input.read(position, min(size, input.size - position))
-        rest = data.lstrip(_PADDING)
+        rest = data.lstrip(PADDING)
         if len(rest) == len(data):
             return position, data[:_HEAD]
         position += len(data) - len(rest)
