@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+import sys
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from torch import nn
 
 import modelarchive
 from modelarchive.testing import scoped_hooks
+from support.container import room_for
 from support.traced import (
     archived,
     edited,
@@ -205,3 +207,10 @@ def test_extra_files_are_kept(tmp_path):
     torch.jit.save(torch.jit.script(model()), tmp_path / "old.pt", {"labels.txt": "cat dog"})
     report = modelarchive.migrate(tmp_path / "old.pt")
     assert b"cat dog" in report.path.read_bytes()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on a file's size")
+def test_a_full_disk_is_an_error_and_not_an_abort(tmp_path):
+    script = torch.jit.trace(nn.Linear(3, 100_000), X)
+    with room_for(1 << 19), pytest.raises(OSError, match="too large"):
+        modelarchive.save(script, tmp_path / "a.marz")

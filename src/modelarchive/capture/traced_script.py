@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copyreg
-import os
-import tempfile
+import io
 from collections.abc import Callable
 from typing import Any
 
@@ -33,25 +32,20 @@ class _Reduced:
 
 def reduce_script(script: Any, add_source: Callable[[str, str], Name]) -> tuple[Any, ...]:
     """`script` is a ScriptModule or a ScriptFunction."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = os.path.join(folder, "script.pt")
-        _write(script, path)
-        with open_input(path) as input:
-            reading = Reading(
-                input, Hints(saved_with={"torch": Release(torch.__version__)}), Report()
-            )
-            assert reading.zip is not None
-            try:
-                program, root = read_file(reading, reading.zip)
-                program.constants = _with_numbers(program.constants, script)
-                eager_module(program, root, lambda text: add_source(MODULE_STEM, text), "it")
-            except ArchiveError as error:
-                raise CaptureError(error.summary, error.problems, error.remedy) from None
-            # The module's own tensors stay tied to the rest of the object, and are not copied.
-            live: dict[int, Any] = {}
-            _find_live_tensors(root, script, live)
-            others = [node for node in tensors_in(root) if id(node) not in live]
-            live.update(zip(map(id, others), materialize(others), strict=True))
+    with open_input(_written(script)) as input:
+        reading = Reading(input, Hints(saved_with={"torch": Release(torch.__version__)}), Report())
+        assert reading.zip is not None
+        try:
+            program, root = read_file(reading, reading.zip)
+            program.constants = _with_numbers(program.constants, script)
+            eager_module(program, root, lambda text: add_source(MODULE_STEM, text), "it")
+        except ArchiveError as error:
+            raise CaptureError(error.summary, error.problems, error.remedy) from None
+        # The module's own tensors stay tied to the rest of the object, and are not copied.
+        live: dict[int, Any] = {}
+        _find_live_tensors(root, script, live)
+        others = [node for node in tensors_in(root) if id(node) not in live]
+        live.update(zip(map(id, others), materialize(others), strict=True))
     reduction: tuple[Any, ...] = _live(root, live).reduction
     # Python calls the hooks of the outermost module, so they are in no graph.
     for table, hooks in getattr(script, "__dict__", {}).items():
@@ -60,9 +54,10 @@ def reduce_script(script: Any, add_source: Callable[[str, str], Name]) -> tuple[
     return reduction
 
 
-def _write(script: Any, path: str) -> None:
+def _written(script: Any) -> io.BytesIO:
+    """In memory, since TorchScript's writer aborts the process if a disk is full."""
     try:
-        script.save(path)
+        return io.BytesIO(script.save_to_buffer())
     except RuntimeError as error:
         raise CaptureError(
             f"TorchScript cannot write it: {str(error).strip().splitlines()[0]}",
