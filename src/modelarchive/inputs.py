@@ -90,6 +90,8 @@ class Input:
         self._opener = opener
         self._kept: dict[tuple[int, int], bytes] = {}
         self._failure: OSError | None = None
+        descriptor = self.fileno()
+        self._stamp = None if descriptor is None else _stamp(os.fstat(descriptor))
 
     def open_beside(self, name: str) -> Input:
         """Another file of this one's folder, which stays open for as long as this one does."""
@@ -149,6 +151,12 @@ class Input:
         if self._failure is not None:
             raise self._failure from None
 
+    def require_unchanged(self) -> None:
+        """Call this after reading what has no digest. `torch.save` writes over a file in place."""
+        descriptor = self.fileno()
+        if self._stamp and descriptor is not None and self._stamp != _stamp(os.fstat(descriptor)):
+            raise replaced(self.name)
+
     def head(self, size: int) -> bytes:
         """The first `size` bytes, or as many as there are."""
         return self.read(0, min(size, self.size))
@@ -206,7 +214,10 @@ class InputStorage(Storage):
         self.input, self.offset, self.nbytes = input, offset, nbytes
 
     def read_into(self, target: memoryview, start: int = 0) -> None:
-        self.input.read_into(target, self.offset + start)
+        try:
+            self.input.read_into(target, self.offset + start)
+        finally:
+            self.input.require_unchanged()
 
 
 @contextmanager
@@ -294,12 +305,14 @@ def replaced(name: str) -> TransferError:
     )
 
 
+def _stamp(found: os.stat_result) -> tuple[int, int] | None:
+    """Without the inode, since some mounts of object stores number their files afresh."""
+    return (found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
+
+
 def _require_in_place(path: str, opened: os.stat_result) -> None:
-    # Some mounts of object stores number their files afresh, so the inode is not compared.
     with suppress(FileNotFoundError):
-        now = os.stat(path)
-        is_unchanged = (now.st_size, now.st_mtime_ns) == (opened.st_size, opened.st_mtime_ns)
-        if is_unchanged or not stat.S_ISREG(now.st_mode):
+        if _stamp(os.stat(path)) == _stamp(opened):
             return
     raise replaced(path)
 

@@ -108,7 +108,10 @@ class Zip:
     def open(self, info: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
         if _is_stored(info):
             # Not through zipfile, which would refuse the zero that torch may write as a CRC.
-            yield stream_of(self.input, self.offset(info), info.file_size)
+            try:
+                yield stream_of(self.input, self.offset(info), info.file_size)
+            finally:
+                self.input.require_unchanged()
             return
         try:
             with self._file.open(info) as stream:
