@@ -7,11 +7,10 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-import fsspec
-
 import modelarchive
 from modelarchive.api.arguments import Compression, check_compression
 from modelarchive.inputs import make_folder
+from modelarchive.remote.filesystems import filesystem_at
 from modelarchive.restore.trust import Trust
 
 if TYPE_CHECKING:
@@ -78,6 +77,6 @@ class ArchiveCheckpointIO(CheckpointIO):
         )
 
     def remove_checkpoint(self, path: str | os.PathLike[str]) -> None:
-        filesystem, name = fsspec.core.url_to_fs(os.fspath(path), **self._storage_options)
+        filesystem, name = filesystem_at(os.fspath(path), self._storage_options)
         if filesystem.exists(name):
             filesystem.rm_file(name)

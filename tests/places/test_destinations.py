@@ -226,3 +226,12 @@ def test_saving_while_python_exits(s3, tmp_path):
     assert "Error" not in subprocess.run(command, capture_output=True, text=True).stderr
     for file in ("s3://models/last.marz", tmp_path / "last.marz"):
         assert_same(modelarchive.load(file, storage_options=s3), {"w": torch.arange(3e6)})
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_distributed_checkpoint_takes_options_by_protocol(s3):
+    options = {"s3": s3, "https": {"headers": {}}}
+    for _ in "12":
+        dcp.save(STATE, storage_writer=ArchiveWriter("s3://models/filed", storage_options=options))
+    assert_same(modelarchive.load("s3://models/filed", storage_options=options), STATE)
+    assert len(s3fs.S3FileSystem(**s3).ls("models/filed", refresh=True)) == 2

@@ -13,8 +13,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-import fsspec
-
 from modelarchive.checkpoint.layout import RANK_FILE, Layout
 from modelarchive.checkpoint.ranks import described_by
 from modelarchive.errors import ArchiveError, CaptureError
@@ -63,7 +61,9 @@ class Attempt:
         return [a for a in others if a._place == self._place and not a._has_failed()]
 
     def _filesystem(self) -> tuple[Any, str]:
-        return fsspec.core.url_to_fs(self._folder, **(self._storage_options or {}))
+        from modelarchive.remote.filesystems import filesystem_at
+
+        return filesystem_at(self._folder, self._storage_options)
 
     def _rank_files(self) -> set[str]:
         if is_url(self._folder):
