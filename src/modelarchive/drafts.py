@@ -24,8 +24,8 @@ def open_nameless(folder: str, mode: int) -> int | None:
 
 
 def path_of(descriptor: int) -> str:
-    """What this process, or a child of it, can open a nameless file by."""
-    return f"{os.path.realpath('/proc/self')}/fd/{descriptor}"
+    """What this process can open a nameless file by."""
+    return f"/proc/self/fd/{descriptor}"
 
 
 @contextmanager

@@ -125,6 +125,29 @@ def test_a_kill(tmp_path, draft):
         assert not container.is_archive(input_of(data))
 
 
+KILLED_IN_THE_CHECK = """import os, signal, sys
+from modelarchive.container.outputs import open_output
+
+with open_output(sys.argv[1], approve=lambda _: os.kill(os.getpid(), signal.SIGKILL)) as write:
+    write(b"whole")
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs files with no name")
+@pytest.mark.parametrize("file", ["x.marz", "memory://x.marz", os.devnull])
+def test_a_kill_while_a_draft_is_checked_leaves_nothing(tmp_path, monkeypatch, file):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    done = subprocess.run([sys.executable, "-c", KILLED_IN_THE_CHECK, file], cwd=tmp_path)
+    assert (done.returncode, os.listdir(tmp_path)) == (-signal.SIGKILL, [])
+
+
+@posix
+def test_a_full_temporary_folder_is_named():
+    with pytest.raises(OSError, match="TMPDIR"), room_for(1000):
+        save("memory://full.marz")
+    assert not fsspec.filesystem("memory").exists("full.marz")
+
+
 def test_two_writers_and_a_reader(path):
     versions = [Contents(Graph(weights(100_000, seed=seed))) for seed in (1, 2)]
     whole = list(map(written, versions))

@@ -65,3 +65,13 @@ def test_a_failed_upload_leaves_the_old_object_and_no_parts(s3, monkeypatch):
 def test_a_missing_extra_says_what_to_install():
     with pytest.raises(ImportError, match=r"(?i)install.*lakefs"):
         modelarchive.load("lakefs://repo/main/x.marz")
+
+
+def test_a_bucket_with_versions_goes_on_giving_the_one_that_was_opened(s3):
+    filesystem, url = s3fs.S3FileSystem(**s3), "s3://versioned/a.marz"
+    filesystem.mkdir("versioned")
+    filesystem.make_bucket_versioned("versioned")
+    modelarchive.save(WEIGHTS, url, storage_options=s3)
+    with modelarchive.open(url, storage_options=s3 | {"version_aware": True}) as archive:
+        modelarchive.save("newer", url, storage_options=s3)
+        assert torch.equal(archive.tensors["layer5"], WEIGHTS["layer5"])

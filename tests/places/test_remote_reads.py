@@ -248,3 +248,23 @@ def test_chains(site, tmp_path, protocol, link):
     url, inner = site.access(protocol, "net")
     options = {protocol: inner} | ({} if "zip" in link else {"cache_storage": str(tmp_path)})
     assert_same(modelarchive.load(f"{link}::{url}", storage_options=options), STATE)
+
+
+@pytest.mark.parametrize("is_async", [True, False])
+def test_any_other_store_is_asked_for_the_version_after_each_range(is_async):
+    files = {"net": FILE}
+
+    def info(self, path, **options):
+        return {"name": path, "type": "file", "size": len(FILE), "generation": hash(files[path])}
+
+    def cat_file(self, path, start=None, end=None, **options):
+        return files[path][start:end]
+
+    members = {"protocol": "store", "async_impl": is_async, "info": info, "cat_file": cat_file}
+    store = type("Store", (fsspec.AbstractFileSystem,), members)
+    fsspec.register_implementation("store", store, clobber=True)
+    with modelarchive.open("store://net") as archive:
+        assert torch.equal(archive.tensors["w1"], STATE["w1"])
+        files["net"] = safetensors.torch.save(weights(1))
+        with pytest.raises(OSError, match="was replaced"):
+            archive.tensors["w4"]

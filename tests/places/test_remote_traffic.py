@@ -83,6 +83,13 @@ def test_a_server_without_ranges_is_asked_once(site):
     assert len(site.requests) == 1
 
 
+def test_verifying_with_examples_fetches_the_file_once(site):
+    model = torch.nn.Sequential(*(torch.nn.Linear(400, 400) for _ in range(10)))
+    serve(site, lambda file: modelarchive.save(model, file, examples=[torch.ones(1, 400)]))
+    assert modelarchive.verify(f"{site.url}/net", trust=True).verified
+    assert share_fetched(site) < 1.2
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_distributed_checkpoint_is_fetched_once(site, tmp_path):
     dcp.save(WEIGHTS, storage_writer=ArchiveWriter(tmp_path))

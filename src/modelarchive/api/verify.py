@@ -56,7 +56,7 @@ def verify(
 def _verify(input: Input, known: Knowledge, trust: Trust, progress: bool, report: Report) -> None:
     is_archive = container.is_archive(input)
     if is_archive:
-        damage = container.find_damage(input, progress)
+        damage = container.find_damage(input, progress, will_replay=bool(trust))
         report.problems += damage or find_rank_damage(input, progress)
         if report.problems:
             return

@@ -38,7 +38,7 @@ def open_output(
     """Yield a function that writes to `file`. If the block or `approve` raises, nothing changes.
 
     The exception is a stream with no `approve`, which gets the bytes as they come.
-    `approve` is given the path of a draft, which is good only during that call.
+    `approve` is given the path of a draft, which is good only in that call and this process.
     """
     if is_url(file):
         from modelarchive.remote.uploads import target_at
