@@ -16,6 +16,7 @@ from modelarchive.errors import (
     UnsupportedFormatError,
     UntrustedArchiveError,
 )
+from modelarchive.signals import handlers_deferred as _handlers_deferred
 from modelarchive.version import __version__
 
 if TYPE_CHECKING:
@@ -100,7 +101,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'modelarchive' has no attribute {name!r}")
-        globals()[name] = getattr(importlib.import_module(f"modelarchive.{_HOMES[name]}"), name)
+        with _handlers_deferred():
+            globals()[name] = getattr(importlib.import_module(f"modelarchive.{_HOMES[name]}"), name)
         return globals()[name]
 
     def __dir__() -> list[str]:

@@ -19,6 +19,7 @@ from typing import IO, TYPE_CHECKING, Any
 from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
 from modelarchive.graph.nodes import Storage
 from modelarchive.limits import DEFAULT_LIMITS, Limits
+from modelarchive.signals import handlers_deferred
 from modelarchive.urls import beside, shown
 from modelarchive.urls import inside as inside
 from modelarchive.urls import is_url as is_url
@@ -256,7 +257,8 @@ class _Opener:
 
     @cached_property
     def _remote(self) -> Remote:
-        from modelarchive.remote import Remote
+        with handlers_deferred():
+            from modelarchive.remote import Remote
 
         return Remote(self._storage_options, self._cleanup)
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 Advance = Callable[[int], None]
+
+_SECONDS_A_FRAME = 0.1
 
 
 @contextmanager
@@ -24,6 +27,23 @@ def tracking(label: str, total: int, shown: bool) -> Iterator[Advance]:
         progress.TimeRemainingColumn(),
     )
     console = Console(stderr=True)
-    with progress.Progress(*columns, console=console, transient=console.is_terminal) as bar:
-        task = bar.add_task(label, total=total)
-        yield lambda done: bar.advance(task, done)
+    # rich would start a thread, which cannot be done at exit, and replace the process's streams.
+    bar = progress.Progress(
+        *columns,
+        console=console,
+        transient=console.is_terminal,
+        auto_refresh=False,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    with bar:
+        task, drawn = bar.add_task(label, total=total), time.monotonic()
+
+        def advance(done: int) -> None:
+            nonlocal drawn
+            bar.advance(task, done)
+            if time.monotonic() - drawn > _SECONDS_A_FRAME:
+                drawn = time.monotonic()
+                bar.refresh()
+
+        yield advance

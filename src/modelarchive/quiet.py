@@ -8,6 +8,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from modelarchive.errors import ArchiveWarning
+
+
+class _AllButOurs(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        return not issubclass(category, ArchiveWarning)
+
+
+class _Noise(Warning, metaclass=_AllButOurs):
+    """An `ArchiveWarning` is of another call, such as a load in a signal handler or a finalizer."""
+
 
 class _InThisThread:
     """Stands where a filter has the pattern for the message."""
@@ -26,7 +37,7 @@ def without_warnings() -> Iterator[None]:
     With `warnings.catch_warnings`, two threads that overlap leave every warning ignored for good.
     """
     filters: Any = warnings.filters
-    entry = ("ignore", _InThisThread(), Warning, None, 0)
+    entry = ("ignore", _InThisThread(), _Noise, None, 0)
     filters.insert(0, entry)
     try:
         yield

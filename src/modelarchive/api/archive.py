@@ -18,6 +18,7 @@ from modelarchive.inputs import File, Input, open_input
 from modelarchive.limits import Limits
 from modelarchive.report import Report
 from modelarchive.restore.trust import code_digest
+from modelarchive.signals import handlers_deferred
 from modelarchive.sources.incidental import imports_are_incidental
 from modelarchive.text import closest
 
@@ -127,10 +128,12 @@ class _Tensors(Mapping[str, Any]):
         if name not in self._nodes:
             raise KeyError(f"There is no tensor {name!r}.{closest(name, self._nodes)}")
         self._archive._require_open()
-        from modelarchive.tensors.materialize import materialize
-
         node = self._nodes[name]
-        (value,) = materialize([node], map_location=self._archive._map_location)
+        # A handler that read this archive too would wait for ever for its stream.
+        with handlers_deferred():
+            from modelarchive.tensors.materialize import materialize
+
+            (value,) = materialize([node], map_location=self._archive._map_location)
         return value.detach() if node.kind in ("tensor", "parameter") else value
 
     def __contains__(self, name: object) -> bool:

@@ -14,6 +14,7 @@ from modelarchive.inputs import File, Input, open_input
 from modelarchive.limits import Limits
 from modelarchive.report import Report
 from modelarchive.restore.trust import Trust, is_trusted, untrusted_uses, vetted_codebases
+from modelarchive.signals import handlers_deferred
 from modelarchive.sources.incidental import imports_are_incidental
 from modelarchive.sources.installed import distributions
 from modelarchive.text import indented
@@ -80,8 +81,9 @@ def restore_trusted(
     contents: Contents, input: Input, known: Knowledge, trusted: bool, **placing: Any
 ) -> tuple[list[Any], list[str]]:
     """Run the hooks, audit, and build each graph. Returns the objects, and the doubts."""
-    from modelarchive.hooks.engine import is_pack_adapter
-    from modelarchive.restore.build import Builder
+    with handlers_deferred():
+        from modelarchive.hooks.engine import is_pack_adapter
+        from modelarchive.restore.build import Builder
 
     report = Report()
     pipeline.update(contents, known, report, keep_original=False)
@@ -122,7 +124,8 @@ def warn_of(doubts: list[str]) -> None:
 
 
 def _replay(obj: Any, records: list[Any], trusted: bool) -> list[str]:
-    from modelarchive.proof.replay import replay
+    with handlers_deferred():
+        from modelarchive.proof.replay import replay
 
     if not records:
         return ["The outputs are not verified: the file has no examples. See save(examples=...)."]

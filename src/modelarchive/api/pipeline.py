@@ -16,6 +16,7 @@ from modelarchive.inputs import Input
 from modelarchive.limits import DEFAULT_LIMITS
 from modelarchive.releases import Stack, parse_stack
 from modelarchive.report import Report, add_once
+from modelarchive.signals import handlers_deferred
 from modelarchive.text import counted
 
 if TYPE_CHECKING:
@@ -71,12 +72,14 @@ def read(
                 "left out. Keep the file if they matter."
             )
         if INDEX_KEY in contents.metadata:
-            from modelarchive.checkpoint.join import join
+            with handlers_deferred():
+                from modelarchive.checkpoint.join import join
 
             join(contents, input)
     else:
-        from modelarchive import formats
-        from modelarchive.persistent.unpacking import unpack
+        with handlers_deferred():
+            from modelarchive import formats
+            from modelarchive.persistent.unpacking import unpack
 
         finds = find_source and build is None
         contents = formats.read(input, known.hints(), report, find_source=finds)
@@ -92,7 +95,8 @@ def update(
     contents: Contents, known: Knowledge, report: Report, *, keep_original: bool
 ) -> list[Guess]:
     """Run the hooks. Returns the guesses about versions that made a difference."""
-    from modelarchive.hooks.engine import apply_hooks
+    with handlers_deferred():
+        from modelarchive.hooks.engine import apply_hooks
 
     return apply_hooks(
         contents,
@@ -132,7 +136,8 @@ def replay_open_file(
     digest: str | None = None,
 ) -> list[str]:
     """`archive` holds `contents`. With a `digest`, no code runs unless it still has that one."""
-    from modelarchive.proof.isolation import replay_in_clean_process
+    with handlers_deferred():
+        from modelarchive.proof.isolation import replay_in_clean_process
 
     limits = input.limits if input else DEFAULT_LIMITS
     verdict = replay_in_clean_process(archive, contents, limits, digest)

@@ -18,6 +18,7 @@ from modelarchive.graph.writer import ImpossibleCycle
 from modelarchive.inputs import File
 from modelarchive.proof.example import as_examples
 from modelarchive.report import Report
+from modelarchive.signals import handlers_deferred
 from modelarchive.sources.incidental import imports_are_incidental
 
 
@@ -62,8 +63,9 @@ def save(
     if check and not wanted:
         raise ValueError("check=True replays examples. Give some: examples=[x].")
 
-    from modelarchive.capture import capture
-    from modelarchive.proof.replay import record_outputs, to_record
+    with handlers_deferred():
+        from modelarchive.capture import capture
+        from modelarchive.proof.replay import record_outputs, to_record
 
     records = [to_record(example) for example in wanted]
     record_outputs(obj, records)

@@ -14,13 +14,14 @@ import numpy as np
 import torch
 
 from modelarchive.errors import MigrationError
+from modelarchive.signals import handlers_deferred
 
 
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
     """So that migrating twice gives the same archive, and the caller's streams go on unmoved."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
+    with handlers_deferred(), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         random.seed(seed)
         np.random.seed(seed)

@@ -7,9 +7,7 @@ import inspect
 import io
 import pathlib
 import re
-import threading
 import types
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -17,20 +15,20 @@ import torch
 
 from modelarchive.capture.changes import ByValue
 from modelarchive.capture.code import SET_ATTRIBUTES, Code
+from modelarchive.capture.reducer_warnings import reducer_warnings
 from modelarchive.capture.traced import reduce_traced
 from modelarchive.capture.values import reduce_value
 from modelarchive.capture.walker import Reduction, Substitute
-from modelarchive.errors import ArchiveWarning, CaptureError
+from modelarchive.errors import CaptureError
 from modelarchive.graph.nodes import FORMAT_MODULE, Global, Name, installed
 from modelarchive.reducing import reducer_for
 from modelarchive.report import Report, add_once
 from modelarchive.restore.importer_pickling import ModuleName, reduce_instance
+from modelarchive.signals import handlers_deferred
 from modelarchive.sources.installed import distribution_of
 from modelarchive.sources.slicing import comes_with_modelarchive
 
 _NEW = copyreg.__newobj__  # type: ignore[attr-defined]
-#: Two threads in `catch_warnings` at once would leave one's filters in place for good.
-_RECORDING = threading.RLock()
 _TRACED_MODULES = ("torch.fx", "torch.jit")
 #: What torch, its schedulers and its gradient scaler keep on an optimizer.
 _OPTIMIZER_PLUMBING = re.compile(
@@ -87,12 +85,11 @@ class Reducers:
         return plan
 
     def _custom(self, reducer: Plan | Any, value: Any) -> Reduction | None:
-        with _RECORDING, warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", ArchiveWarning)
+        # A reducer may change torch's default device or seed while it builds a trial model.
+        with handlers_deferred(), reducer_warnings() as doubts:
             reduction = reducer(value)
-        for warning in caught:
-            if issubclass(warning.category, ArchiveWarning):
-                add_once(self._report.warnings, str(warning.message))
+        for doubt in doubts:
+            add_once(self._report.warnings, doubt)
         return reduction
 
     def _usual_plan(self, cls: type) -> Plan:

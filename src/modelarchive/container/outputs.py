@@ -16,6 +16,7 @@ from modelarchive.container.zip_writer import Bytes
 from modelarchive.drafts import open_nameless, partial_name, path_of, scratch_path
 from modelarchive.inputs import File, is_url
 from modelarchive.kernel import start_writeback
+from modelarchive.signals import handlers_deferred
 from modelarchive.tensors.threads import Pool, Task
 
 if TYPE_CHECKING:
@@ -41,9 +42,10 @@ def open_output(
     `approve` is given the path of a draft, which is good only in that call and this process.
     """
     if is_url(file):
-        from modelarchive.remote.uploads import target_at
+        with handlers_deferred():
+            from modelarchive.remote.uploads import target_at
 
-        target = target_at(str(file), storage_options)
+            target = target_at(str(file), storage_options)
         if target.is_local:
             return to_path(target.path, overwrite, approve)
         if not overwrite and target.info() is not None:

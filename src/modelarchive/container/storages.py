@@ -8,6 +8,7 @@ from types import ModuleType
 from modelarchive.container.members import LONGEST_PIECE, Members, Piece
 from modelarchive.container.zip_reader import damaged
 from modelarchive.graph.nodes import Storage
+from modelarchive.signals import handlers_deferred
 from modelarchive.tensors.chunks import CHUNK, MalformedChunk
 from modelarchive.tensors.threads import Spare
 
@@ -18,7 +19,8 @@ _buffers = Spare(lambda: memoryview(bytearray(LONGEST_PIECE)))
 @cache
 def load_codec() -> ModuleType:
     """It needs NumPy, which `inspect` does without."""
-    from modelarchive.tensors import codec
+    with handlers_deferred():
+        from modelarchive.tensors import codec
 
     return codec
 

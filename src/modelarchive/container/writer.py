@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import zstandard
@@ -83,7 +84,7 @@ def _jobs(member: Member) -> Iterator[_Job]:
         return
     for number, chunk in enumerate(storage.chunks(CHUNK) if storage.nbytes else [memoryview(b"")]):
         if tensor is not None and member.codec == "zstd":
-            yield _Job(member, number, partial(_compress, chunk, tensor.dtype))
+            yield _Job(member, number, partial(_compress, load_codec(), chunk, tensor.dtype))
         else:
             header = b"" if tensor is None or number else npy_header(tensor, storage.nbytes)
             yield _Job(member, number, partial(_keep, header, chunk))
@@ -93,8 +94,8 @@ def _copy(blob: ZstdBlob, piece: Piece) -> _Coded:
     return blob.members.read_piece(blob.name, piece), piece.digest
 
 
-def _compress(chunk: memoryview, dtype: str) -> _Coded:
-    data = load_codec().encode(chunk, dtype)
+def _compress(codec: ModuleType, chunk: memoryview, dtype: str) -> _Coded:
+    data = codec.encode(chunk, dtype)
     return data, blake3(data).digest()
 
 

@@ -12,6 +12,7 @@ from modelarchive.formats.reading import Format, Normaliser, Reading
 from modelarchive.formats.strangers import not_a_model
 from modelarchive.graph.nodes import Node
 from modelarchive.inputs import Input
+from modelarchive.signals import handlers_deferred
 
 
 @dataclass
@@ -23,6 +24,7 @@ class Found:
 
 
 @functools.cache
+@handlers_deferred()
 def declared(attribute: str) -> list[Any]:
     package = importlib.import_module(__name__.rpartition(".")[0])
     modules = [

@@ -18,6 +18,7 @@ from typing import Any, Literal
 from modelarchive.errors import MigrationError
 from modelarchive.hooks.targets import Condition, is_under, op_spelling
 from modelarchive.releases import Stack, library_name, parse_stack, release_numbers
+from modelarchive.signals import handlers_deferred
 from modelarchive.sources.installed import distributions
 
 ENTRY_POINT_GROUP = "modelarchive.migrations"
@@ -161,8 +162,12 @@ def load_packs() -> list[Pack]:
     packs = [] if _packs_hidden else installed_packs()
     for pack in packs:
         if pack.root not in sys.modules:
-            with _all_or_nothing(f"The migration pack {pack.name!r} ({pack.root})"):
+            what = f"The migration pack {pack.name!r} ({pack.root})"
+            with handlers_deferred(), _all_or_nothing(what):
                 importlib.import_module(pack.root)
+        else:
+            # This waits for another thread that has registered only some of its hooks so far.
+            importlib.import_module(pack.root)
     return packs
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import threading
 import warnings
 from typing import Any, Protocol
@@ -16,6 +17,14 @@ from modelarchive.restore.importer import Namespace, Namespaces, namespace_of
 from modelarchive.restore.persistence import mark
 
 _LOCK = threading.RLock()
+#: The prefixes whose modules are not set up: that failed, or a signal handler has interrupted it.
+_unready: set[str] = set()
+
+if hasattr(os, "register_at_fork"):
+    # A child would have the lock, and half of the modules, of a thread that it lacks.
+    os.register_at_fork(
+        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+    )
 
 
 class Holder(Protocol):
@@ -34,12 +43,16 @@ class Carried:
         self._made: list[tuple[Any, str, str | None]] = []
         self._namespaces: Namespaces | None = None
         self._local_classes: dict[str, Any] = {}
-        self._shared = None
-        if prefix is not None:
-            with _LOCK:
-                if namespace_of(prefix) is None:
-                    self._build(prefix)
-            self._shared = namespace_of(prefix)
+        self._shared = None if prefix is None else self._share(prefix)
+
+    def _share(self, prefix: str) -> Namespace | None:
+        """The modules that all pickles with this prefix use. Without them, it builds its own."""
+        with _LOCK:
+            if namespace_of(prefix) is None:
+                _unready.add(prefix)
+                self._build(prefix)
+                _unready.discard(prefix)
+            return None if prefix in _unready else namespace_of(prefix)
 
     def _name(self, key: str) -> Name:
         node = self._contents.graph.root[key]

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from modelarchive.signals import handlers_deferred
 from modelarchive.tensors.memory import byte_tensor
 
 #: State of the process, not of the model.
@@ -48,8 +49,8 @@ def reachable(*roots: Any) -> list[Any]:
 
 @contextmanager
 def preserved(values: list[Any]) -> Iterator[None]:
-    """Put `values`, as `reachable` lists them, back as they are now."""
-    with ExitStack() as undo:
+    """Put `values`, as `reachable` lists them, back as they are now, before any handler runs."""
+    with handlers_deferred(), ExitStack() as undo:
         storages: set[int] = set()
         for value in values:
             for step in _undo_steps(value, storages):

@@ -14,6 +14,8 @@ import threading
 import weakref
 from typing import TYPE_CHECKING, Any
 
+from modelarchive.signals import handlers_deferred
+
 if TYPE_CHECKING:
     from modelarchive.restore.importer import Namespace
 
@@ -44,6 +46,7 @@ def register(namespace: Namespace) -> None:
     _new.append(_BATCH // 2 if namespace.codebase.files else 1)
 
 
+@handlers_deferred()
 def _unload_unused() -> None:
     folders = {prefix: str(_kept[prefix].folder) for prefix in _kept.keys() - _surely_in_use()}
     if not folders:

@@ -61,7 +61,12 @@ def from_parts(node: Tensor, parts: list[torch.Tensor]) -> torch.Tensor:
     if node.layout == "sparse_coo":
         coalesced = bool((node.options or {}).get("coalesced"))
         return torch.sparse_coo_tensor(
-            parts[0], parts[1], node.shape, is_coalesced=coalesced, check_invariants=checked
+            parts[0],
+            parts[1],
+            node.shape,
+            device=parts[1].device,
+            is_coalesced=coalesced,
+            check_invariants=checked,
         )
     return _compressed(node, checked, *parts)
 
@@ -72,7 +77,13 @@ def _compressed(
     def build(indices: torch.Tensor, check: bool) -> torch.Tensor:
         layout = getattr(torch, node.layout)
         return torch.sparse_compressed_tensor(
-            starts, indices, values, node.shape, layout=layout, check_invariants=check
+            starts,
+            indices,
+            values,
+            node.shape,
+            layout=layout,
+            device=values.device,
+            check_invariants=check,
         )
 
     try:

@@ -35,6 +35,9 @@ def is_available(name: str) -> bool:
         return False
     if device.type in ("cpu", "meta"):
         return True
+    if device.type == "mps":
+        # `torch.mps` has no `is_available` in torch 2.1.
+        return torch.backends.mps.is_available() and not device.index
     backend: Any = getattr(torch, device.type, None)
     if not getattr(backend, "is_available", bool)():
         return False
