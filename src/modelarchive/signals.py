@@ -29,7 +29,8 @@ class _Deferred:
 
     def end(self) -> None:
         self._deferring_in = None
-        if signal.getsignal(self._number) is self:
+        installed: object = signal.getsignal(self._number)
+        if installed is self:
             signal.signal(self._number, self._handler)
         while self._frames:
             self._handler(self._number, self._frames.pop())

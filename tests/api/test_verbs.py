@@ -208,7 +208,7 @@ def test_migrating_twice_changes_nothing(tmp_path):
         (lambda p: modelarchive.load(p), FileNotFoundError, "x.marz"),
         (lambda p: modelarchive.load(b"PK"), TypeError, "BytesIO"),
         (lambda p: modelarchive.load(p.parent), modelarchive.UnsupportedFormatError, "folder"),
-        (lambda p: modelarchive.load(p, saved_with="1.1"), ValueError, "torch==1.1.0"),
+        (lambda p: modelarchive.load(p, saved_with="old"), ValueError, "torch==1.1.0"),
         (lambda p: modelarchive.load(p, source=p), FileNotFoundError, "source="),
         (lambda p: modelarchive.migrate(saved(1)), ValueError, "new="),
     ],

@@ -47,7 +47,7 @@ def test_a_bad_file_gets_a_message_and_its_exit_code(run, command, content, stat
 def test_other_exit_codes(run, tmp_path_factory):
     examples = tmp_path_factory.mktemp("examples") / "io.pt"
     torch.save([{"args": torch.ones(1), "outputs": 1}], examples)
-    run("migrate", STN / "model.pt", "--saved-with", "1.1", status=2)
+    run("migrate", STN / "model.pt", "--saved-with", "old", status=2)
     run("migrate", STN / "model.pt", "--limit", "size=1", status=2)
     run(*MIGRATE_STN, "--check", "--examples", examples, status=5)
     assert "--source" in run("migrate", CORPUS / "torch1.7-stft/model.pt", "x", status=1).stderr

@@ -85,6 +85,15 @@ def test_at_every_line_that_codes_a_tensor():
     assert all(inner_results)
 
 
+def test_the_threads_of_the_inner_load_wait_for_nothing_of_the_outer():
+    large = [torch.arange(2.2e6)]
+    data, results = dumps(large), []
+    members = "modelarchive.container.members"
+    with interrupted(lambda: results.append(equal(loads(data), large)), members):
+        assert equal(loads(data), large)
+    assert all(results)
+
+
 @pytest.mark.slow
 def test_at_every_line(tmp_path):
     source = "import torch\nclass Net(torch.nn.Linear):\n    def twice(self): return 2 * self.bias"

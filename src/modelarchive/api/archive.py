@@ -65,6 +65,7 @@ class Archive:
         )
 
     @cached_property
+    @handlers_deferred()
     def _contents(self) -> Contents:
         self._require_open()
         try:

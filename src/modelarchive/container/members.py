@@ -70,6 +70,8 @@ class Members(ABC):
 class ZipMembers(Members):
     """Members that are found through the ZIP's directory."""
 
+    _known_index_start: int | None = None
+
     def __init__(self, input: Input) -> None:
         require_one_zip(input)
         self.input, self.directory = input, read_directory(input)
@@ -150,9 +152,13 @@ class ZipMembers(Members):
             return None
         return self._mapping[start + header : start + member["size"]]
 
-    @cached_property
+    @property
     def _index_start(self) -> int:
-        return self.start_of(INDEX)
+        # Before Python 3.12 a `cached_property` has one lock for all instances. A load in a signal
+        # handler would wait for its threads, and they for the load that it interrupted.
+        if self._known_index_start is None:
+            self._known_index_start = self.start_of(INDEX)
+        return self._known_index_start
 
     @cached_property
     def _mapping(self) -> memoryview | None:
