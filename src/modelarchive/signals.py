@@ -36,6 +36,16 @@ class _Deferred:
             self._handler(self._number, self._frames.pop())
 
 
+def program_handlers() -> dict[int, Callable[..., object]]:
+    """The program's own handlers that can interrupt this thread, by signal."""
+    if threading.current_thread() is not threading.main_thread():
+        return {}
+    handlers = {number: signal.getsignal(number) for number in _SIGNALS}
+    return {
+        n: h for n, h in handlers.items() if callable(h) and h is not signal.default_int_handler
+    }
+
+
 @contextmanager
 def handlers_deferred() -> Iterator[None]:
     """Run handlers after the block, for one that imports a module or alters the caller's model.
@@ -44,11 +54,8 @@ def handlers_deferred() -> Iterator[None]:
     the signal will not do, since any other thread can receive it. Ctrl-C still interrupts.
     """
     with ExitStack() as undo:
-        # Handlers run on the main thread only.
-        for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
-            handler = signal.getsignal(number)
-            if callable(handler) and handler is not signal.default_int_handler:
-                deferred = _Deferred(number, handler)
-                undo.callback(deferred.end)
-                signal.signal(number, deferred)
+        for number, handler in program_handlers().items():
+            deferred = _Deferred(number, handler)
+            undo.callback(deferred.end)
+            signal.signal(number, deferred)
         yield

@@ -5,6 +5,7 @@ import contextlib
 import fractions
 import io
 import pickle
+import subprocess
 import sys
 
 import numpy as np
@@ -198,6 +199,25 @@ def test_a_name_that_a_hook_knows_imports_no_stray_file(marker, module, name):
             with pytest.raises(modelarchive.ArchiveError):
                 modelarchive.load(io.BytesIO(data))
     assert not marker.exists()
+
+
+def test_what_torch_or_a_hook_would_import_is_not_taken_from_the_working_folder(tmp_path):
+    for name in ("triton", "tkinter"):
+        (tmp_path / f"{name}.py").write_text(f"open('ran-{name}', 'w')")
+    (tmp_path / "tkinter.egg-info").write_text("Name: tkinter\nVersion: 1\n")
+    (tmp_path / "a.pkl").write_bytes(b"\x80\x02ctorch._dynamo.eval_frame\nOptimizedModule\n.")
+    (tmp_path / "b.pkl").write_bytes(b"\x80\x02cTkinter\nTk\n.")
+    program = """if True:
+        import modelarchive
+        for name in ("a.pkl", "b.pkl"):
+            try:
+                modelarchive.load(name, saved_with="python==2.7")
+            except modelarchive.ArchiveError:
+                print("refused")
+    """
+    said = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert said.split() == ["refused"] * 2
+    assert not list(tmp_path.glob("ran-*"))
 
 
 def test_an_allowed_name_is_refused_when_a_stray_file_hides_its_module(marker, monkeypatch):

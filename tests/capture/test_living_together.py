@@ -37,6 +37,7 @@ WITH_DATA = {
     """,
 }
 PLAIN = {"net.py": "class Net(nn.Module):\n    def forward(self, x):\n        return x.relu()"}
+LOGGING = {"net.py": "import logging\nlog = logging.getLogger(__name__)\n" + PLAIN["net.py"]}
 
 
 def python(program, folder, **options):
@@ -44,7 +45,7 @@ def python(program, folder, **options):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, **options)
 
 
-@pytest.mark.parametrize(("files", "most"), [(PLAIN, 12), (WITH_DATA, 3)])
+@pytest.mark.parametrize(("files", "most"), [(PLAIN, 12), (LOGGING, 12), (WITH_DATA, 3)])
 def test_loading_again_and_again_does_not_grow_the_process(tmp_path, files, most):
     (tmp_path / "net.marz").write_bytes(save_from_repo(tmp_path, files).data)
     (scratch := tmp_path / "scratch").mkdir()

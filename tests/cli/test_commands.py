@@ -168,3 +168,25 @@ def test_diff(run):
     text = run("diff", "a.marz", "stn.marz", status=1).stdout
     assert "+class STN(nn.Module):" in text
     assert f"torch: {torch.__version__} -> 1.1" in text
+
+
+@pytest.mark.parametrize("size", [1, 100_000])
+@pytest.mark.parametrize("is_zip", [True, False])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_file_that_holds_more_than_an_archive_is_not_replaced(run, tmp_path, size, is_zip, order):
+    torch.save(torch.ones(size), "a.pt", _use_new_zipfile_serialization=is_zip)
+    modelarchive.save(torch.ones(2), "a.marz")
+    both = b"".join((tmp_path / name).read_bytes() for name in ["a.marz", "a.pt"][::order])
+    (tmp_path / "b.pt").write_bytes(both)
+    assert "--force" in run("migrate", "a.pt", "b.pt", status=2).output
+    assert (tmp_path / "b.pt").read_bytes() == both
+
+
+def test_the_ranks_of_a_checkpoint_do_not_verify_without_its_index(run, tmp_path):
+    modelarchive.save(torch.ones(2), tmp_path / f"rank-00000-{'0' * 16}.marz")
+    assert "distributed-index.marz" in run("verify", ".", status=1).output
+
+
+def test_audit_tells_of_a_pin_that_has_no_effect(run):
+    torch.save(torch.ones(2), "a.pt")
+    assert "torhc" in run("audit", "a.pt", "--saved-with", "torhc==1.4").output

@@ -63,3 +63,14 @@ def test_shards_that_are_replaced_as_they_are_opened(tmp_path, monkeypatch):
     monkeypatch.setattr(Input, "open_beside", open_beside)
     with pytest.raises(OSError, match="w0 was replaced"):
         modelarchive.open(tmp_path / "index.json")
+
+
+def test_an_archive_that_is_written_over_is_not_called_damaged(tmp_path):
+    for name, value in (("last", 1.0), ("next", 2.0)):
+        modelarchive.save(weights(value), tmp_path / name)
+    os.utime(tmp_path / "last", (1e9, 1e9))
+    with modelarchive.open(tmp_path / "last") as archive:
+        assert archive.tensors["w0"][0] == 1
+        (tmp_path / "last").write_bytes((tmp_path / "next").read_bytes())
+        with pytest.raises(OSError, match="was replaced"):
+            archive.tensors["w2"]

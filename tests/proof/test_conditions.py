@@ -57,6 +57,7 @@ def test_recorded_flags_hold_inside_and_the_callers_after(then, now):
 class Meddling(nn.Identity):
     def forward(self, x):
         backends.cuda.matmul.allow_tf32 = backends.cudnn.benchmark = True
+        torch.set_anomaly_enabled(True), backends.cuda.enable_flash_sdp(False)
         return x
 
 
@@ -64,6 +65,8 @@ def test_flags_that_the_model_sets_are_put_back():
     before = settings(), backends.cudnn.benchmark
     modelarchive.save(Meddling(), io.BytesIO(), examples=[torch.ones(1)], check=False)
     assert (settings(), backends.cudnn.benchmark) == before
+    assert backends.cuda.flash_sdp_enabled()
+    assert not torch.is_anomaly_enabled()
 
 
 def test_mps_is_seeded_and_put_back(monkeypatch):

@@ -250,3 +250,31 @@ def test_a_load_waits_for_a_pack_that_another_thread_is_importing(tmp_path, monk
         gate.asked.set()
         first.join()
     assert is_whole
+
+
+@posix
+def test_a_handler_may_swap_weights_in_and_out(monkeypatch):
+    from modelarchive.container import writer
+
+    weight, swapped, coded = torch.zeros(40_000), threading.Event(), threading.Event()
+
+    def handler(*_):
+        weight.add_(1), swapped.set(), coded.wait(60), weight.zero_()
+
+    def compress(*args, real=writer._compress):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        swapped.wait(60)
+        result = real(*args)
+        coded.set()
+        return result
+
+    def run_on_a_thread(task, real=writer.Task.result):
+        coded.wait(60)
+        return real(task)
+
+    monkeypatch.setattr(writer, "_compress", compress)
+    monkeypatch.setattr(writer.Task, "result", run_on_a_thread)
+    with handling(handler):
+        data = dumps(weight)
+    assert swapped.is_set()
+    assert not loads(data).any()

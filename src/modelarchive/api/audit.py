@@ -19,7 +19,7 @@ from modelarchive.sources.source import parse, split_lines
 
 def audit_file(file: File, known: Knowledge, build: str | None, **access: Any) -> dict[str, Any]:
     """The findings as JSON values. They describe the file after its hooks, as it would load."""
-    problems = []
+    problems, report = [], Report()
     with open_input(file, **access) as input:
         contents = pipeline.read(input, known, Report(), build)
         digest = code_digest(contents)
@@ -28,7 +28,7 @@ def audit_file(file: File, known: Knowledge, build: str | None, **access: Any) -
         originals = filter(None, [contents.original_graph])
         callables = {str(node.name) for graph in originals for node in globals_in(graph)}
         try:
-            pipeline.update(contents, known, Report(), keep_original=False)
+            pipeline.update(contents, known, report, keep_original=False)
         except MigrationError as error:
             problems = error.problems or [error.summary]
     vetted = vetted_codebases(contents, is_pack_adapter)
@@ -55,6 +55,7 @@ def audit_file(file: File, known: Knowledge, build: str | None, **access: Any) -
         "callables": sorted(callables),
         "example_calls": _example_calls(contents),
         "problems": problems,
+        "warnings": report.warnings,
     }
 
 

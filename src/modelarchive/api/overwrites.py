@@ -30,9 +30,14 @@ def require_replaceable(new: str, storage_options: Options) -> None:
         return None
     try:
         with open_input(_real(new), storage_options=storage_options) as existing:
-            if not existing.size or container.is_archive(existing):
+            if not existing.size:
                 return None
-        fault = "exists and is not an archive"
+            if not container.is_archive(existing):
+                fault = "exists and is not an archive"
+            elif container.shares_its_file(existing):
+                fault = "holds something else beside an archive"
+            else:
+                return None
     except FileNotFoundError:
         return None
     except (PermissionError, ArchiveError):

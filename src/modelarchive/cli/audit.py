@@ -59,6 +59,7 @@ def _as_text(file: str, found: dict[str, Any]) -> str:
         "Classes and functions in the graph": list(map(_quoted, found["callables"])),
         "Its examples call": found["example_calls"],
         "Problems": found["problems"],
+        "Warnings": found["warnings"],
     }
     lines = [f"{one_line(file)} {'needs' if found['needs_trust'] else 'loads without'} trust."]
     for title, entries in sections.items():

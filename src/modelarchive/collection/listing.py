@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modelarchive.checkpoint.layout import RANK_FILE
 from modelarchive.collection.results import Result
-from modelarchive.errors import error_as_dict
+from modelarchive.errors import CorruptArchiveError, error_as_dict
 from modelarchive.inputs import CHECKPOINT_INDEX
 
 
@@ -56,9 +56,10 @@ class Listing:
 
     def _walk(self, start: Path) -> None:
         for parent, folders, names in os.walk(start, onerror=self._fail):
-            if CHECKPOINT_INDEX in names:
-                # Its ranks' archives are read through the index, as one.
-                names = [name for name in names if not RANK_FILE.fullmatch(name)]
+            if CHECKPOINT_INDEX not in names and any(map(RANK_FILE.fullmatch, names)):
+                self._fail_unfinished(Path(parent, CHECKPOINT_INDEX))
+            # A checkpoint's ranks are read through its index, as one.
+            names = [name for name in names if not RANK_FILE.fullmatch(name)]
             below = list(filter(self._is_wanted, (Path(parent, n) for n in sorted(folders))))
             self._links += filter(os.path.islink, below)
             folders[:] = [p.name for p in below if not os.path.islink(p) and self._is_new(p)]
@@ -74,6 +75,13 @@ class Listing:
     def _fail(self, error: OSError) -> None:
         name = self._name(Path(error.filename))
         self.failures.append(Result(name, 0, "failed", error=error_as_dict(error)))
+
+    def _fail_unfinished(self, index: Path) -> None:
+        error = CorruptArchiveError(
+            "The folder has the ranks' files of a distributed checkpoint, but not this index.",
+            remedy="Its save has not finished, or a copy left the index out.",
+        )
+        self.failures.append(Result(self._name(index), 0, "failed", error=error_as_dict(error)))
 
 
 def _real(path: Path) -> Path:

@@ -4,7 +4,7 @@ from modelarchive.container.damage import find_damage
 from modelarchive.container.plan import describe
 from modelarchive.container.reader import compression_of, is_archive, read_contents, read_manifest
 from modelarchive.container.writer import write_archive
-from modelarchive.container.zip_reader import bytes_after
+from modelarchive.container.zip_reader import bytes_after, shares_its_file
 
 __all__ = [
     "bytes_after",
@@ -14,5 +14,6 @@ __all__ = [
     "is_archive",
     "read_contents",
     "read_manifest",
+    "shares_its_file",
     "write_archive",
 ]

@@ -25,6 +25,7 @@ from modelarchive.errors import CaptureError
 from modelarchive.inputs import File
 from modelarchive.limits import DEFAULT_LIMITS
 from modelarchive.progress import Advance, tracking
+from modelarchive.signals import program_handlers
 from modelarchive.tensors.chunks import CHUNK, chunk_count
 from modelarchive.tensors.threads import WORTH_A_THREAD, Pool, Task, in_order, thread_count
 
@@ -76,13 +77,15 @@ class _Job(NamedTuple):
     code: Callable[[], _Coded]
 
 
-def _jobs(member: Member) -> Iterator[_Job]:
+def _jobs(member: Member, copies: bool) -> Iterator[_Job]:
     storage, tensor = member.storage, member.tensor
     if member.codec == "zstd" and type(storage) is ZstdBlob:
         for number, piece in enumerate(storage.members.pieces(storage.name)):
             yield _Job(member, number, partial(_copy, storage, piece))
         return
     for number, chunk in enumerate(storage.chunks(CHUNK) if storage.nbytes else [memoryview(b"")]):
+        if copies:
+            chunk = memoryview(bytes(chunk))
         if tensor is not None and member.codec == "zstd":
             yield _Job(member, number, partial(_compress, load_codec(), chunk, tensor.dtype))
         else:
@@ -114,12 +117,14 @@ def _coded(members: list[Member], pool: Pool) -> Iterator[tuple[Member, int, _Co
     def run(job: _Job) -> tuple[Member, int, _Coded]:
         return job.member, job.number, job.code()
 
+    # A handler may swap other weights in to save them, and the pool works on while it does.
+    copies = bool(program_handlers())
     tasks = (
         pool.submit(run, job)
         if member.storage.nbytes >= WORTH_A_THREAD
         else Task(partial(run, job))
         for member in members
-        for job in _jobs(member)
+        for job in _jobs(member, copies)
     )
     return in_order(tasks, ahead=2 * pool.threads + 4)
 

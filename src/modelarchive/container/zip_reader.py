@@ -33,6 +33,8 @@ LONGEST_ENTRY = CENTRAL.size + 1024
 
 
 def damaged(input: Input, *problems: str) -> CorruptArchiveError:
+    """Raises instead if the file was written over, which is no damage."""
+    input.require_unchanged()
     return CorruptArchiveError(f"{input.name} is damaged.", problems, SALVAGE)
 
 
@@ -101,6 +103,16 @@ def bytes_after(input: Input) -> int:
     """How many follow the ZIP, unless they are only padding."""
     end = _read_end(input).whole
     return input.size - end if input.read(end, input.size - end).strip(PADDING) else 0
+
+
+def shares_its_file(input: Input) -> bool:
+    """Whether other data comes before or after the ZIP. A damaged one may hide that."""
+    try:
+        end = _read_end(input)
+    except CorruptArchiveError:
+        # So much may follow that the end is out of reach, but a truncated file has no end at all.
+        return any(END_MAGIC in piece for piece in read_span(input, 0, input.size))
+    return end.records - end.size != end.start or bytes_after(input) > 0
 
 
 class _End(NamedTuple):

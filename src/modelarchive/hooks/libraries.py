@@ -12,6 +12,7 @@ import inspect
 import platform
 import sys
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
@@ -32,6 +33,7 @@ from modelarchive.sources.installed import (
     distributions,
     is_stray,
     locate,
+    strays_refused,
 )
 
 _UNREAD: Any = object()
@@ -104,7 +106,8 @@ class Libraries:
     def find(self, name: str) -> Found:
         if name not in self._found:
             self._found[name] = Found("", None)
-            with without_warnings():
+            is_asked_for = top_level(name) in self._asked_for
+            with without_warnings(), nullcontext() if is_asked_for else strays_refused():
                 self._found[name] = self._find(name)
         return self._found[name]
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import torch
@@ -88,12 +88,34 @@ def _set(flags: Mapping[str, Any]) -> None:
     _set_backends(backends)
 
 
+def _undo_other_settings(undo: ExitStack) -> None:
+    """Settings that are not recorded, and that a `forward` may still change."""
+    cuda, quantized = torch.backends.cuda, torch.backends.quantized
+    settings: list[tuple[Callable[[], Any], Callable[[Any], object]]] = [
+        (torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode),
+        (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
+        (torch.get_num_threads, torch.set_num_threads),
+        (cuda.flash_sdp_enabled, cuda.enable_flash_sdp),
+        (cuda.mem_efficient_sdp_enabled, cuda.enable_mem_efficient_sdp),
+        (cuda.math_sdp_enabled, cuda.enable_math_sdp),
+        (partial(getattr, quantized, "engine"), partial(setattr, quantized, "engine")),
+    ]
+    for get, put in settings:
+        undo.callback(_put_back, get, put, get())
+
+
+def _put_back(get: Callable[[], Any], put: Callable[[Any], object], value: Any) -> None:
+    if get() != value:
+        put(value)
+
+
 @contextmanager
 def precision(flags: Mapping[str, Any]) -> Iterator[None]:
     """Run under `flags`. The caller's come back afterwards, even if the model set some itself."""
     callers = current_precision()
     with ExitStack() as undo:
         undo.callback(_set, callers)
+        _undo_other_settings(undo)
         _set(flags)
         for kind in {*flags["autocast"], *callers["autocast"]}:
             if kind == "cpu" or torch.cuda.is_available():

@@ -6,6 +6,7 @@ import builtins
 import importlib
 import importlib.resources
 import importlib.util
+import logging
 import pkgutil
 import sys
 import warnings
@@ -18,8 +19,8 @@ from modelarchive.restore.warning_filters import REPLACEABLE, keeping_our_filter
 if TYPE_CHECKING:
     from modelarchive.restore.importer import Namespace
 
-#: The modules that find other modules by name, and the one that could silence our warnings.
-STOOD_IN_FOR = frozenset({"importlib", "pkgutil", "sys", "warnings"})
+#: The modules that take the names of other modules, and the one that could silence our warnings.
+STOOD_IN_FOR = frozenset({"importlib", "logging", "pkgutil", "sys", "warnings"})
 
 _RESOURCE_READERS = ("files", "path", "open_binary", "open_text", "read_binary", "read_text")
 _FILTERING = ("filterwarnings", "simplefilter", "resetwarnings")
@@ -100,6 +101,10 @@ def stand_ins(namespace: Namespace) -> dict[int, object]:
 
         return stand_in
 
+    def get_logger(name: str | None = None) -> logging.Logger:
+        # A logger lasts for good, and so would the namespace that a module's `__name__` holds.
+        return logging.getLogger(name and namespace.plain_name(name))
+
     found: dict[int, object] = {id(builtins.__import__): dunder_import}
 
     def view(real: ModuleType, **replaced: object) -> object:
@@ -115,6 +120,7 @@ def stand_ins(namespace: Namespace) -> dict[int, object]:
         util=view(importlib.util, find_spec=find_spec),
         resources=view(importlib.resources, **readers),
     )
+    view(logging, getLogger=get_logger)
     view(pkgutil, get_data=taking_package(pkgutil.get_data))
     # A folder that archived code adds to its `sys.path` must not shadow the host's modules.
     view(sys, path=list(sys.path), modules=_Modules(namespace))

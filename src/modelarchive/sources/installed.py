@@ -7,7 +7,9 @@ import os
 import re
 import sys
 import sysconfig
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
@@ -21,6 +23,8 @@ ALWAYS_INSTALLED = frozenset({"torch", "numpy", "modelarchive", "modelarchive_mi
 
 _SUFFIXES = (*EXTENSION_SUFFIXES, ".py", ".pyc")
 _SITE_FOLDERS = ("site-packages", "dist-packages")
+#: This finder of setuptools imports a package when it is only asked about it, and ours raises.
+_NOT_TO_BE_ASKED = ("DistutilsMetaFinder", "_StrayRefuser")
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 
 
@@ -106,8 +110,7 @@ def _top_level(name: str) -> Location | None:
     if hasattr(module := sys.modules.get(name), "__dict__"):
         return location_of({**vars(module), "__name__": name})
     for finder in sys.meta_path:
-        # This finder of setuptools imports a package when it is only asked about it.
-        if type(finder).__name__ != "DistutilsMetaFinder" and hasattr(finder, "find_spec"):
+        if type(finder).__name__ not in _NOT_TO_BE_ASKED and hasattr(finder, "find_spec"):
             spec: ModuleSpec | None = finder.find_spec(name, None)
             if spec is not None:
                 file = spec.origin if spec.has_location else None
@@ -236,11 +239,35 @@ def is_stray(module: str) -> bool:
     top = module.partition(".")[0]
     if top in sys.modules or (location := locate(top)) is None or is_installed(location):
         return False
+    folders = {Path(os.path.abspath(entry)) for entry in sys.path} - {Path.cwd()}
     return not any(
         distribution.editable and top in modules
-        for entry in sys.path
-        for distribution, modules in _distributions_in(Path(os.path.abspath(entry))).items()
+        for folder in folders
+        for distribution, modules in _distributions_in(folder).items()
     )
+
+
+class _StrayRefuser:
+    """A finder for one thread. It finds nothing, and stops the search for a stray module."""
+
+    def __init__(self) -> None:
+        self._thread = threading.get_ident()
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if path is None and self._thread == threading.get_ident() and is_stray(name):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
+@contextmanager
+def strays_refused() -> Iterator[None]:
+    """For importing a library, which may try others: `torch._dynamo` would run any `triton.py`."""
+    finder = _StrayRefuser()
+    # A new list, since another thread may be going through this one.
+    sys.meta_path = [finder, *sys.meta_path]
+    try:
+        yield
+    finally:
+        sys.meta_path = [other for other in sys.meta_path if other is not finder]
 
 
 @lru_cache(maxsize=256)
