@@ -13,7 +13,7 @@ import scaling
 import weights
 from harness import HEADER, Row
 
-from modelarchive.tensors.threads import thread_count
+from modelarchive.util.threads import thread_count
 
 GROUPS = ["weights", "lazy_reads", "memory", "many_objects", "start_up"]
 

@@ -24,8 +24,8 @@ from blake3 import blake3
 import modelarchive
 from modelarchive import container
 from modelarchive.container.recovery import salvage
-from modelarchive.inputs import Input
-from modelarchive.summary import summarise
+from modelarchive.files.inputs import Input
+from modelarchive.report.summary import summarise
 
 PROJECT = Path(__file__).parents[1]
 LARGEST_SEED = 24_000

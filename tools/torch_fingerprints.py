@@ -1,4 +1,4 @@
-"""Writes `formats/torch_fingerprints.txt`: the releases of torch that had each class's text.
+"""Writes `formats/dating/torch_fingerprints.txt`: the releases of torch that had each class's text.
 
     python tools/torch_fingerprints.py FOLDER
 
@@ -13,7 +13,7 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
-from modelarchive.formats import torch_traits
+from modelarchive.formats.dating import torch_traits
 from modelarchive.releases import release_numbers
 
 #: Before 1.0 the trees are snapshots from near each release, which may differ from it.

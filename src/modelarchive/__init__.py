@@ -5,8 +5,10 @@ The names below are public, and stay working for good. Each is imported on first
 """
 
 import importlib
+from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING
 
+from modelarchive import restore as _restore
 from modelarchive.errors import (
     ArchiveError,
     ArchiveWarning,
@@ -16,7 +18,7 @@ from modelarchive.errors import (
     UnsupportedFormatError,
     UntrustedArchiveError,
 )
-from modelarchive.signals import handlers_deferred as _handlers_deferred
+from modelarchive.util.signals import handlers_deferred as _handlers_deferred
 from modelarchive.version import __version__
 
 if TYPE_CHECKING:
@@ -34,10 +36,10 @@ if TYPE_CHECKING:
         register_tensor_method_loader,
         rename,
     )
+    from modelarchive.hooks.reducers import register_reducer
     from modelarchive.limits import Limits
     from modelarchive.persistent import is_persistent, persistent_class, upgrade
     from modelarchive.proof.example import Example
-    from modelarchive.reducing import register_reducer
     from modelarchive.report import Change, Report
 
 _HOMES = {
@@ -50,7 +52,7 @@ _HOMES = {
     "import_hook": "hooks",
     "is_persistent": "persistent",
     "persistent_class": "persistent",
-    "register_reducer": "reducing",
+    "register_reducer": "hooks.reducers",
     "upgrade": "persistent",
     "load": "api.load",
     "migrate": "api.migrate",
@@ -95,6 +97,15 @@ __all__ = [
     "upgrade",
     "verify",
 ]
+
+
+def _pickler() -> _ModuleType:
+    from modelarchive.persistent import reducing
+
+    return reducing
+
+
+_restore.pickler = _pickler
 
 if not TYPE_CHECKING:
 

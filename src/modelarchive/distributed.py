@@ -4,7 +4,7 @@ dcp.save(state, storage_writer=ArchiveWriter("run/step-1000"))
 dcp.load(state, storage_reader=ArchiveReader("run/step-1000"))
 """
 
-from modelarchive.checkpoint.dcp_reader import ArchiveReader
-from modelarchive.checkpoint.dcp_writer import ArchiveWriter
+from modelarchive.dcp.reader import ArchiveReader
+from modelarchive.dcp.writer import ArchiveWriter
 
 __all__ = ["ArchiveReader", "ArchiveWriter"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from modelarchive.text import indented, printable
+from modelarchive.util.text import indented, printable
 
 
 class ArchiveError(Exception):

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import modelarchive
 from modelarchive.api.arguments import Compression, check_compression
-from modelarchive.inputs import make_folder
-from modelarchive.remote.filesystems import filesystem_at
+from modelarchive.files.inputs import make_folder
+from modelarchive.files.remote.filesystems import filesystem_at
 from modelarchive.restore.trust import Trust
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import modelarchive
-from modelarchive.sources.installed import locate
+from modelarchive.environment.installed import locate
 from support.capture import X, install, save, save_from_repo, with_prelude
 from support.repos import repo, write_files
 

@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 
 import modelarchive
-from modelarchive.formats.safetensors_file import CODES
+from modelarchive.formats.arrays.safetensors_file import CODES
 from support.container import room_for
 
 

@@ -14,7 +14,7 @@ import pytest
 from modelarchive import container
 from modelarchive.container.manifest import digest_of
 from modelarchive.errors import ArchiveError, CorruptArchiveError, UnsupportedFormatError
-from modelarchive.inputs import open_input
+from modelarchive.files.inputs import open_input
 from modelarchive.limits import Limits
 from support.container import (
     COMPRESSIONS,

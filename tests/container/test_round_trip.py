@@ -12,8 +12,8 @@ from modelarchive.container import writer
 from modelarchive.container.manifest import digest_of
 from modelarchive.contents import Codebase, Contents, SourceModule
 from modelarchive.errors import CaptureError
+from modelarchive.files.inputs import open_input
 from modelarchive.graph.nodes import Graph, MemoryStorage, Storage, Tensor
-from modelarchive.inputs import open_input
 from modelarchive.tensors import codec
 from modelarchive.tensors.chunks import CHUNK
 from support.container import (
@@ -298,7 +298,8 @@ def test_nothing_is_written_that_could_not_be_read(contents, message, tmp_path):
 def test_reading_needs_neither_numpy_nor_torch(tmp_path):
     (tmp_path / "x").write_bytes(written(model()))
     script = """import sys
-from modelarchive import container, inputs
+from modelarchive import container
+from modelarchive.files import inputs
 with inputs.open_input(sys.argv[1]) as input:
     container.read_contents(input)
 assert not {"numpy", "torch"} & set(sys.modules)

@@ -15,7 +15,7 @@ import torch
 
 import modelarchive
 from modelarchive.quiet import without_warnings
-from modelarchive.signals import handlers_deferred
+from modelarchive.util.signals import handlers_deferred
 from support.objects import assert_same
 from support.repos import repo
 

@@ -12,7 +12,8 @@ from pathlib import Path
 import typer
 
 from modelarchive.cli import app
-from modelarchive.hooks import registry, store
+from modelarchive.hooks import registry
+from modelarchive.hooks.adapters import store
 from modelarchive.restore import allowed
 from modelarchive.restore.build import Builder
 

@@ -40,7 +40,7 @@ class Saved:
     @property
     def contents(self):
         from modelarchive.container import read_contents
-        from modelarchive.inputs import Input
+        from modelarchive.files.inputs import Input
 
         return read_contents(Input(io.BytesIO(self.data), "saved"))
 

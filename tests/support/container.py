@@ -10,11 +10,11 @@ import numpy as np
 from modelarchive import container
 from modelarchive.container.manifest import seal, to_json
 from modelarchive.contents import Codebase, Contents, History, SourceModule
+from modelarchive.files.inputs import Input
 from modelarchive.graph.nodes import Global, Graph, MemoryStorage, Name, Object, Tensor
 from modelarchive.graph.places import tensor_names
 from modelarchive.graph.walk import with_parts
 from modelarchive.graph.writer import write_pickle
-from modelarchive.inputs import Input
 from modelarchive.limits import DEFAULT_LIMITS
 from modelarchive.releases import Release
 from modelarchive.tensors.layouts import contiguous_strides

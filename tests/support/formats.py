@@ -5,7 +5,7 @@ import pickle
 from pathlib import Path
 
 from modelarchive import formats
-from modelarchive.inputs import open_input
+from modelarchive.files.inputs import open_input
 from modelarchive.releases import parse_stack
 from modelarchive.report import Report
 from modelarchive.restore.build import Builder

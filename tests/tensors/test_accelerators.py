@@ -8,11 +8,11 @@ from torch.overrides import TorchFunctionMode
 
 import modelarchive
 from modelarchive import container
+from modelarchive.files.inputs import open_input
 from modelarchive.graph.walk import tensors_in
-from modelarchive.inputs import open_input
 from modelarchive.tensors import devices, loading
 from modelarchive.tensors.memory import byte_tensor
-from modelarchive.tensors.threads import Pool
+from modelarchive.util.threads import Pool
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 needs_mps = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="needs an MPS device")

@@ -11,16 +11,16 @@ from modelarchive import container
 from modelarchive.api import pipeline
 from modelarchive.api.pipeline import Knowledge, Source
 from modelarchive.contents import Contents
+from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.errors import MigrationError
+from modelarchive.files.inputs import File, Input, open_input
 from modelarchive.graph.nodes import Tensor
 from modelarchive.graph.places import tensor_names
-from modelarchive.inputs import File, Input, open_input
 from modelarchive.limits import Limits
 from modelarchive.report import Report
 from modelarchive.restore.trust import code_digest
-from modelarchive.signals import handlers_deferred
-from modelarchive.sources.incidental import imports_are_incidental
-from modelarchive.text import closest
+from modelarchive.util.signals import handlers_deferred
+from modelarchive.util.text import closest
 
 if TYPE_CHECKING:
     from modelarchive.tensors.devices import MapLocation
@@ -116,7 +116,7 @@ class Archive:
         return f"<Archive {self._input.name!r}>"
 
     def _repr_html_(self) -> str:
-        from modelarchive.markup import archive_html
+        from modelarchive.report.markup import archive_html
 
         return archive_html(self._input.name, self.manifest)
 

@@ -6,7 +6,8 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from modelarchive.inputs import File, is_url
+from modelarchive.files.inputs import File
+from modelarchive.util.urls import is_url
 
 Compression = Literal["zstd"] | None
 

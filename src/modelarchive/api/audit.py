@@ -8,13 +8,13 @@ from modelarchive.api import pipeline
 from modelarchive.api.pipeline import Knowledge
 from modelarchive.contents import Contents, SourceModule
 from modelarchive.errors import MigrationError
+from modelarchive.files.inputs import File, open_input
 from modelarchive.graph.walk import globals_in
 from modelarchive.hooks.engine import is_pack_adapter
-from modelarchive.inputs import File, open_input
 from modelarchive.report import Report
 from modelarchive.restore.trust import code_digest, untrusted_uses, vetted_codebases
-from modelarchive.sources.imports import imports_of
-from modelarchive.sources.source import parse, split_lines
+from modelarchive.syntax.imports import imports_of
+from modelarchive.syntax.slicing.modules import parse, split_lines
 
 
 def audit_file(file: File, known: Knowledge, build: str | None, **access: Any) -> dict[str, Any]:

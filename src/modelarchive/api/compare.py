@@ -9,13 +9,13 @@ from typing import Any
 from modelarchive.api import pipeline
 from modelarchive.api.pipeline import Knowledge
 from modelarchive.contents import Contents
+from modelarchive.files.inputs import File, open_input
 from modelarchive.graph.nodes import Storage, Tensor
 from modelarchive.graph.places import tensor_names
 from modelarchive.graph.writer import write_pickle
-from modelarchive.inputs import File, open_input
 from modelarchive.report import Report
-from modelarchive.sources.source import split_lines
-from modelarchive.text import one_line
+from modelarchive.syntax.slicing.modules import split_lines
+from modelarchive.util.text import one_line
 
 _READ_BYTES = 1 << 22
 

@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from modelarchive.inputs import File
-from modelarchive.urls import is_url, is_web, links_of, shown, split_query
+from modelarchive.files.inputs import File
+from modelarchive.util.urls import is_url, is_web, links_of, shown, split_query
 
 SUFFIX = ".marz"
 
@@ -30,7 +30,7 @@ def renamed(file: str, rename: Callable[[str], str], remedy: str) -> str:
     """Another file of the same folder. `remedy` is for one whose folder cannot be written."""
     if not is_url(file):
         return rename(file.rstrip("/" + os.sep))
-    from modelarchive.remote.identity import outermost_file
+    from modelarchive.files.remote.identity import outermost_file
 
     links = links_of(file)
     if is_web(links[-1]) or outermost_file(file) != file:
@@ -58,7 +58,7 @@ def free_name_beside(old: File, storage_options: Options) -> str:
 def _is_taken(name: str, storage_options: Options) -> bool:
     if not is_url(name):
         return os.path.lexists(name)
-    from modelarchive.remote.uploads import target_at
+    from modelarchive.files.remote.uploads import target_at
 
     target = target_at(name, storage_options)
     return os.path.lexists(target.path) if target.is_local else target.info() is not None

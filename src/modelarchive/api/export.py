@@ -13,15 +13,15 @@ from safetensors.torch import save
 from modelarchive.api import pipeline
 from modelarchive.api.arguments import named
 from modelarchive.api.pipeline import Knowledge
-from modelarchive.container.folder_outputs import NewFolder
 from modelarchive.container.names import stays_inside
 from modelarchive.contents import Contents
 from modelarchive.errors import CorruptArchiveError, MigrationError
-from modelarchive.formats.safetensors_file import CODES, header_for
+from modelarchive.files.folder_outputs import NewFolder
+from modelarchive.files.inputs import File, open_input
+from modelarchive.formats.arrays.safetensors_file import CODES, header_for
 from modelarchive.graph.modules import state_dict_of
 from modelarchive.graph.nodes import Tensor
 from modelarchive.graph.places import tensor_names
-from modelarchive.inputs import File, open_input
 from modelarchive.report import Report
 from modelarchive.tensors.layouts import LAYOUT_PARTS
 from modelarchive.tensors.materialize import materialize

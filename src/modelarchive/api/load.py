@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 from modelarchive.api import pipeline
 from modelarchive.api.pipeline import Knowledge, Pins, Source
 from modelarchive.contents import Contents
+from modelarchive.environment.incidental import imports_are_incidental
+from modelarchive.environment.installed import distributions
 from modelarchive.errors import ArchiveWarning, MigrationError
-from modelarchive.inputs import File, Input, open_input
+from modelarchive.files.inputs import File, Input, open_input
 from modelarchive.limits import Limits
 from modelarchive.report import Report
 from modelarchive.restore.trust import Trust, is_trusted, untrusted_uses, vetted_codebases
-from modelarchive.signals import handlers_deferred
-from modelarchive.sources.incidental import imports_are_incidental
-from modelarchive.sources.installed import distributions
-from modelarchive.text import indented
+from modelarchive.util.signals import handlers_deferred
+from modelarchive.util.text import indented
 
 if TYPE_CHECKING:
     from modelarchive.tensors.devices import MapLocation

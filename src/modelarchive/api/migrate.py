@@ -16,14 +16,14 @@ from modelarchive.api.destination import free_name_beside
 from modelarchive.api.overwrites import Destination
 from modelarchive.api.pipeline import Knowledge, Pins, Source
 from modelarchive.contents import Contents
+from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.errors import MigrationError
-from modelarchive.inputs import File, Input, open_input
+from modelarchive.files.inputs import File, Input, open_input
 from modelarchive.limits import Limits
 from modelarchive.proof.example import Example, as_examples
 from modelarchive.releases import Release, Stack
 from modelarchive.report import Report
 from modelarchive.restore.trust import Trust, is_trusted
-from modelarchive.sources.incidental import imports_are_incidental
 
 if TYPE_CHECKING:
     from modelarchive.hooks.engine import Guess
@@ -140,9 +140,9 @@ class _Job:
             raise pipeline.refusal(summary, uses, self.input, known, build=self.build)
         guesses = pipeline.update(contents, known, report, keep_original=True)
         if self.build is not None:
-            from modelarchive import building
+            from modelarchive import state_dicts
 
-            contents = building.build_model(contents, self.build, report)
+            contents = state_dicts.build_model(contents, self.build, report)
         checked = has_examples and trusted and self.check is not False
         if has_examples and not trusted and self.check is None:
             report.warnings.append(pipeline.NOT_REPLAYED)

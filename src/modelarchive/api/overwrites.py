@@ -11,8 +11,9 @@ from modelarchive import container
 from modelarchive.api.destination import Options
 from modelarchive.checkpoint.layout import RANK_FILE
 from modelarchive.errors import ArchiveError
-from modelarchive.inputs import CHECKPOINT_INDEX, File, Input, open_input
-from modelarchive.urls import is_url, refuse_the_web, shown
+from modelarchive.files import CHECKPOINT_INDEX
+from modelarchive.files.inputs import File, Input, open_input
+from modelarchive.util.urls import is_url, refuse_the_web, shown
 
 _SAMPLE = 1 << 16
 _NEVER_ALTERED = "migrate never alters the old file"
@@ -21,7 +22,7 @@ _NEVER_ALTERED = "migrate never alters the old file"
 def require_replaceable(new: str, storage_options: Options) -> None:
     """For the command, where `migrate *.pt` makes a checkpoint the destination by accident."""
     if is_url(new):
-        from modelarchive.remote.uploads import target_at
+        from modelarchive.files.remote.uploads import target_at
 
         target = target_at(new, storage_options)
         if target.is_local:
@@ -93,7 +94,7 @@ class Destination:
         if not any(places):
             first, second = (_stat(_local_path(*side) or side[0]) for side in sides)
             return bool(first and second and os.path.samestat(first, second))
-        from modelarchive.remote.identity import are_one_object
+        from modelarchive.files.remote.identity import are_one_object
 
         return are_one_object(places[0], places[1]) if places[0] and places[1] else None
 
@@ -127,13 +128,13 @@ class Destination:
 def _place(file: File, storage_options: Options) -> tuple[Any, str] | None:
     """The file system and path of a URL, or of a file object that fsspec opened."""
     if is_url(file):
-        from modelarchive.remote.identity import place_of
+        from modelarchive.files.remote.identity import place_of
 
         return place_of(str(file), storage_options)
     filesystem, path = getattr(file, "fs", None), getattr(file, "path", None)
     if not hasattr(filesystem, "async_impl") or not isinstance(path, str):
         return None
-    from modelarchive.remote.filesystems import underlying
+    from modelarchive.files.remote.filesystems import underlying
 
     return underlying(filesystem, path)
 

@@ -12,16 +12,16 @@ from modelarchive import container
 from modelarchive.checkpoint.layout import INDEX_KEY
 from modelarchive.contents import Contents
 from modelarchive.errors import UntrustedArchiveError
-from modelarchive.inputs import Input
+from modelarchive.files.inputs import Input
 from modelarchive.limits import DEFAULT_LIMITS
 from modelarchive.releases import Stack, parse_stack
 from modelarchive.report import Report, add_once
-from modelarchive.signals import handlers_deferred
-from modelarchive.text import counted
+from modelarchive.util.signals import handlers_deferred
+from modelarchive.util.text import counted
 
 if TYPE_CHECKING:
-    from modelarchive.formats import Hints
     from modelarchive.hooks.engine import Guess
+    from modelarchive.repos.hints import Hints
 
 Source = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 Pins = str | Iterable[str] | None
@@ -50,7 +50,7 @@ class Knowledge:
         return cls(paths, parse_stack(saved_with), parse_stack(source_for, "source_for"))
 
     def hints(self) -> Hints:
-        from modelarchive.formats import Hints
+        from modelarchive.repos.hints import Hints
 
         return Hints(self.source, self.saved_with, self.source_for)
 
@@ -85,9 +85,9 @@ def read(
         contents = formats.read(input, known.hints(), report, find_source=finds)
         unpack(contents, input)
     if build is not None:
-        from modelarchive import building
+        from modelarchive import state_dicts
 
-        building.add_source(contents, build, known.hints(), report)
+        state_dicts.add_source(contents, build, known.hints(), report)
     return contents
 
 

@@ -11,15 +11,15 @@ from typing import Any
 from modelarchive import container
 from modelarchive.api import pipeline
 from modelarchive.api.arguments import Compression, check_compression, named
+from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.errors import CaptureError
+from modelarchive.files.inputs import File
 from modelarchive.graph.nodes import Object
 from modelarchive.graph.places import places
 from modelarchive.graph.writer import ImpossibleCycle
-from modelarchive.inputs import File
 from modelarchive.proof.example import as_examples
 from modelarchive.report import Report
-from modelarchive.signals import handlers_deferred
-from modelarchive.sources.incidental import imports_are_incidental
+from modelarchive.util.signals import handlers_deferred
 
 
 @imports_are_incidental()

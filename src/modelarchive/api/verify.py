@@ -12,14 +12,14 @@ from modelarchive.api.arguments import named
 from modelarchive.api.pipeline import Knowledge, Pins, Source
 from modelarchive.checkpoint.damage import find_rank_damage
 from modelarchive.contents import Contents
+from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.errors import CorruptArchiveError, MigrationError
+from modelarchive.files.inputs import File, Input, open_input
 from modelarchive.graph.walk import tensors_in, with_parts
-from modelarchive.inputs import File, Input, open_input
 from modelarchive.limits import Limits
-from modelarchive.progress import tracking
 from modelarchive.report import Report
 from modelarchive.restore.trust import Trust, code_digest, is_trusted
-from modelarchive.sources.incidental import imports_are_incidental
+from modelarchive.util.progress import tracking
 
 _READ_BYTES = 1 << 24
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from modelarchive.capture.choices import Choice, read_choices
+from modelarchive.capture.objects.stripping import Strip
 from modelarchive.capture.session import Session
-from modelarchive.capture.stripping import Strip
 from modelarchive.contents import Contents
+from modelarchive.environment.incidental import imports_are_incidental
+from modelarchive.environment.installed import ALWAYS_INSTALLED
 from modelarchive.report import Report
-from modelarchive.sources.incidental import imports_are_incidental
-from modelarchive.sources.installed import ALWAYS_INSTALLED
 
 
 def capture(

@@ -6,11 +6,11 @@ import copy
 import sys
 from dataclasses import dataclass, field, replace
 
-from modelarchive.capture.live import LiveSource
-from modelarchive.capture.program import Program, compiled_error
+from modelarchive.capture.modules.live import LiveSource
+from modelarchive.capture.modules.program import Program, compiled_error
 from modelarchive.contents import Codebase, SourceModule, module_path
-from modelarchive.sources.installed import locate
-from modelarchive.sources.slicing import comes_with_modelarchive
+from modelarchive.environment.installed import locate
+from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
 
 
 @dataclass

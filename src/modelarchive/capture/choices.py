@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
-from modelarchive.sources.installed import locate
+from modelarchive.environment.installed import locate
 
 Choice = str | os.PathLike[str] | ModuleType
 

@@ -14,9 +14,9 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from types import ModuleType
 
-from modelarchive.capture.live import LiveSource
-from modelarchive.sources.imports import dotted_name
-from modelarchive.sources.statements import Statement
+from modelarchive.capture.modules.live import LiveSource
+from modelarchive.syntax.imports import dotted_name
+from modelarchive.syntax.slicing.statements import Statement
 
 #: In a path, where it came from `__file__`, and where a part is unknown.
 _ANCHOR, _ANY = "\1", "\2"

@@ -12,16 +12,16 @@ from typing import Any
 
 import torch
 
-from modelarchive.capture.code import Code
-from modelarchive.capture.live import LiveSource
-from modelarchive.capture.naming import globals_of, home_of
-from modelarchive.capture.program import Program
-from modelarchive.capture.swaps import has_global_hooks, is_written_in, swapped
+from modelarchive.capture.modules.live import LiveSource
+from modelarchive.capture.modules.naming import globals_of, home_of
+from modelarchive.capture.modules.program import Program
+from modelarchive.capture.objects.code import Code
+from modelarchive.capture.state.swaps import has_global_hooks, is_written_in, swapped
 from modelarchive.graph.nodes import Global
 from modelarchive.restore.importer import namespace_of
 from modelarchive.restore.persistence import unmarked
-from modelarchive.sources.computed import computed_name, names_in
-from modelarchive.sources.slicing import EXISTS, comes_with_modelarchive
+from modelarchive.syntax.computed import computed_name, names_in
+from modelarchive.syntax.slicing.slicer import EXISTS, comes_with_modelarchive
 
 _BUILT_IN_OPERATORS = frozenset({"aten", "prim", "prims", "quantized", "higher_order", "profiler"})
 #: Patching these changes no output.

@@ -10,13 +10,13 @@ from pathlib import Path, PurePosixPath
 
 from modelarchive.capture.choices import Choices
 from modelarchive.capture.data_files import files_read_by, files_under
-from modelarchive.capture.live import LiveSource
-from modelarchive.capture.program import Program
+from modelarchive.capture.modules.live import LiveSource
+from modelarchive.capture.modules.program import Program
 from modelarchive.contents import Codebase
 from modelarchive.graph.nodes import Global, Graph, Name, Node, Object, construct
 from modelarchive.graph.walk import walk
 from modelarchive.report import Report, add_once
-from modelarchive.text import byte_size
+from modelarchive.util.text import byte_size
 
 #: More than this behind one path is taken for a data set or a checkpoint.
 _MOST_BYTES = 64 << 20

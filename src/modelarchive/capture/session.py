@@ -9,23 +9,23 @@ from pathlib import Path
 from typing import Any
 
 from modelarchive.capture.assembly import assemble
-from modelarchive.capture.changes import Change
 from modelarchive.capture.choices import Choices
-from modelarchive.capture.code import SET_ATTRIBUTES, Code
-from modelarchive.capture.doubts import doubts_about
 from modelarchive.capture.effects import Effects
 from modelarchive.capture.layout import Layout, redirect_paths
-from modelarchive.capture.program import Ownership, Program
-from modelarchive.capture.reducers import Reducers, TrialReducers
-from modelarchive.capture.stack import requirements_for, running_stack
-from modelarchive.capture.stripping import Strip
-from modelarchive.capture.walker import Walker, start
+from modelarchive.capture.modules.program import Ownership, Program
+from modelarchive.capture.objects.code import SET_ATTRIBUTES, Code
+from modelarchive.capture.objects.reducers import Reducers, TrialReducers
+from modelarchive.capture.objects.stripping import Strip
+from modelarchive.capture.objects.walker import Walker, start
+from modelarchive.capture.state.changes import Change
+from modelarchive.capture.state.doubts import doubts_about
 from modelarchive.contents import Codebase, Contents, History
+from modelarchive.environment.stack import requirements_for, running_stack
 from modelarchive.errors import CaptureError
 from modelarchive.graph.nodes import Global, Graph, Name, Object, construct
 from modelarchive.report import Report, add_once
-from modelarchive.sources.source import reads_outside
-from modelarchive.text import counted
+from modelarchive.syntax.slicing.modules import reads_outside
+from modelarchive.util.text import counted
 
 
 class Session:

@@ -9,7 +9,7 @@ from modelarchive import container
 from modelarchive.checkpoint.layout import Layout
 from modelarchive.checkpoint.ranks import Ranks, described_by
 from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
-from modelarchive.inputs import Input
+from modelarchive.files.inputs import Input
 
 
 def find_rank_damage(index: Input, progress: bool = False) -> list[str]:

@@ -10,8 +10,8 @@ import numpy as np
 from modelarchive.checkpoint.layout import INDEX_KEY, ChunkedTensor, Layout
 from modelarchive.checkpoint.ranks import Ranks
 from modelarchive.contents import Contents
+from modelarchive.files.inputs import Input
 from modelarchive.graph.nodes import Node, Storage, Tensor
-from modelarchive.inputs import Input
 from modelarchive.tensors.dtypes import DTYPES
 from modelarchive.tensors.layouts import contiguous_strides
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from modelarchive import container
 from modelarchive.checkpoint.layout import INDEX_KEY, RANK_KEY, Chunk, Layout
 from modelarchive.errors import CorruptArchiveError
+from modelarchive.files.inputs import Input
 from modelarchive.graph.nodes import Storage, Tensor
-from modelarchive.inputs import Input
 from modelarchive.tensors.dtypes import DTYPES
 from modelarchive.tensors.layouts import is_contiguous
 

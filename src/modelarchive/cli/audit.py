@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from modelarchive.cli import options, outcome
-from modelarchive.text import counted, one_line
-from modelarchive.urls import shown
+from modelarchive.util.text import counted, one_line
+from modelarchive.util.urls import shown
 
 _CAVEAT = (
     "This lists what a file names. It cannot tell whether that is safe: source can import and run "

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from modelarchive.cli import options, outcome
-from modelarchive.text import one_line
+from modelarchive.util.text import one_line
 
 
 def diff(

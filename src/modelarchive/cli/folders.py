@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from modelarchive.cli import outcome
-from modelarchive.inputs import is_checkpoint
+from modelarchive.files.inputs import is_checkpoint
 
 if TYPE_CHECKING:
-    from modelarchive.collection.run import Collection
+    from modelarchive.batch.run import Collection
 
 Jobs = Annotated[
     int, typer.Option("--jobs", "-j", min=1, metavar="N", help="For a folder: files at a time.")
@@ -28,7 +28,7 @@ def is_collection(name: str) -> bool:
 
 def run(collection: Collection, html: Path | None, as_json: bool) -> None:
     from modelarchive.api.pipeline import Knowledge
-    from modelarchive.collection import page
+    from modelarchive.batch import page
 
     # A mistake in the options would otherwise fail every file in turn.
     Knowledge.parse(*(collection.arguments[key] for key in ("source", "saved_with", "source_for")))

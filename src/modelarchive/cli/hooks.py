@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from modelarchive.cli import options, outcome
-from modelarchive.text import counted, table
+from modelarchive.util.text import counted, table
 
 
 def hooks(

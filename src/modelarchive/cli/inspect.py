@@ -8,8 +8,8 @@ import typer
 
 import modelarchive
 from modelarchive.cli import options, outcome
-from modelarchive.summary import summarise
-from modelarchive.urls import shown
+from modelarchive.report.summary import summarise
+from modelarchive.util.urls import shown
 
 
 def inspect(

@@ -12,7 +12,7 @@ import typer
 
 import modelarchive
 from modelarchive.cli import folders, options, outcome
-from modelarchive.urls import shown
+from modelarchive.util.urls import shown
 
 
 class CompressionChoice(str, Enum):
@@ -88,7 +88,7 @@ def migrate(
             **access,
         }
         if folders.is_collection(old):
-            from modelarchive.collection.run import JOURNAL_NAME, Collection
+            from modelarchive.batch.run import JOURNAL_NAME, Collection
 
             if new is not None or (out is None and not dry_run):
                 raise ValueError(f"{old} is a folder. Say where its archives go with --out DIR.")

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from modelarchive.limits import Limits
-from modelarchive.urls import is_url, shown
+from modelarchive.util.urls import is_url, shown
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A path or URL, in any known format.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value, for a failure too.")]

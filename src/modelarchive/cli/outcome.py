@@ -13,7 +13,7 @@ import typer
 from modelarchive import errors
 from modelarchive.cli import stdout
 from modelarchive.report import Report
-from modelarchive.text import printable
+from modelarchive.util.text import printable
 
 FAILED, USAGE, CANNOT_WRITE = 1, 2, 6
 

@@ -31,7 +31,7 @@ def salvage(
     from modelarchive.api.arguments import named
     from modelarchive.api.destination import SUFFIX, renamed
     from modelarchive.container import recovery
-    from modelarchive.inputs import open_input
+    from modelarchive.files.inputs import open_input
 
     with outcome.errors_reported(as_json), ExitStack() as opened:
         access = options.access(storage_option, limit)

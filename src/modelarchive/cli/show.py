@@ -10,7 +10,7 @@ import typer
 from modelarchive.cli import options, outcome, stdout
 from modelarchive.cli.listing import faithful_bytes, with_plain_line_ends
 from modelarchive.contents import MAIN_CODEBASE, Contents, SourceModule
-from modelarchive.text import closest, one_line, printable
+from modelarchive.util.text import closest, one_line, printable
 
 _ESCAPED = (
     "note: The file's own bytes would not show its lines as Python reads them, so this is UTF-8 "
@@ -37,7 +37,7 @@ def show(
 ) -> None:
     """Print an archived module's source."""
     from modelarchive.api import pipeline
-    from modelarchive.inputs import open_input
+    from modelarchive.files.inputs import open_input
     from modelarchive.report import Report
 
     with outcome.errors_reported(as_json):

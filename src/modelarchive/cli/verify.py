@@ -40,7 +40,7 @@ def verify(
             **options.access(storage_option, limit),
         }
         if folders.is_collection(file):
-            from modelarchive.collection.run import Collection
+            from modelarchive.batch.run import Collection
 
             whole = Collection("verify", Path(file), arguments, None, journal, hooks or [], jobs)
             folders.run(whole, html, as_json)

@@ -14,9 +14,9 @@ from modelarchive.container.storages import load_codec
 from modelarchive.container.zip_reader import damaged, read_span
 from modelarchive.container.zip_writer import COMMENT_PREFIX
 from modelarchive.errors import CorruptArchiveError
-from modelarchive.inputs import Input
-from modelarchive.progress import Advance, tracking
+from modelarchive.files.inputs import Input
 from modelarchive.tensors.chunks import CHUNK, MalformedChunk
+from modelarchive.util.progress import Advance, tracking
 
 
 def find_damage(input: Input, progress: bool = False, will_replay: bool = False) -> list[str]:

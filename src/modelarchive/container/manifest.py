@@ -10,9 +10,9 @@ from blake3 import blake3
 
 from modelarchive.container.schema import faults_of
 from modelarchive.container.zip_reader import damaged
-from modelarchive.container.zip_writer import Bytes
 from modelarchive.errors import UnsupportedFormatError
-from modelarchive.inputs import Input
+from modelarchive.files import Bytes
+from modelarchive.files.inputs import Input
 
 Manifest = dict[str, Any]
 

@@ -17,7 +17,7 @@ from modelarchive.container.names import INDEX, MANIFEST
 from modelarchive.container.repacked import inflated, is_deflated
 from modelarchive.container.zip_reader import damaged, data_start, read_directory, require_one_zip
 from modelarchive.container.zip_writer import ALIGNMENT
-from modelarchive.inputs import Input
+from modelarchive.files.inputs import Input
 from modelarchive.tensors.chunks import CHUNK, chunk_count
 
 #: A row of the index: a piece's size and its BLAKE3 digest.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Literal
 
-from modelarchive.collector import collector_paused
 from modelarchive.container import entries, schema
 from modelarchive.container.entries import Entry, Slot
 from modelarchive.container.manifest import VERSION, Manifest
@@ -15,11 +14,12 @@ from modelarchive.container.zip_reader import damaged, read_directory
 from modelarchive.container.zip_writer import COMMENT_PREFIX, LOCAL
 from modelarchive.contents import Codebase, Contents, SourceModule
 from modelarchive.errors import CorruptArchiveError
+from modelarchive.files.inputs import Input
 from modelarchive.graph.nodes import Graph, Storage, Tensor
 from modelarchive.graph.references import read_graph
 from modelarchive.graph.walk import with_parts
-from modelarchive.inputs import Input
 from modelarchive.tensors.layouts import fault_of
+from modelarchive.util.collector import collector_paused
 
 
 def is_archive(input: Input) -> bool:

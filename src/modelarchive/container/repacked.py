@@ -11,7 +11,7 @@ from zlib_ng import zlib_ng
 from modelarchive.container.zip_reader import Directory, Entry, damaged, data_start, read_span
 from modelarchive.container.zip_writer import COMMENT_PREFIX, ZipWriter
 from modelarchive.errors import UnsupportedFormatError
-from modelarchive.inputs import Input
+from modelarchive.files.inputs import Input
 from modelarchive.tensors.chunks import CHUNK
 
 _DEFLATED = 8

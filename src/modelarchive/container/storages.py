@@ -8,9 +8,9 @@ from types import ModuleType
 from modelarchive.container.members import LONGEST_PIECE, Members, Piece
 from modelarchive.container.zip_reader import damaged
 from modelarchive.graph.nodes import Storage
-from modelarchive.signals import handlers_deferred
 from modelarchive.tensors.chunks import CHUNK, MalformedChunk
-from modelarchive.tensors.threads import Spare
+from modelarchive.util.signals import handlers_deferred
+from modelarchive.util.threads import Spare
 
 #: A fresh buffer for each piece would cost its page faults.
 _buffers = Spare(lambda: memoryview(bytearray(LONGEST_PIECE)))

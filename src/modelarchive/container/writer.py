@@ -10,24 +10,25 @@ from typing import Any, NamedTuple
 import zstandard
 from blake3 import blake3
 
-from modelarchive.collector import collector_paused
 from modelarchive.container.entries import Entry
 from modelarchive.container.labels import label_of
 from modelarchive.container.manifest import digest_of, seal, to_json
 from modelarchive.container.members import ROW, Piece
 from modelarchive.container.names import INDEX, MANIFEST, OUTLINE
-from modelarchive.container.outputs import Approve, open_output
 from modelarchive.container.plan import Member, Plan, npy_header
 from modelarchive.container.storages import ZstdBlob, load_codec
-from modelarchive.container.zip_writer import Bytes, ZipWriter
+from modelarchive.container.zip_writer import ZipWriter
 from modelarchive.contents import Contents
 from modelarchive.errors import CaptureError
-from modelarchive.inputs import File
+from modelarchive.files import Bytes
+from modelarchive.files.inputs import File
+from modelarchive.files.outputs import Approve, open_output
 from modelarchive.limits import DEFAULT_LIMITS
-from modelarchive.progress import Advance, tracking
-from modelarchive.signals import program_handlers
 from modelarchive.tensors.chunks import CHUNK, chunk_count
-from modelarchive.tensors.threads import WORTH_A_THREAD, Pool, Task, in_order, thread_count
+from modelarchive.util.collector import collector_paused
+from modelarchive.util.progress import Advance, tracking
+from modelarchive.util.signals import program_handlers
+from modelarchive.util.threads import WORTH_A_THREAD, Pool, Task, in_order, thread_count
 
 #: A piece's bytes and their digest.
 _Coded = tuple[Bytes, bytes]

@@ -24,7 +24,7 @@ from modelarchive.container.zip_writer import (
     ZIP64_FIELD,
 )
 from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
-from modelarchive.inputs import PADDING, Input
+from modelarchive.files.inputs import PADDING, Input
 from modelarchive.tensors.chunks import CHUNK
 
 SALVAGE = "Fetch or copy the file again, or recover what is intact with `modelarchive salvage`."

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from blake3 import blake3
 from zlib_ng.zlib_ng import crc32
 
-Bytes = bytes | bytearray | memoryview
+from modelarchive.files import Bytes
 
 LOCAL = struct.Struct("<4sHHHHHIIIHH")
 DESCRIPTOR = struct.Struct("<4sIQQ")

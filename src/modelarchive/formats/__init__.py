@@ -1,26 +1,22 @@
-"""Reads the files of other programs into `Contents`, running and importing nothing that they name.
-
-A module here that declares a `FORMAT` or a `NORMALISER` (see `reading`), or a `SERIAL` (see
-`series`), is found automatically.
-"""
+"""Reads other programs' files into `Contents`. Nothing that they name is run or imported."""
 
 from __future__ import annotations
 
+from modelarchive import repos
 from modelarchive.contents import Contents, History
-from modelarchive.formats import code
-from modelarchive.formats.inference import describe, infer_stack
-from modelarchive.formats.reading import Hints, Reading
-from modelarchive.formats.registry import normalisers, read_root
-from modelarchive.formats.strangers import newer_than_this
+from modelarchive.files.inputs import Input
+from modelarchive.formats.dating.inference import describe, infer_stack
+from modelarchive.formats.nesting import read_root
+from modelarchive.formats.reading import Reading
+from modelarchive.formats.registry import CATALOGUE, NORMALISERS
+from modelarchive.formats.unrecognised import newer_than_this
 from modelarchive.graph.nodes import Graph
 from modelarchive.graph.places import places
 from modelarchive.graph.walk import globals_in, tensors_in
-from modelarchive.inputs import Input
 from modelarchive.report import Report
+from modelarchive.repos.hints import Hints
 from modelarchive.tensors.dtypes import DTYPES
 from modelarchive.tensors.layouts import fault_of
-
-__all__ = ["Hints", "read"]
 
 
 def read(input: Input, hints: Hints, report: Report, *, find_source: bool = True) -> Contents:
@@ -28,12 +24,12 @@ def read(input: Input, hints: Hints, report: Report, *, find_source: bool = True
 
     Without `find_source`, only the source that the file itself carries is used.
     """
-    reading = Reading(input, hints, report, finds_source=find_source)
+    reading = Reading(input, hints, report, CATALOGUE, finds_source=find_source)
     origin, root = read_root(reading)
     graph = Graph(root)
-    for normaliser in normalisers():
+    for normalise in NORMALISERS:
         _take_effects(graph, reading)
-        normaliser.normalise(graph, reading)
+        normalise(graph, reading)
     _take_effects(graph, reading)
     _check_tensors(graph, reading)
     stack = infer_stack(reading.evidence, hints.saved_with, report)
@@ -41,11 +37,11 @@ def read(input: Input, hints: Hints, report: Report, *, find_source: bool = True
     contents = Contents(
         graph, History(stack), metadata=reading.metadata, origin=reading.origin or origin
     )
-    code.bind_names(contents, reading.codebase)
+    repos.bind_names(contents, reading.codebase)
     if find_source:
         if reading.missing:
-            raise code.incomplete(reading.missing)
-        code.find_source(
+            raise repos.incomplete(reading.missing)
+        repos.find_source(
             contents,
             hints,
             report,

@@ -1,4 +1,4 @@
-"""What a format module is given, and the two things that it can declare."""
+"""What a format module is given, and what it can declare."""
 
 from __future__ import annotations
 
@@ -7,36 +7,20 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from modelarchive.contents import Codebase
 from modelarchive.errors import CorruptArchiveError
+from modelarchive.files.inputs import Input
+from modelarchive.files.streams import mapped
+from modelarchive.files.zips import Zip, open_zip
 from modelarchive.formats.evidence import Evidence
-from modelarchive.formats.streams import mapped
-from modelarchive.formats.zips import Zip, open_zip
 from modelarchive.graph.nodes import Graph, Name, Node, Object
 from modelarchive.graph.reader import Pickle, read_pickle
-from modelarchive.inputs import Input
-from modelarchive.releases import Stack
 from modelarchive.report import Report
-
-
-@dataclass(frozen=True)
-class Hints:
-    """What the user knows that the file does not say."""
-
-    #: Folders, scripts and notebooks that hold the code which the file only names.
-    source: tuple[Path, ...] = ()
-    saved_with: Stack = field(default_factory=dict)
-    source_for: Stack = field(default_factory=dict)
-
-
-class ClassText(NamedTuple):
-    """One class statement, as a file quotes it, and the path that it had."""
-
-    file: str
-    text: str
+from modelarchive.repos import source_texts
+from modelarchive.repos.hints import ClassText, Hints
 
 
 @dataclass(eq=False)
@@ -46,6 +30,7 @@ class Reading:
     input: Input
     hints: Hints
     report: Report
+    catalogue: Catalogue
     evidence: Evidence = field(default_factory=Evidence)
     #: Whole modules and data files that the file carries. Names in the graph are bound to them.
     codebase: Codebase = field(default_factory=Codebase)
@@ -114,6 +99,9 @@ class Reading:
         self.evidence.add_pickle(parsed)
         return parsed
 
+    def source_texts(self, module: str, filename: str = "") -> list[str]:
+        return source_texts(self.hints, module, filename) if self.finds_source else []
+
     def damaged(self, fault: str) -> CorruptArchiveError:
         return CorruptArchiveError(
             f"{self.input.name} is damaged: {fault}.", remedy="Fetch or copy the file again."
@@ -122,23 +110,33 @@ class Reading:
 
 @dataclass(frozen=True)
 class Format:
-    """A container format. A module of this package declares one as `FORMAT`."""
+    """A container format."""
 
     #: Becomes `Contents.origin`.
     name: str
     recognises: Callable[[Reading], bool]
     #: Returns the root of the graph, as the file spells it: normalisers run afterwards.
-    #: A mere wrapper, such as gzip, returns a `registry.Found`.
+    #: A mere wrapper, such as gzip, returns a `nesting.Unwrapped`.
     read: Callable[[Reading], Node]
-    #: Lower is asked first. A special case of another format goes before it.
-    order: int = 50
+
+
+#: Respells what a library pickles, in any container. It edits the graph in place.
+Normaliser = Callable[[Graph, Reading], None]
+#: Given an object's offset, returns its root, or the `Input` that holds it, and its end.
+ReadAt = Callable[[Reading, int], tuple[Node, int]]
 
 
 @dataclass(frozen=True)
-class Normaliser:
-    """Respells what a library pickles, in any container. A module declares one as `NORMALISER`."""
+class Serial:
+    """A format that shows where it ends, so that another object may follow it in one file."""
 
-    #: Edits the graph in place.
-    normalise: Callable[[Graph, Reading], None]
-    #: Lower runs first. Arrays are made at 10, tensors at 20, Python 2's strings settled at 90.
-    order: int = 50
+    #: Whether an object begins with these bytes.
+    starts: Callable[[bytes], bool]
+    read_at: ReadAt
+
+
+class Catalogue(NamedTuple):
+    """What a file, or one inside it, may be. The first that fits is taken."""
+
+    formats: tuple[Format, ...]
+    serials: tuple[Serial, ...]

@@ -1,54 +1,68 @@
-"""Finds the formats and normalisers that the modules of this package declare."""
+"""Every format and normaliser, in the order in which they are tried."""
 
-from __future__ import annotations
+from modelarchive.formats import megengine
+from modelarchive.formats.arrays import npy, npz, safetensors_file, sharded, theano
+from modelarchive.formats.dating import torch_traits
+from modelarchive.formats.pickles import (
+    by_value,
+    long_bytes,
+    numpy_arrays,
+    nvlabs,
+    plain,
+    portable_values,
+    strings,
+)
+from modelarchive.formats.reading import Catalogue, Normaliser
+from modelarchive.formats.torch import (
+    fx,
+    legacy_file,
+    package,
+    tar_file,
+    tensors,
+    torchscript,
+    zip_file,
+)
+from modelarchive.formats.wrappers import compressed, zip_series
 
-import functools
-import importlib
-import pkgutil
-from dataclasses import dataclass
-from typing import Any
+# A special case of another format goes before it.
+CATALOGUE = Catalogue(
+    formats=(
+        safetensors_file.FORMAT,
+        zip_series.FORMAT,
+        legacy_file.FORMAT,
+        package.FORMAT,
+        torchscript.FORMAT,
+        npy.FORMAT,
+        sharded.FORMAT,
+        theano.FORMAT,
+        tar_file.FORMAT,
+        zip_file.FORMAT,
+        npz.FORMAT,
+        compressed.FORMAT,
+        plain.FORMAT,
+    ),
+    serials=(
+        legacy_file.SERIAL,
+        compressed.SERIAL,
+        npy.SERIAL,
+        zip_series.SERIAL,
+        plain.SERIAL,
+        tar_file.SERIAL,
+    ),
+)
 
-from modelarchive.formats.reading import Format, Normaliser, Reading
-from modelarchive.formats.strangers import not_a_model
-from modelarchive.graph.nodes import Node
-from modelarchive.inputs import Input
-from modelarchive.signals import handlers_deferred
-
-
-@dataclass
-class Found:
-    """What a wrapper's `read` returns if it has read the format inside it."""
-
-    format: str
-    root: Node
-
-
-@functools.cache
-@handlers_deferred()
-def declared(attribute: str) -> list[Any]:
-    package = importlib.import_module(__name__.rpartition(".")[0])
-    modules = [
-        importlib.import_module(found.name)
-        for found in pkgutil.iter_modules(package.__path__, package.__name__ + ".")
-    ]
-    declared = [getattr(module, attribute) for module in modules if hasattr(module, attribute)]
-    return sorted(declared, key=lambda entry: entry.order)
-
-
-def normalisers() -> list[Normaliser]:
-    return declared("NORMALISER")
-
-
-def read_root(reading: Reading) -> tuple[str, Node]:
-    """The name of a file's format, and its root as the file spells it."""
-    formats: list[Format] = declared("FORMAT")
-    container = next((each for each in formats if each.recognises(reading)), None)
-    if container is None:
-        raise not_a_model(reading)
-    root = container.read(reading)
-    return (root.format, root.root) if isinstance(root, Found) else (container.name, root)
-
-
-def read_nested(outer: Reading, input: Input) -> Node:
-    """The root of a file, in any format, that lies inside another. It is not yet normalised."""
-    return read_root(outer.inside(input))[1]
+# Arrays are made before the tensors that hold them, and Python 2's strings are settled last.
+NORMALISERS: tuple[Normaliser, ...] = (
+    by_value.normalise,
+    numpy_arrays.normalise,
+    tensors.normalise,
+    long_bytes.normalise,
+    megengine.normalise,
+    portable_values.normalise,
+    theano.normalise,
+    fx.normalise,
+    nvlabs.normalise,
+    sharded.warn_of_lone_shard,
+    strings.normalise,
+    torch_traits.normalise,
+)

@@ -10,7 +10,6 @@ import pickle
 import struct
 from collections.abc import Callable, Iterator
 
-from modelarchive.collector import collector_paused
 from modelarchive.graph.nodes import (
     FORMAT_MODULE,
     Global,
@@ -23,6 +22,7 @@ from modelarchive.graph.nodes import (
     Tensor,
     installed,
 )
+from modelarchive.util.collector import collector_paused
 
 SET_TENSOR_STATE = Name(FORMAT_MODULE, "set_tensor_state")
 

@@ -1,7 +1,5 @@
 """Hooks that carry an archive across a library's changes. `docs/hooks.md` is the manual."""
 
-from modelarchive.hooks.calls import Call, Subject
-from modelarchive.hooks.meta import Meta
 from modelarchive.hooks.registration import (
     adapter,
     import_hook,
@@ -11,8 +9,10 @@ from modelarchive.hooks.registration import (
     register_tensor_method_loader,
     rename,
 )
-from modelarchive.hooks.terms import Expression, Reference
-from modelarchive.hooks.views import Module
+from modelarchive.hooks.subjects.calls import Call, Subject
+from modelarchive.hooks.subjects.meta import Meta
+from modelarchive.hooks.subjects.terms import Expression, Reference
+from modelarchive.hooks.subjects.views import Module
 from modelarchive.quiet import without_warnings
 
 __all__ = [

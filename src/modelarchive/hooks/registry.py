@@ -15,11 +15,11 @@ from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
+from modelarchive.environment.installed import distributions
 from modelarchive.errors import MigrationError
 from modelarchive.hooks.targets import Condition, is_under, op_spelling
 from modelarchive.releases import Stack, library_name, parse_stack, release_numbers
-from modelarchive.signals import handlers_deferred
-from modelarchive.sources.installed import distributions
+from modelarchive.util.signals import handlers_deferred
 
 ENTRY_POINT_GROUP = "modelarchive.migrations"
 #: The pack of every hook that no installed pack registered.

@@ -11,11 +11,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from modelarchive.contents import Codebase, SourceModule, module_path
+from modelarchive.environment.installed import ALWAYS_INSTALLED
 from modelarchive.persistent.carriers import Carried, Carrier, Shell, class_in, set_state
 from modelarchive.persistent.upgrading import upgrade
 from modelarchive.restore.importer import Namespace
 from modelarchive.restore.persistence import is_marked, mark
-from modelarchive.sources.installed import ALWAYS_INSTALLED
 
 __all__ = ["is_persistent", "persistent_class", "upgrade"]
 

@@ -10,8 +10,8 @@ from typing import Any, Protocol
 
 from modelarchive.contents import MAIN_CODEBASE, Contents
 from modelarchive.errors import ArchiveWarning, MigrationError
+from modelarchive.files.inputs import Input
 from modelarchive.graph.nodes import Global, Name
-from modelarchive.inputs import Input
 from modelarchive.report import Report
 from modelarchive.restore.importer import Namespace, Namespaces, namespace_of
 from modelarchive.restore.persistence import mark
@@ -85,7 +85,7 @@ class Carried:
         return instance
 
     def _run_hooks(self, key: str, state: Any) -> tuple[str, Any]:
-        from modelarchive.hooks.live import edit_live_instance
+        from modelarchive.hooks.engine.live import edit_live_instance
 
         module, qualname, codebase = self._name(key)
         code = self._contents.codebases[str(codebase)]
@@ -116,7 +116,7 @@ class Carried:
         return builder.namespaces
 
     def _edited(self) -> Contents:
-        from modelarchive.hooks.import_hooks import merged
+        from modelarchive.hooks.engine.import_hooks import merged
 
         contents = read_carried(self._archive)
         for (codebase, name), versions in self._edits.items():

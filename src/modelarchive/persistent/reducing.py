@@ -11,8 +11,8 @@ from typing import Any
 
 from modelarchive import persistent
 from modelarchive.capture import capture
-from modelarchive.capture.naming import home_of, look_up
-from modelarchive.capture.program import Ownership
+from modelarchive.capture.modules.naming import home_of, look_up
+from modelarchive.capture.modules.program import Ownership
 from modelarchive.container import write_archive
 from modelarchive.persistent.carriers import Shell
 from modelarchive.report import Report

@@ -7,9 +7,9 @@ import io
 from modelarchive.container import read_contents
 from modelarchive.contents import MAIN_CODEBASE, Contents
 from modelarchive.errors import CorruptArchiveError
+from modelarchive.files.inputs import Input
 from modelarchive.graph.nodes import Global, Name, Node, Object
 from modelarchive.graph.walk import globals_in, rewrite
-from modelarchive.inputs import Input
 
 _MODULE = "modelarchive.persistent"
 

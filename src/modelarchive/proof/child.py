@@ -38,7 +38,7 @@ def _main(task: dict[str, Any]) -> None:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
 
-    from modelarchive import kernel, scratch
+    from modelarchive.util import kernel, scratch
 
     kernel.end_with_parent(task["parent"], scratch.remove_all)
     empty = scratch.Scratch()

@@ -17,7 +17,7 @@ from modelarchive.proof.outputs import Outputs, differences, flatten
 from modelarchive.proof.snapshot import preserved, reachable
 from modelarchive.proof.trace import Trace
 from modelarchive.proof.verdict import Verdict
-from modelarchive.restore.warning_filters import our_warnings_kept
+from modelarchive.restore.importer.warning_filters import our_warnings_kept
 
 #: An example as it is stored; `spec/examples.md` gives the keys.
 Record = dict[str, Any]

@@ -8,7 +8,7 @@ import torch
 
 from modelarchive.container import read_contents
 from modelarchive.errors import ArchiveError
-from modelarchive.inputs import Input
+from modelarchive.files.inputs import Input
 from modelarchive.limits import Limits
 from modelarchive.proof.replay import replay
 from modelarchive.proof.verdict import Verdict

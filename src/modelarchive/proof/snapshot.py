@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from modelarchive.signals import handlers_deferred
 from modelarchive.tensors.memory import byte_tensor
+from modelarchive.util.signals import handlers_deferred
 
 #: State of the process, not of the model.
 _SHARED = (type, types.ModuleType, logging.Logger)

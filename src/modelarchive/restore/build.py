@@ -24,7 +24,7 @@ from modelarchive.graph.walk import walk
 from modelarchive.graph.writer import ImpossibleCycle, write_pickle
 from modelarchive.restore import code, constructors, traced
 from modelarchive.restore.importer import Namespaces
-from modelarchive.restore.warning_filters import our_warnings_kept
+from modelarchive.restore.importer.warning_filters import our_warnings_kept
 from modelarchive.tensors.devices import MapLocation, Placement
 from modelarchive.tensors.materialize import materialize
 

@@ -12,7 +12,7 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from modelarchive.errors import MigrationError
-from modelarchive.restore.importer_redirects import HANDLE
+from modelarchive.restore.importer.redirects import HANDLE
 from modelarchive.restore.persistence import mark
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from modelarchive.restore.importer_pickling import reduce_instance
+from modelarchive.restore.importer.pickling import reduce_instance
 
 _MARKED: weakref.WeakKeyDictionary[type, None] = weakref.WeakKeyDictionary()
 

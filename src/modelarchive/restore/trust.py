@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from modelarchive.contents import ADAPTERS, Codebase, Contents, SourceModule
+from modelarchive.environment.installed import is_stray
 from modelarchive.graph.digest import fingerprint, graph_fingerprint
 from modelarchive.graph.nodes import Global, Graph, Name, Node, Object, Tensor
 from modelarchive.graph.walk import walk
 from modelarchive.restore import allowed
-from modelarchive.sources.imports import imports_of
-from modelarchive.sources.installed import is_stray
-from modelarchive.sources.source import parse
-from modelarchive.text import one_line
+from modelarchive.syntax.imports import imports_of
+from modelarchive.syntax.slicing.modules import parse
+from modelarchive.util.text import one_line
 
 Trust = bool | str | Iterable[str] | None
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from modelarchive.tensors.chunks import CHUNK, MalformedChunk, read_layout
 from modelarchive.tensors.dtypes import DTYPES
-from modelarchive.tensors.threads import Spare
+from modelarchive.util.threads import Spare
 
 _Array = NDArray[Any]
 

@@ -7,13 +7,13 @@ from functools import partial
 
 import torch
 
-from modelarchive import kernel
 from modelarchive.errors import UnsupportedFormatError
 from modelarchive.graph.nodes import MemoryStorage, Storage
-from modelarchive.progress import Advance, tracking
 from modelarchive.tensors.devices import Placement
 from modelarchive.tensors.memory import TorchStorage, byte_tensor, bytes_of
-from modelarchive.tensors.threads import WORTH_A_THREAD, Pool, Task, in_order
+from modelarchive.util import kernel
+from modelarchive.util.progress import Advance, tracking
+from modelarchive.util.threads import WORTH_A_THREAD, Pool, Task, in_order
 
 #: A storage, and the device that it was saved on; None for an array's, which stays on the host.
 Place = tuple[Storage, str | None]

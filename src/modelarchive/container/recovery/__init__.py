@@ -12,9 +12,9 @@ from modelarchive.container.recovery.members import RecoveredMembers
 from modelarchive.container.recovery.mending import Mender
 from modelarchive.container.recovery.rebuild import rebuild
 from modelarchive.container.writer import write_archive
-from modelarchive.inputs import File, Input
-from modelarchive.progress import tracking
+from modelarchive.files.inputs import File, Input
 from modelarchive.report import Report
+from modelarchive.util.progress import tracking
 
 
 def salvage(

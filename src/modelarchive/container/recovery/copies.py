@@ -20,9 +20,9 @@ from modelarchive.container.zip_writer import (
     PADDING_FIELD,
     ZIP64_FIELD,
 )
-from modelarchive.inputs import Input
-from modelarchive.progress import Advance
+from modelarchive.files.inputs import Input
 from modelarchive.tensors.chunks import CHUNK
+from modelarchive.util.progress import Advance
 
 #: How many finds of one name, or of the manifest's start, are tried.
 MOST_REPEATS = 4

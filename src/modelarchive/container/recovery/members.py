@@ -17,8 +17,7 @@ from modelarchive.container.recovery.copies import Copy
 from modelarchive.container.recovery.manifests import not_copies
 from modelarchive.container.recovery.mending import Mender
 from modelarchive.container.zip_writer import DESCRIPTOR
-from modelarchive.inputs import Input
-from modelarchive.progress import Advance
+from modelarchive.files.inputs import Input
 from modelarchive.tensors.chunks import (
     CHUNK,
     LONGEST_HEADER,
@@ -26,6 +25,7 @@ from modelarchive.tensors.chunks import (
     chunk_count,
     read_layout,
 )
+from modelarchive.util.progress import Advance
 
 
 def _nbytes(member: Entry) -> int:

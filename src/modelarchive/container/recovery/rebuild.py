@@ -12,7 +12,7 @@ from modelarchive.contents import Contents
 from modelarchive.graph.nodes import Graph, Tensor, mapping_of
 from modelarchive.graph.walk import globals_in, tensors_in, with_parts
 from modelarchive.report import Report
-from modelarchive.text import counted
+from modelarchive.util.text import counted
 
 _TITLES = {"tensors": "tensor", "example_tensors": "example", "original_tensors": "original tensor"}
 

@@ -6,14 +6,14 @@ translate both, so that users can add what the built-in pack lacks.
 
 from __future__ import annotations
 
+from modelarchive.environment.installed import distributions
 from modelarchive.errors import MigrationError
 from modelarchive.formats.generated import add_traced_module
 from modelarchive.formats.megengine.modules import Modules, is_module
 from modelarchive.formats.megengine.values import LIBRARY, converted, is_megengines
-from modelarchive.formats.reading import Normaliser, Reading
+from modelarchive.formats.reading import Reading
 from modelarchive.graph.nodes import Graph, Object
 from modelarchive.graph.walk import globals_in, rewrite, walk
-from modelarchive.sources.installed import distributions
 
 #: The first release that could trace, and the only one that did not say so in its files.
 _UNVERSIONED = "1.6"
@@ -30,7 +30,7 @@ def _release(graph: Graph) -> str | None:
     return None
 
 
-def _normalise(graph: Graph, reading: Reading) -> None:
+def normalise(graph: Graph, reading: Reading) -> None:
     if not any(is_megengines(node.name) for node in globals_in(graph)):
         return
     reading.origin = LIBRARY
@@ -54,6 +54,3 @@ def _normalise(graph: Graph, reading: Reading) -> None:
         )
     if modules.classes:
         modules.bind(add_traced_module(reading.codebase, "traced_megengine", modules.text()))
-
-
-NORMALISER = Normaliser(_normalise, order=30)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from modelarchive.hooks.source.program import Program
-from modelarchive.hooks.source.scopes import FUNCTIONS, Scopes
+from modelarchive.hooks.run.units import Trail, Unit
 from modelarchive.hooks.source.version_tests import Evaluation, Numbers
-from modelarchive.hooks.units import Trail, Unit
 from modelarchive.releases import release_numbers
-from modelarchive.sources.imports import never_runs, survives_import_error
+from modelarchive.syntax.imports import never_runs, survives_import_error
+from modelarchive.syntax.names import Program
+from modelarchive.syntax.scopes import FUNCTIONS, Scopes
 
 _EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 Floors = tuple[tuple[str, Numbers], ...]

@@ -10,17 +10,17 @@ from functools import cached_property
 from typing import Any
 
 from modelarchive.contents import SourceModule
-from modelarchive.hooks.chain import Chain
-from modelarchive.hooks.codebases import Codebases
+from modelarchive.hooks.adapters.spelling import Imports, Speller, is_syntax
+from modelarchive.hooks.run.units import Unit
 from modelarchive.hooks.source.branches import Branches
-from modelarchive.hooks.source.scopes import Binding, Scopes, parse
 from modelarchive.hooks.source.sites import Sites
-from modelarchive.hooks.source.splicing import Splicer
-from modelarchive.hooks.spelling import Imports, Speller, is_syntax
+from modelarchive.hooks.subjects.terms import Definition, Expression, Form, Invocation
 from modelarchive.hooks.targets import GETITEM, is_under, top_level
-from modelarchive.hooks.terms import Definition, Expression, Form, Invocation
-from modelarchive.hooks.units import Unit
-from modelarchive.sources.imports import lineage
+from modelarchive.hooks.uses.chain import Chain
+from modelarchive.hooks.uses.codebases import Codebases
+from modelarchive.syntax.imports import lineage
+from modelarchive.syntax.scopes import Binding, Scopes, parse
+from modelarchive.syntax.splicing import Splicer
 
 #: Where an operator's result needs brackets.
 _TIGHT = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Attribute, ast.Starred, ast.Await)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 import re
 
-from modelarchive.hooks.conditions import Facts
-from modelarchive.hooks.guards import as_one_call
+from modelarchive.hooks.adapters.guards import as_one_call
 from modelarchive.hooks.registry import Hook
+from modelarchive.hooks.run.conditions import Facts
+from modelarchive.hooks.run.units import Trail
 from modelarchive.hooks.source.editor import Editor
+from modelarchive.hooks.subjects.terms import Definition, Form, Invocation
 from modelarchive.hooks.targets import last_part, top_level
-from modelarchive.hooks.terms import Definition, Form, Invocation
-from modelarchive.hooks.units import Trail
-from modelarchive.sources.imports import Import, imports_at
+from modelarchive.syntax.imports import Import, imports_at
 
 
 def repair_import(editor: Editor, statement: ast.Import | ast.ImportFrom) -> None:

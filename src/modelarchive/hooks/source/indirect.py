@@ -8,9 +8,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from modelarchive.hooks.run.units import Stance
 from modelarchive.hooks.source.editor import Editor
 from modelarchive.hooks.targets import last_part
-from modelarchive.hooks.units import Stance
 
 
 def doubt_indirect_uses(editor: Editor) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from modelarchive.hooks.source.program import Program
-from modelarchive.hooks.source.scopes import FUNCTIONS, Binding, Scopes
+from modelarchive.syntax.names import Program
+from modelarchive.syntax.scopes import FUNCTIONS, Binding, Scopes
 
 _DISPLAYS: dict[type[ast.AST], str] = {
     ast.JoinedStr: "str",

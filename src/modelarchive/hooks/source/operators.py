@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 from itertools import pairwise
 
-from modelarchive.hooks.chain import Chain
-from modelarchive.hooks.conditions import Facts
-from modelarchive.hooks.guards import as_one_call, has_effects, variable
+from modelarchive.hooks.adapters.guards import as_one_call, has_effects, variable
+from modelarchive.hooks.run.conditions import Facts
 from modelarchive.hooks.source.editor import Editor
+from modelarchive.hooks.subjects.terms import Form, Invocation, Term
 from modelarchive.hooks.targets import BINARY, COMPARISONS, GETITEM, IN_PLACE, SETITEM, UNARY
-from modelarchive.hooks.terms import NOT_LITERAL, Form, Invocation, Term, literal_value
+from modelarchive.hooks.uses.chain import Chain
+from modelarchive.syntax.nodes import NOT_LITERAL, literal_value
 
 Rewritten = tuple[Invocation, Chain]
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from modelarchive.hooks.chain import Chain
-from modelarchive.hooks.conditions import Facts
-from modelarchive.hooks.guards import as_one_call, bound_method, variable
+from modelarchive.hooks.adapters.guards import as_one_call, bound_method, variable
+from modelarchive.hooks.run.conditions import Facts
+from modelarchive.hooks.run.units import Stance
 from modelarchive.hooks.source.editor import Editor
 from modelarchive.hooks.source.imports import repair_import
 from modelarchive.hooks.source.indirect import doubt_indirect_uses
 from modelarchive.hooks.source.operators import rewrite_operator
 from modelarchive.hooks.source.sites import NameSite
+from modelarchive.hooks.subjects.terms import CannotRewrite, Definition, Form, Invocation, Outcome
 from modelarchive.hooks.targets import OPERATORS, REFLECTED_METHODS, SPECIAL_METHODS
-from modelarchive.hooks.terms import CannotRewrite, Definition, Form, Invocation, Outcome
-from modelarchive.hooks.units import Stance
+from modelarchive.hooks.uses.chain import Chain
 
 
 class Rewriter:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from modelarchive.hooks.libraries import Libraries
+from modelarchive.hooks.run.libraries import Libraries
 from modelarchive.hooks.source.inference import Types
-from modelarchive.hooks.source.program import Meaning, Program
-from modelarchive.hooks.source.scopes import Scopes
-from modelarchive.hooks.terms import Form
+from modelarchive.hooks.subjects.terms import Form
+from modelarchive.syntax.names import Meaning, Program
+from modelarchive.syntax.scopes import Scopes
 
 _TYPE_TESTS = ("builtins.isinstance", "builtins.issubclass", "builtins.super")
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from modelarchive.graph.nodes import FORMAT_MODULE, Global, Name, Node, Object, mapping_of
-from modelarchive.hooks.arguments import Showing
-from modelarchive.hooks.calls import Call, Context
 from modelarchive.hooks.registry import Hook
 from modelarchive.hooks.source.rewriter import Rewriter
-from modelarchive.hooks.terms import Form
+from modelarchive.hooks.subjects.calls import Call, Context
+from modelarchive.hooks.subjects.terms import Form
+from modelarchive.hooks.uses.arguments import Showing
 
 _TRACED_MODULE = Name(FORMAT_MODULE, "traced_module")
 

@@ -9,11 +9,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from modelarchive.hooks.source.program import Program
-from modelarchive.hooks.source.scopes import Scopes
+from modelarchive.hooks.run.units import Run
 from modelarchive.hooks.targets import last_part, top_level
-from modelarchive.hooks.units import Run
 from modelarchive.releases import release_numbers
+from modelarchive.syntax.names import Program
+from modelarchive.syntax.scopes import Scopes
 
 Numbers = tuple[int, ...]
 

@@ -1,0 +1,185 @@
+"""Stores `torch.fx` and TorchScript modules as source."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from modelarchive.environment.installed import is_installed, locate
+from modelarchive.errors import CaptureError
+from modelarchive.formats.torch.fx.source import (
+    GRAPH_ATTRIBUTES,
+    SPECS,
+    Tree,
+    module_stem,
+    traced_source,
+)
+from modelarchive.graph.nodes import FORMAT_MODULE, Global, Name, installed
+from modelarchive.restore.importer import Namespace, namespace_of
+from modelarchive.restore.traced import archived_forward
+
+#: Takes a stem for the module's name, its text, and the loaded archive whose modules it imports.
+AddSource = Callable[..., Name]
+
+#: What `torch.export` adds to check a module's inputs, and to forbid `train` and `eval`.
+_EXPORT_ATTRIBUTES = ("range_constraints", "validate_inputs", "train", "eval")
+_EXPORT_GUARDS = "_guards_fn"
+_GUARD_MESSAGE = "Guard failed: "
+
+
+def reduce_traced(obj: Any, add_source: AddSource) -> tuple[Any, ...] | None:
+    """What `__reduce__` would give for a traced or scripted object; None for any other."""
+    if isinstance(obj, torch.fx.GraphModule):
+        return _reduce_graph_module(obj, add_source)
+    if isinstance(obj, torch._C.ScriptMethod):
+        raise CaptureError(
+            f"It is the method {obj.name} of a TorchScript module.",
+            remedy="Hold the module instead.",
+        )
+    if isinstance(obj, torch.jit.ScriptModule | torch._C.ScriptFunction):
+        from modelarchive.capture.objects.traced_script import reduce_script
+
+        return reduce_script(obj, add_source)
+    return None
+
+
+def _reduce_graph_module(module: torch.fx.GraphModule, add_source: AddSource) -> tuple[Any, ...]:
+    class_name = type(module).__name__
+    code = module.code  # First, since this compiles a module that is compiled lazily.
+    state = {k: v for k, v in vars(module).items() if k not in GRAPH_ATTRIBUTES}
+    base = next(c for c in type(module).__mro__ if not c.__qualname__.endswith("GraphModuleImpl"))
+    forward: Any = archived_forward(module)
+    if forward is None:
+        checks = []
+        if _is_from_export(base):
+            checks = list(_export_checks(module))
+            _drop_export_machinery(state)
+            code = "\n".join(s for s in code.split("\n") if f"self.{_EXPORT_GUARDS}(" not in s)
+        trees = dict(_plain_trees(state))
+        try:
+            imports, namespace = _imports(module, code)
+            text = traced_source("\n".join([*imports, code]), trees, checks)
+        except (SyntaxError, ValueError) as error:
+            raise CaptureError(
+                f"The code of the GraphModule {class_name} cannot be stored: {error}.",
+                remedy="Save the module that it was traced from.",
+            ) from None
+        state = {k: v for k, v in state.items() if k not in trees or k in text}
+        name = add_source(module_stem(class_name), text, *filter(None, [namespace]))
+        forward = Global(name._replace(qualname="forward"))
+    own_class = () if base.__module__.partition(".")[0] == "torch" else (base,)
+    return installed(FORMAT_MODULE, "traced_module"), (forward, class_name, *own_class), state
+
+
+def _imports(module: torch.fx.GraphModule, code: str) -> tuple[list[str], Namespace | None]:
+    """A statement for each global name in `code`, and the loaded archive that they draw on."""
+    scope = inspect.unwrap(type(module).forward).__globals__
+    imports, homes = [], set()
+    for alias in sorted(_names_outside_annotations(code) & scope.keys()):
+        value = scope[alias]
+        if inspect.ismodule(value):
+            imports.append(f"import {value.__name__}" + f" as {alias}" * (alias != value.__name__))
+        elif isinstance(value, float):
+            imports.append(f"from math import {value} as {alias}")
+        elif value is type(None):
+            imports.append(f"from types import NoneType as {alias}")
+        else:
+            owner, name = getattr(value, "__module__", ""), getattr(value, "__name__", alias)
+            if getattr(sys.modules.get(owner), name, None) is not value:
+                raise CaptureError(
+                    f"The graph calls {owner}.{getattr(value, '__qualname__', name)}, "
+                    "which cannot be imported by that name.",
+                    remedy="Define it at the top level of a module, and trace the model again.",
+                )
+            namespace = namespace_of(owner)
+            location = None if namespace else locate(owner)
+            if location is None or not is_installed(location):
+                homes.add(namespace)
+            owner = owner.partition(".")[2] if namespace else owner
+            imports.append(f"from {owner} import {name} as {alias}")
+    if len(homes) > 1:
+        raise CaptureError(
+            "The graph calls functions of a loaded archive beside functions from other code.",
+            remedy="Put each new function in a module, and call that with a call_module node.",
+        )
+    return imports, next(iter(homes), None)
+
+
+def _names_outside_annotations(code: str) -> set[str]:
+    function = ast.parse(code).body[-1]
+    assert isinstance(function, ast.FunctionDef)
+    values = [*function.args.defaults, *(getattr(line, "value", None) for line in function.body)]
+    nodes = (node for value in values if value is not None for node in ast.walk(value))
+    return {node.id for node in nodes if isinstance(node, ast.Name)}
+
+
+def _plain_trees(state: dict[str, Any]) -> Iterator[tuple[str, Tree]]:
+    for name in SPECS:
+        try:
+            yield name, _tree(state[name])
+        except (KeyError, ValueError):
+            continue
+
+
+def _tree(spec: pytree.TreeSpec) -> Tree:
+    """Raises ValueError unless `spec` holds only plain containers."""
+    if spec.type is None:
+        return None
+    children = spec.children() if hasattr(spec, "children") else spec.children_specs
+    branches = list(map(_tree, children))
+    collections = torch.fx.immutable_collections
+    if spec.type is tuple:
+        return tuple(branches)
+    if spec.type in (list, collections.immutable_list):
+        return branches
+    if spec.type in (dict, collections.immutable_dict) and all(
+        type(key) in (str, int) for key in spec.context
+    ):
+        return dict(zip(spec.context, branches, strict=True))
+    raise ValueError
+
+
+def _is_from_export(value: Any) -> bool:
+    return getattr(value, "__module__", "").startswith(("torch.export", "torch._export"))
+
+
+def _export_checks(module: torch.fx.GraphModule) -> Iterator[ast.stmt]:
+    """What an exported graph assumes of its inputs. Its messages quote the conditions."""
+    guards = getattr(module, _EXPORT_GUARDS, None)
+    inputs = set(inspect.signature(module.forward).parameters)
+    for message in _constants_within(guards.forward) if guards else ():
+        if isinstance(message, str) and message.startswith(_GUARD_MESSAGE):
+            condition = message.removeprefix(_GUARD_MESSAGE)
+            nodes = list(ast.walk(ast.parse(condition)))
+            branches = any(
+                isinstance(node, ast.BoolOp | ast.IfExp) or len(getattr(node, "ops", ())) > 1
+                for node in nodes
+            )
+            if not branches and inputs >= {n.id for n in nodes if isinstance(n, ast.Name)}:
+                yield ast.parse(f"torch._assert({condition}, {message!r})").body[0]
+
+
+def _constants_within(function: Any) -> Iterator[Any]:
+    """The constants of `function`, and of the functions that it wraps."""
+    yield from function.__code__.co_consts
+    for cell in function.__closure__ or ():
+        if inspect.isfunction(cell.cell_contents) and cell.cell_contents is not function:
+            yield from _constants_within(cell.cell_contents)
+
+
+def _drop_export_machinery(state: dict[str, Any]) -> None:
+    for name in _EXPORT_ATTRIBUTES:
+        state.pop(name, None)
+    state["_modules"] = {k: v for k, v in state["_modules"].items() if k != _EXPORT_GUARDS}
+    tables = [name for name in state if name.startswith(("_forward_hooks", "_forward_pre_hooks"))]
+    added = {key for name in tables for key, hook in state[name].items() if _is_from_export(hook)}
+    for name in tables:
+        state[name] = type(state[name])(
+            item for item in state[name].items() if item[0] not in added
+        )

@@ -1,0 +1,1 @@
+"""What this process has changed since it imported the model's code."""

@@ -1,0 +1,169 @@
+"""State that a model's outputs may rest on, and that an archive cannot hold. `save` warns of it."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextvars
+import functools
+import inspect
+import os
+import re
+import threading
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+from modelarchive.capture.modules.definitions import functions_in
+from modelarchive.capture.modules.expectations import UNKNOWN, is_as_expected
+from modelarchive.capture.modules.literals import literal
+from modelarchive.capture.modules.live import LiveSource
+from modelarchive.capture.modules.program import Program
+from modelarchive.syntax.imports import dotted_name
+from modelarchive.syntax.slicing.modules import reads_outside
+from modelarchive.syntax.slicing.statements import Definition, Function, Path, Statement, analyse
+
+_DRAWS = re.compile(r"rand\w*|normal_?|uniform_?|bernoulli_?|choice|shuffle|permutation")
+#: These say where things are, and should differ on another machine.
+_OF_THE_HOST = frozenset({"PATH", "HOME", "USER", "TMPDIR", "XDG_CACHE_HOME", "CUDA_HOME"})
+_CACHED = type(functools.lru_cache(len))
+_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+
+
+def doubts_about(program: Program) -> list[str]:
+    found = list(_about_statements(program))
+    for source, path, core, deferred in program.slicer.needs:
+        if isinstance(source, LiveSource) and path and core and deferred:
+            found += _about_global(source, path[0])
+    return list(dict.fromkeys(found))
+
+
+def _about_statements(program: Program) -> Iterator[str]:
+    for statement, source in program.slicer.kept.items():
+        assert isinstance(source, LiveSource)
+        if not isinstance(statement.node, Definition):
+            continue
+        label = f"{source.name}.{statement.node.name}"
+        for part, is_settled in _unstored_parts(program, statement):
+            for name in _variables_read(part):
+                yield (
+                    f"{label} reads the environment variable {name}, which is set here and is "
+                    "not stored. Set it in the same way where the model is loaded."
+                )
+            for path in _paths_in(part, source) if is_settled else ():
+                if _has_moved(program, source, statement, path):
+                    yield (
+                        f"A decorator in {label} read {'.'.join(path)}, which has been changed, "
+                        "so it may be given another value on loading. Read it in the function."
+                    )
+
+
+def _unstored_parts(program: Program, statement: Statement) -> Iterator[tuple[ast.AST, bool]]:
+    """Decorators, which are settled at import, and the functions that `forward` can reach."""
+    for node in ast.walk(statement.node):
+        yield from ((decorator, True) for decorator in getattr(node, "decorator_list", ()))
+        if isinstance(node, Function):
+            body = statement.bodies.get("" if node is statement.node else node.name)
+            if body in program.slicer.code and program.slicer.code[body][1]:
+                yield node, False
+
+
+def _variables_read(code: ast.AST) -> Iterator[str]:
+    for node in ast.walk(code):
+        match node:
+            case ast.Call(func=reader, args=[ast.Constant(value=str() as name), *_]):
+                pass
+            case ast.Subscript(value=reader, slice=ast.Constant(value=str() as name)):
+                pass
+            case ast.Compare(left=ast.Constant(value=str() as name), comparators=[reader]):
+                pass
+            case _:
+                continue
+        if (
+            name in os.environ
+            and name not in _OF_THE_HOST
+            and re.search(r"\b(environ|getenv)\b", dotted_name(reader) or "")
+        ):
+            yield name
+
+
+def _paths_in(decorator: Any, source: LiveSource) -> Iterator[Path]:
+    for call in ast.walk(decorator):
+        if isinstance(call, ast.Call):
+            for argument in [*call.args, *(keyword.value for keyword in call.keywords)]:
+                [statement] = analyse(ast.Expr(argument), source.package)
+                yield from (path for path, _ in statement.eager.uses)
+
+
+def _has_moved(program: Program, source: LiveSource, reader: Statement, path: Path) -> bool:
+    """Whether importing the archived source may give `path` another value than `reader` saw."""
+    name, *rest = path
+    if not source.keeps_the_rest:
+        writers = [*source.binders(name), *source.changers(name)]
+        touched = {".".join(path[:2]), name}
+        return source.is_pinned(name) and any(
+            writer.written.lineno > reader.written.lineno
+            and (name in writer.binds or touched & writer.changes)
+            for writer in writers
+        )
+    if source.is_pinned(name):
+        return False
+    for entry in source.imports_binding(name):
+        is_module = isinstance(source.globals.get(name), ModuleType)
+        origin = program.find(entry.target if is_module else entry.module)
+        variable = "".join(rest[:1]) if is_module else entry.name or ""
+        if (
+            origin
+            and variable in origin.globals
+            and not any(map(reads_outside, origin.binders(variable)))
+        ):
+            expected = origin.expectations.of_name(variable)
+            return expected is not UNKNOWN and not is_as_expected(
+                expected, origin.globals[variable]
+            )
+    return False
+
+
+def _about_global(source: LiveSource, name: str) -> Iterator[str]:
+    value = source.globals.get(name, UNKNOWN)
+    if value is UNKNOWN:
+        added = vars(builtins).get(name, UNKNOWN)
+        home = getattr(added, "__module__", None) or ""
+        is_pythons = home.lstrip("_") in ("builtins", "io", "sitebuiltins") or name[0] == "_"
+        if added is not UNKNOWN and not is_pythons and name not in ("NotImplemented", "Ellipsis"):
+            yield (
+                f"{source.name} reads {name}, which this process has added to `builtins` and "
+                "which is not stored. Import it from a module."
+            )
+    elif source.binders(name) and not source.imports_binding(name) and _hides_state(source, value):
+        yield (
+            f"{source.name}.{name} holds state that is not stored, so its source will make it "
+            "anew. Keep what the outputs depend on in the model or in a plain global."
+        )
+
+
+def _hides_state(source: LiveSource, value: Any) -> bool:
+    if isinstance(value, threading.local):
+        return bool(vars(value))
+    if isinstance(value, contextvars.ContextVar):
+        return value in contextvars.copy_context()
+    if isinstance(value, _CACHED) and value.cache_info().currsize:
+        if (function := next(functions_in(value), None)) is None:
+            return False
+        code = function.__code__
+        if any(map(_DRAWS.fullmatch, code.co_names)):
+            return True
+        # Without arguments it is a singleton, which its callers may have changed.
+        takes_nothing = not (code.co_argcount or code.co_kwonlyargcount or code.co_flags & _STARRED)
+        return takes_nothing and _holds_settings(value())
+    if isinstance(value, FunctionType) and hasattr(value, "dispatch"):
+        registered = getattr(value, "registry", {}).values()
+        return any(
+            getattr(f, "__globals__", source.globals) is not source.globals for f in registered
+        )
+    return False
+
+
+def _holds_settings(value: object) -> bool:
+    fields = getattr(value, "__dict__", None)
+    return isinstance(value, dict | list) or (bool(fields) and literal(fields) is not None)

@@ -1,0 +1,1 @@
+"""The reader and writer for `torch.distributed.checkpoint`."""

@@ -1,0 +1,1 @@
+"""What is installed and imported in this process, found without importing anything."""

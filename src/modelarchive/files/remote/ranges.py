@@ -1,0 +1,129 @@
+"""Reads a remote file by range, so that a read costs its own bytes and little more."""
+
+from __future__ import annotations
+
+import io
+import os
+import threading
+from bisect import bisect_right, insort
+from collections import deque
+from typing import Protocol
+
+from modelarchive.files.remote.failures import errors_explained
+
+#: Headers are read in small steps, so short reads are rounded up: by more while they go on.
+_LEAST_REQUEST, _MOST_ROUNDING = 1 << 10, 1 << 14
+#: A jump up to this is read through, or each of an old file's small tensors would cost requests.
+_LONGEST_BRIDGE = 1 << 12
+#: While reads follow one another, requests grow up to this, so that latency stops counting.
+_MOST_READ_AHEAD = 1 << 24
+#: Threads read a file's pieces nearly in order, so a gap of this much still counts as following.
+_NEARBY = 1 << 22
+_MOST_HELD = 1 << 26
+
+
+class Source(Protocol):
+    """One version of a remote file."""
+
+    name: str
+    size: int
+
+    def fetch(self, start: int, end: int) -> bytes:
+        """The bytes from `start` towards `end`: at least one, and all of that version."""
+
+
+class Recent:
+    """The latest replies. The files of one read share it, so that many shards hold no more."""
+
+    def __init__(self) -> None:
+        self._replies: dict[Source, dict[int, bytes]] = {}
+        self._starts: dict[Source, list[int]] = {}
+        self._oldest_first: deque[tuple[Source, int]] = deque()
+        self._held = 0
+        self._lock = threading.Lock()
+
+    def around(self, source: Source, position: int) -> tuple[int, bytes, int]:
+        """The start and bytes of the last reply up to `position`, and where the next starts."""
+        with self._lock:
+            starts = self._starts.get(source, [])
+            after = bisect_right(starts, position)
+            following = starts[after] if after < len(starts) else source.size
+            if not after:
+                return 0, b"", following
+            return starts[after - 1], self._replies[source][starts[after - 1]], following
+
+    def add(self, source: Source, start: int, data: bytes) -> None:
+        with self._lock:
+            self._replies.setdefault(source, {})[start] = data
+            insort(self._starts.setdefault(source, []), start)
+            self._oldest_first.append((source, start))
+            self._held += len(data)
+            while self._held > _MOST_HELD:
+                source, start = self._oldest_first.popleft()
+                self._starts[source].remove(start)
+                self._held -= len(self._replies[source].pop(start))
+
+    def forget(self, source: Source) -> None:
+        with self._lock:
+            self._starts.pop(source, None)
+            self._held -= sum(map(len, self._replies.pop(source, {}).values()))
+            self._oldest_first = deque(key for key in self._oldest_first if key[0] is not source)
+
+
+class RangeReader(io.RawIOBase):
+    """`head` is the start of the file, if opening it brought that."""
+
+    def __init__(self, source: Source, recent: Recent, head: bytes) -> None:
+        self._source, self._recent = source, recent
+        self._position = self._used = 0
+        self._fetched = self._last_end = len(head)
+        if head:
+            recent.add(source, 0, head)
+
+    def seekable(self) -> bool:
+        return True
+
+    def readable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        if not self.closed:
+            self._recent.forget(self._source)
+        super().close()
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._source.size)[whence]
+        if position < 0:
+            raise OSError("a position before the start")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        end = self._source.size if size < 0 else min(self._position + size, self._source.size)
+        parts = []
+        while (position := self._position) < end:
+            start, data, following = self._recent.around(self._source, position)
+            if (gap := position - start - len(data)) >= 0:
+                is_near = gap <= _LONGEST_BRIDGE
+                doubled = min(2 * len(data), _MOST_ROUNDING) if is_near else 0
+                stop = max(end, position + max(_LEAST_REQUEST, doubled, self._read_ahead()))
+                start = position - gap if is_near else position
+                data = self._fetch(start, min(stop, following))
+            parts.append(data[position - start : end - start])
+            self._position += len(parts[-1])
+            self._used += len(parts[-1])
+        return b"".join(parts)
+
+    def _read_ahead(self) -> int:
+        """As much as keeps all that may have been fetched in vain to an eighth of what was used."""
+        if abs(self._position - self._last_end) > _NEARBY:
+            return 0
+        return min(self._used // 8 - max(self._fetched - self._used, 0), _MOST_READ_AHEAD)
+
+    def _fetch(self, start: int, end: int) -> bytes:
+        with errors_explained(self._source.name, is_open=True):
+            data = self._source.fetch(start, min(end, start + _MOST_READ_AHEAD))
+        self._recent.add(self._source, start, data)
+        self._fetched += len(data)
+        self._last_end = start + len(data)
+        return data

@@ -1,0 +1,1 @@
+"""Tells which releases wrote a file."""

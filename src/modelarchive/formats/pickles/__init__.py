@@ -1,0 +1,1 @@
+"""Plain pickles, and what NumPy, joblib, dill and others put in them."""

@@ -1,0 +1,1 @@
+"""Files that hold other files: compressed, or written one after another."""

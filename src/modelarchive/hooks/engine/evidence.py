@@ -1,0 +1,100 @@
+"""What the names in a file say about today's libraries, and about those that wrote it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from modelarchive.hooks.run.units import UNRECORDED, Run, Unit
+from modelarchive.hooks.source.editor import Editor
+from modelarchive.hooks.targets import OPS, top_level
+from modelarchive.releases import release_numbers
+from modelarchive.report import add_once
+from modelarchive.syntax.imports import imports_at, lineage
+
+
+class Mention(NamedTuple):
+    name: str
+    place: str
+    #: The nodes that name it are calls.
+    is_called: bool = False
+
+
+def mentions(editor: Editor) -> Iterator[Mention]:
+    """The names from outside a module that it needs, unless it is ready for their absence."""
+    for node in editor.scopes.nodes:
+        found: list[tuple[str, bool]] = []
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            imports = imports_at(node, editor.scopes.package)
+            found = [(i.module if i.name in (None, "*") else i.target, False) for i in imports]
+        elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
+            site = next(editor.sites.names_ending_at(node), None)
+            if site and site.meaning.binding and not site.meaning.ambiguous:
+                found = [(site.meaning.name, site.node is not site.spelling)]
+        for name, is_called in found:
+            if editor.store.is_archived(name) or not (
+                editor.is_gone(name) or _is_lost_op(editor, name)
+            ):
+                continue
+            trail = editor.branches.trail_at(node)
+            if trail is not None and not editor.branches.is_tentative(node):
+                yield Mention(name, editor.place(node), is_called)
+
+
+def _is_lost_op(editor: Editor, name: str) -> bool:
+    """An op that is not registered, in a traced graph that imports nothing which could do so."""
+    if editor.module.role != "traced" or not name.startswith(OPS):
+        return False
+    is_imported = name.split(".")[2] in editor.scopes.variables
+    return not (is_imported or editor.unit.run.libraries.find(name).exists)
+
+
+def orphans(editor: Editor) -> Iterator[Mention]:
+    """The uses that no hook covers of a module whose import was dropped for those that one does."""
+    for mention in mentions(editor) if editor.dropped else ():
+        is_use = any(mention.name.startswith(f"{module}.") for module in editor.dropped)
+        if is_use and not any(map(editor.is_hooked, lineage(mention.name))):
+            yield mention
+
+
+def narrow(run: Run, units: list[Unit], gone: list[Mention]) -> None:
+    """A name that is gone was used before the release that removed it."""
+    limits: dict[str, list[tuple[str, Mention]]] = {}
+    for mention in gone:
+        removals: dict[str, str] = {}
+        for match in run.index.matches(mention.name):
+            boundary = match.hook.boundary
+            if boundary and run.has_passed(boundary) and run.libraries.is_gone(match.prefix):
+                removals[boundary.library] = boundary.version  # The last is the removal.
+        library = run.libraries.library_of(top_level(mention.name))
+        if library and (installed := run.libraries.version(library)):
+            removals.setdefault(library, installed)
+        for library, version in removals.items():
+            limits.setdefault(library, []).append((version, mention))
+    for library, found in limits.items():
+        found.sort(key=lambda limit: release_numbers(limit[0]))
+        for unit in units:
+            _narrow(unit, library, found)
+
+
+def _narrow(unit: Unit, library: str, limits: list[tuple[str, Mention]]) -> None:
+    release = unit.release(library)
+    limit = release and next(((v, m) for v, m in limits if release.straddles(v)), None)
+    if not (release and limit):
+        return
+    before, mention = limit
+    version = release.version
+    if release is UNRECORDED or not release.precedes(before):
+        candidates = (unit.run.release_before(library, before), release.earliest or "0")
+        version = max(candidates, key=release_numbers)
+    evidence = f"{mention.place} names {mention.name}, which is gone by {before}"
+    unit.history.written_for = {
+        **unit.history.written_for,
+        library: replace(
+            release, version=version, before=before, evidence=(*release.evidence, evidence)
+        ),
+    }
+    add_once(unit.run.report.notes, f"Written for {library} older than {before}: {evidence}.")
+    unit.reconsider()

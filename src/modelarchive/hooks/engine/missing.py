@@ -1,0 +1,216 @@
+"""What no hook covers: names that are gone, and libraries that are absent or have moved on."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from modelarchive.contents import Contents, History
+from modelarchive.graph.nodes import FORMAT_MODULE, Global, Graph, Name, Object
+from modelarchive.graph.places import places
+from modelarchive.graph.walk import walk
+from modelarchive.hooks.engine.evidence import Mention
+from modelarchive.hooks.objects.graph import dotted, member_named
+from modelarchive.hooks.registry import FOUNDATIONS, load_packs, registered
+from modelarchive.hooks.run.units import Run
+from modelarchive.hooks.targets import OPS, class_of_method, last_part, op_spelling, top_level
+from modelarchive.hooks.uses.codebases import Codebases
+from modelarchive.releases import Stack, library_name, release_numbers
+from modelarchive.report import add_once
+from modelarchive.syntax.imports import lineage
+from modelarchive.util.text import closest
+
+
+def remedy(run: Run) -> str:
+    advice = (
+        "Register a hook that translates each to torch."
+        if run.framework
+        else "For your own code, pass source= with the folder, script or notebook that defines "
+        "it. For a library, install it, or register a hook that says what the name has become."
+    )
+    return f"{advice} modelarchive.open() gives the tensors in any case."
+
+
+def is_missing(name: Name, run: Run, codebases: Codebases) -> bool:
+    if name.module == FORMAT_MODULE:
+        return False
+    if name.codebase is None:
+        return run.libraries.is_gone(dotted(name))
+    return codebases.lacks(name.codebase, str(name))
+
+
+def check_graph(graph: Graph, names: list[Name], run: Run, codebases: Codebases) -> list[str]:
+    """A problem for each of `names` that the graph still needs and that nothing provides."""
+    missing = {name for name in names if is_missing(name, run, codebases)}
+    if not missing:
+        return []
+    instances, held = defaultdict(list), set()
+    where = places(graph)
+    for node in walk(graph):
+        if type(node) is Object and node.maker_name in missing:
+            instances[node.maker_name].append(where.get(node) or "(root)")
+        held.add(node.name if type(node) is Global else member_named(node))
+    problems = []
+    for name in sorted(missing & held, key=str):
+        found = instances[name]
+        more = f" and {len(found) - 1} more" if len(found) > 1 else ""
+        at = f" (at {found[0]}{more})" if found else ""
+        if run.framework:
+            problems.append(f"{name}{at} has no translation.")
+        else:
+            problems.append(f"{name}{at} cannot be found: {_reason(name, run)}.")
+        if name.codebase is None and (run.framework or run.libraries.find(dotted(name)).module):
+            add_once(run.report.suggestions, _suggestion(dotted(name), run, is_class=bool(found)))
+    return problems
+
+
+def _reason(name: Name, run: Run) -> str:
+    if name.codebase is not None:
+        return "the source does not define it"
+    top = top_level(name.module)
+    if top == "__main__":
+        return "it was defined in the script or notebook that saved the file"
+    if not run.libraries.find(dotted(name)).module:
+        return f"there is no module named {top}"
+    library = run.libraries.library_of(top)
+    version = library and run.libraries.version(library)
+    return (
+        f"it is not in {library} {version}" if version else f"it is not in the {top} that is found"
+    )
+
+
+def warnings_of(gone: list[Mention], optional: set[str], run: Run) -> Iterator[str]:
+    """One warning for each name, at its first use. It may be dead code, so it is no error."""
+    by_name: dict[str, list[Mention]] = defaultdict(list)
+    for mention in gone:
+        home = run.libraries.find(mention.name).module
+        # Name the first part that is gone, unless that is a module whose members went apart.
+        first = next(
+            part
+            for part in lineage(mention.name)
+            if run.libraries.is_gone(part) or part == mention.name
+        )
+        if not optional.intersection(lineage(mention.name)):
+            by_name[mention.name if home and mention.is_called else first].append(mention)
+    for name, found in by_name.items():
+        spots = list(dict.fromkeys(mention.place for mention in found))
+        also = f" (also at {', '.join(spots[1:4])})" if len(spots) > 1 else ""
+        if not run.libraries.find(name).module:
+            message = f"{name} is not installed. Install it, or pass its folder as source="
+        else:
+            message = f"{op_spelling(name)} is gone, and no hook covers it"
+            is_called = any(mention.is_called for mention in found)
+            add_once(
+                run.report.suggestions,
+                _suggestion(name, run, last_part(name)[0].isupper(), is_called),
+            )
+        yield f"{spots[0]}: {message}{also}. That line fails if it runs."
+
+
+def untranslated(gone: list[Mention], run: Run) -> list[str]:
+    """A problem for each call that is left of another framework. A traced graph runs them all."""
+    calls = {mention.name: mention.place for mention in reversed(gone) if mention.is_called}
+    for name in calls:
+        add_once(run.report.suggestions, _suggestion(name, run, is_class=False, is_called=True))
+    return [f"{place}: {op_spelling(name)} has no translation." for name, place in calls.items()]
+
+
+def _suggestion(name: str, run: Run, is_class: bool, is_called: bool = False) -> str:
+    top = name.split(".")[2] if name.startswith(OPS) and "aten" not in name else top_level(name)
+    library = run.libraries.library_of(top)
+    version = library and run.libraries.version(library)
+    numbers = ".".join(map(str, release_numbers(version or "")[:2]))
+    boundary = f', saved_with="{library}<{numbers}"' if numbers else ""
+    note = "# saved_with names the first release that lacks it.\n" if numbers else ""
+    if run.framework:
+        boundary = f', saved_with="{run.framework}<2"'
+    if name.startswith(OPS):
+        register, parameter, name = "register_op_loader", "call", op_spelling(name)
+    elif is_class:
+        register, parameter = "register_module_loader", "module"
+    elif is_called or class_of_method(name):
+        register, parameter = "register_functional_loader", "call"
+    else:
+        call = f'rename({_literal(name)}, "its.new.name"{boundary})'
+        return f"from modelarchive import rename\n\n{note}{call}\n"
+    parts = "module.state and module.tensors" if is_class else "call.args and call.kwargs"
+    return (
+        f"from modelarchive import {register}\n\n"
+        f"{note}@{register}({_literal(name)}{boundary})\n"
+        f"def _({parameter}):\n"
+        f'    {parameter}.target = "its.new.name"  # Edit {parts} too, if they have changed.\n'
+    )
+
+
+def _literal(name: str) -> str:
+    """The user pastes this into a program, and the name is the file's."""
+    return f'"{name}"' if re.fullmatch(r"[\w.:]+", name) else repr(name)
+
+
+def _covered(run: Run, histories: list[History]) -> dict[str, tuple[int, ...]]:
+    """The newest release of each library that a pack covers, or that is a hook's boundary."""
+    ids = [
+        *(str(hook.boundary) for hook in run.hooks),
+        *(id for h in histories for id in h.applied),
+    ]
+    pins = [pin for id in ids for pin in re.findall(r"([\w.-]+)<([\d.]+)$", id)]
+    pins += [(n, r.version) for pack in load_packs() for n, r in pack.stack("COVERS").items()]
+    covered: dict[str, tuple[int, ...]] = {}
+    for library, version in pins:
+        numbers = tuple(int(part) for part in version.split(".") if part.isdigit())
+        covered[library] = max(numbers, covered.get(library, ()))
+    return covered
+
+
+def check_pins(pins: Stack, contents: Contents, run: Run) -> None:
+    """Warn of a pin that names no library, since the release that it meant is then a guess."""
+    known = {*FOUNDATIONS, *contents.requirements}
+    known |= {hook.boundary.library for hook in registered() if hook.boundary}
+    known |= {library_name(top_level(module.name)) for module in contents.modules()}
+    unknown = [name for name in pins if name not in known and not run.libraries.version(name)]
+    if unknown:
+        listed = ", ".join(f"{name}=={pins[name].version}" for name in unknown)
+        alike = next(filter(None, (closest(name, known - pins.keys()) for name in unknown)), "")
+        add_once(
+            run.report.warnings,
+            f"These pins had no effect, since no hook, archived module or installed library has "
+            f"their name: {listed}.{alike} Correct them or leave them out.",
+        )
+
+
+def check_libraries(contents: Contents, run: Run) -> None:
+    """Warn of a library that is older than the writer's, or newer than any hook knows of."""
+    modules = [module for module in contents.modules() if module.role != "adapter"]
+    histories = [contents.history, *(module.history for module in modules)]
+    covered = _covered(run, histories)
+    for library in [*contents.requirements, *(["python"] if modules else [])]:
+        installed = run.libraries.version(library)
+        releases = [h.written_for[library] for h in histories if library in h.written_for]
+        if installed is None:
+            continue
+        now = release_numbers(installed)
+        for release in releases:
+            certain = release.earliest or "0" if release.basis == "inferred" else release.version
+            then = release_numbers(release.version)
+            if release_numbers(certain)[:2] > now[:2]:
+                message = (
+                    f"It was written with {library} {certain}, and the older {installed} is "
+                    f"installed. Hooks only go forwards, so outputs may differ. Upgrade {library}."
+                )
+            elif now[:2] > then[:2] and library not in covered:
+                message = (
+                    f"It was written with {library} {release.version}, {installed} is installed, "
+                    "and no hook knows what changed. Replay examples to check the outputs, or "
+                    f"install {library} {release.version}."
+                )
+            elif now[:2] > then[:2] and now[: len(limit := covered[library])] > limit:
+                message = (
+                    f"It was written with {library} {release.version}, {installed} is installed, "
+                    f"and its hooks cover only {'.'.join(map(str, limit))}. Upgrade their pack, "
+                    "or replay examples to check the outputs."
+                )
+            else:
+                continue
+            add_once(run.report.warnings, message)
+            break

@@ -1,0 +1,1 @@
+"""Applies hooks to the object graph."""

@@ -1,0 +1,51 @@
+"""Migrating again from the original, when what an earlier migration rested on has changed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from modelarchive.contents import History
+from modelarchive.hooks.registry import USER, Hook
+from modelarchive.hooks.run.units import HOOK_TAG, Run
+from modelarchive.releases import Stack
+
+
+def restate(history: History, given: Stack) -> bool:
+    """Take the user's word for the releases. True if that changes any."""
+    before = history.written_for
+    history.written_for = {**before, **given}
+    return history.written_for != before
+
+
+def is_outdated(history: History, run: Run) -> bool:
+    """Whether a hook that it has had is at another revision, or is for a newer library."""
+    return any(
+        hook.revision > history.applied[hook.id] or not run.has_passed(hook.boundary)
+        for hook in run.hooks
+        if hook.id in history.applied
+    )
+
+
+def unavailable(history: History, hooks: Iterable[Hook]) -> list[str]:
+    """The hooks that it has had, and that migrating again would lose."""
+    revisions = {hook.id: hook.revision for hook in hooks}
+    # A pack that is installed and no longer has a hook has withdrawn it.
+    packs = {hook.pack for hook in hooks} - {USER}
+    return [
+        applied
+        for applied, revision in history.applied.items()
+        if (
+            revisions[applied] < revision
+            if applied in revisions
+            else applied.partition(":")[0] not in packs
+        )
+    ]
+
+
+def forget(history: History) -> None:
+    history.applied = {}
+    withdraw_doubts(history)
+
+
+def withdraw_doubts(history: History) -> None:
+    history.doubts = [doubt for doubt in history.doubts if not HOOK_TAG.search(doubt)]

@@ -1,0 +1,247 @@
+"""The graph, or one source module, while hooks work on it: which hooks apply, and what they did."""
+
+from __future__ import annotations
+
+import enum
+import re
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from modelarchive.contents import History
+from modelarchive.hooks.registry import FOUNDATIONS, Boundary, Hook
+from modelarchive.hooks.run.index import Index, Match
+from modelarchive.hooks.run.libraries import Libraries
+from modelarchive.releases import Release, release_numbers
+from modelarchive.report import Change, Report, add_once
+
+#: Ends every doubt that a hook caused, so that migrating afresh can withdraw it.
+HOOK_TAG = re.compile(r" \[[^\[\]]+\]$")
+#: All that is known of a library of which a file says nothing.
+UNRECORDED = Release("0", "inferred")
+
+
+def words_of(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text))
+
+
+@dataclass(frozen=True)
+class Guess:
+    """A side of a boundary that the evidence left open, and that made a difference."""
+
+    library: str
+    #: The release that was taken.
+    assumed: str
+    #: A release on the other side.
+    alternative: str
+
+
+class Stance(enum.Enum):
+    APPLY = enum.auto()
+    SKIP = enum.auto()
+    #: The evidence straddles the boundary, and its old side is the likelier.
+    ASSUME_OLD = enum.auto()
+    ASSUME_NEW = enum.auto()
+
+
+@dataclass
+class Run:
+    """What all the units of one migration share."""
+
+    hooks: list[Hook]
+    report: Report
+    #: The other framework that the file is being translated from, if any.
+    framework: str | None = None
+    #: Everything that stops the migration, so that one error lists it all.
+    problems: list[str] = field(default_factory=list)
+    guesses: list[Guess] = field(default_factory=list)
+    #: The libraries whose own source is archived, so that what is installed does not matter.
+    bundled: set[str] = field(default_factory=set)
+    #: The hooks that the examples have had. They keep no original to go back to.
+    examples_settled: frozenset[str] = frozenset()
+    #: The strings in the graph and the source, among which computed names are looked for.
+    strings: Callable[[], set[str]] = set
+
+    def __post_init__(self) -> None:
+        self.libraries = Libraries(self.hooks, absent=self.framework)
+        self.index = Index(self.hooks, self.libraries)
+
+    def translates(self, hook: Hook) -> bool:
+        return hook.boundary is not None and hook.boundary.library == self.framework
+
+    def has_passed(self, boundary: Boundary | None) -> bool:
+        """Whether the installed library has the change. An absent one counts as the newest."""
+        installed = boundary and self.libraries.version(boundary.library)
+        return not boundary or not installed or boundary.numbers <= release_numbers(installed)
+
+    def release_before(self, library: str, version: str) -> str:
+        """A release as little older than `version` as the hooks can tell apart."""
+        *rest, last = release_numbers(version) or (1,)
+        known = [".".join(map(str, (*rest, last - 1, *([] if rest else [0]))))]
+        for hook in self.hooks:
+            boundary = hook.boundary
+            if boundary and boundary.library == library and boundary.numbers < (*rest, last):
+                known.append(boundary.version)
+        return max(known, key=release_numbers)
+
+
+class Unit:
+    def __init__(self, run: Run, history: History, role: str = "graph") -> None:
+        self.run, self.history = run, history
+        #: The hooks that an earlier migration applied.
+        self.settled = frozenset(history.applied)
+        #: The hooks that have been given something in this run, in order.
+        self.fired: dict[Hook, None] = {}
+        self.changed = False
+        self.role = role
+        self._stances: dict[Boundary | None, Stance] = {None: Stance.APPLY}
+        self._guessed: set[Boundary] = set()
+
+    def release(self, library: str) -> Release | None:
+        """None if there is no reason to think that it differs from the installed one."""
+        if library in ("python", "numpy") and self.role == "traced":
+            return None  # Its text was generated, and computes with torch alone.
+        guessable = self.role != "adapter" and library not in FOUNDATIONS
+        return self.history.written_for.get(library, UNRECORDED if guessable else None)
+
+    def stance_at(self, boundary: Boundary | None) -> Stance:
+        if boundary is not None and boundary not in self._stances:
+            release, stance = self.release(boundary.library), Stance.SKIP
+            if release is not None and boundary.library not in self.run.bundled - set(FOUNDATIONS):
+                old = release.precedes(boundary.version)
+                if release.straddles(boundary.version):
+                    stance = Stance.ASSUME_OLD if old else Stance.ASSUME_NEW
+                elif old:
+                    stance = Stance.APPLY
+            if stance is not Stance.SKIP and not self.run.has_passed(boundary):
+                stance = Stance.SKIP
+            self._stances[boundary] = stance
+        return self._stances[boundary]
+
+    def reconsider(self) -> None:
+        self._stances = {None: Stance.APPLY}
+
+    def is_due(self, hook: Hook) -> bool:
+        return hook.id not in self.settled and self.stance_at(hook.boundary) is not Stance.SKIP
+
+    def stance(self, hook: Hook, name: str) -> Stance:
+        """For a hook that is due. What is harmless, or mends a name that is gone, is no guess."""
+        stance = self.stance_at(hook.boundary)
+        is_sure = hook.harmless or self.run.translates(hook)
+        if stance is not Stance.APPLY and (is_sure or self._is_removed(hook, name)):
+            return Stance.APPLY
+        return stance
+
+    def _is_removed(self, hook: Hook, name: str) -> bool:
+        found = self.run.libraries.find(name) if name else None
+        return bool(found and found.exists is False and (found.module or hook.kind == "rename"))
+
+    def predates(self, text: str, hook: Hook, place: str) -> bool:
+        boundary = Boundary.parse(text)
+        release = self.release(boundary.library)
+        if release is not None and release.straddles(boundary.version):
+            self.guess(boundary, hook, place)
+        return release is not None and release.precedes(boundary.version)
+
+    def guess(self, boundary: Boundary | None, hook: Hook, place: str) -> None:
+        """Record that the side taken at `boundary` decides what happens at `place`."""
+        if boundary is None or boundary in self._guessed:
+            return
+        self._guessed.add(boundary)
+        library, release = boundary.library, self.release(boundary.library) or UNRECORDED
+        before = self.run.release_before(library, boundary.version)
+        if release.precedes(boundary.version):
+            assumed = before if release is UNRECORDED else release.version
+            guess, side = Guess(library, assumed, boundary.version), "older"
+        else:
+            guess, side = Guess(library, release.version, before), "not older"
+        if guess not in self.run.guesses:
+            self.run.guesses.append(guess)
+        self.doubt(
+            f"{place}: {hook.target or 'this'} changed in {library} {boundary.version}, and the "
+            f"file does not say which {library} wrote it. It was taken to be {side} than that. "
+            f'To settle it, pass saved_with="{library}=={guess.assumed}", or the true release, '
+            f'such as saved_with="{library}=={guess.alternative}".',
+            hook,
+        )
+
+    def doubt(self, message: str, hook: Hook) -> None:
+        add_once(self.history.doubts, f"{message} [{hook.id}]")
+
+    def problem(self, message: str, hook: Hook) -> None:
+        add_once(self.run.problems, f"{message} [{hook.id}]")
+
+    def fire(self, match: Match) -> None:
+        self.fired[match.hook] = None
+        for other in match.overrides:
+            self.fired[other] = None
+            add_once(self.run.report.notes, f"Your hook {match.hook.id} overrides {other.id}.")
+
+    def change(self, hook: Hook, file: str, line: int | None, description: str) -> None:
+        self.changed = True
+        change = Change(hook=hook.id, file=file, line=line, description=description)
+        self.run.report.changes.append(change)
+
+    @contextmanager
+    def blaming(
+        self, hook: Hook, place: str, stance: Stance, exploring: bool = False
+    ) -> Iterator[None]:
+        """Turn a hook's exception into a problem that names the hook and its place."""
+        try:
+            yield
+        except Exception as error:
+            if exploring:
+                raise
+            if stance is Stance.ASSUME_NEW:
+                return  # It was only being tried, on something that is not of its time.
+            frames = traceback.extract_tb(error.__traceback__)
+            code = getattr(hook.function, "__code__", None)
+            own = [frame for frame in frames if code and frame.filename == code.co_filename]
+            where = f" (at {own[-1].filename}:{own[-1].lineno})" if own else ""
+            self.problem(f"{place}: the hook raised {type(error).__name__}: {error}{where}", hook)
+
+    def record(self, concerned: Iterable[Hook]) -> None:
+        """Write into the history the hooks that have had their turn, so none gets a second."""
+        had_turn = [
+            hook
+            for hook in concerned
+            if self.is_due(hook) and self.stance_at(hook.boundary) is not Stance.ASSUME_NEW
+        ]
+        for hook in [*self.fired, *had_turn]:
+            self.history.applied[hook.id] = hook.revision
+
+
+@dataclass(frozen=True)
+class Trail:
+    """The hooks that one use of a name has been through."""
+
+    done: frozenset[Hook] = frozenset()
+    #: For each library, the release that the use now counts as written for.
+    floors: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    #: The hook that last changed its target.
+    mover: Hook | None = None
+
+    def allows(self, match: Match, libraries: Libraries) -> bool:
+        hook, boundary = match.hook, match.hook.boundary
+        if hook in self.done:
+            return False
+        if boundary is None:
+            return self.mover is None or self.mover.boundary is None
+        if self.is_past(boundary):
+            return False
+        moved_at = self.mover and self.mover.boundary
+        if self.mover is None or (moved_at and moved_at.library == boundary.library):
+            return True
+        # What a hook writes of another library is written for today's, unless that cannot be.
+        return libraries.is_gone(hook.name)
+
+    def is_past(self, boundary: Boundary) -> bool:
+        return any(name == boundary.library and boundary.numbers <= at for name, at in self.floors)
+
+    def past(self, hook: Hook) -> Trail:
+        return Trail(self.done | {hook}, self.floors, self.mover)
+
+    def moved_by(self, hook: Hook) -> Trail:
+        floor = [(hook.boundary.library, hook.boundary.numbers)] if hook.boundary else []
+        return Trail(self.done | {hook}, (*self.floors, *floor), hook)

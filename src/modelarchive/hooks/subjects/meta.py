@@ -1,0 +1,53 @@
+"""`Meta`: what an import hook is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from modelarchive.contents import SourceModule
+from modelarchive.hooks.subjects.calls import Context, Subject
+
+
+class Meta(Subject):
+    """An archived module's text, and one instance of a class that it defines.
+
+    The hook may change `module_src`, `class_name` and `state`.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        module: SourceModule,
+        modules: frozenset[str],
+        version: int,
+        use: Callable[[Any], str],
+        class_name: str | None = None,
+        state: Any = None,
+    ) -> None:
+        super().__init__(context)
+        #: "class" for an instance; "module" for a hook with `per="module"`.
+        self.type = "module" if class_name is None else "class"
+        #: The version of the format that carried the source.
+        self.version = version
+        #: The module's dotted name.
+        self.module_name = module.name
+        #: Its whole text.
+        self.module_src = module.text
+        #: Whether it is an `__init__.py`.
+        self.is_package = module.is_package
+        #: The names of the archived modules that this one can import.
+        self.modules = modules
+        #: The instance's class, within the module. None with `per="module"`.
+        self.class_name = class_name
+        #: The instance's attributes. None with `per="module"`.
+        self.state = state
+        self._use = use
+
+    def use(self, adapter: Callable[..., Any]) -> str:
+        """A name by which `module_src` may refer to an adapter. Its import is added."""
+        return self._use(adapter)
+
+    def warn(self, message: str, line: int | None = None) -> None:
+        """Record a doubt about the outputs. Every later load repeats it."""
+        self._context.warnings.append((message, line))

@@ -1,0 +1,1 @@
+"""Carries one use of a name through its hooks, whether in source or in the graph."""

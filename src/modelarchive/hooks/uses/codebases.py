@@ -1,0 +1,149 @@
+"""The archived code of one file, as hooks see it: parsed on demand, and able to take adapters."""
+
+from __future__ import annotations
+
+import ast
+from functools import cached_property, partial
+
+from modelarchive.contents import MAIN_CODEBASE, Codebase, Contents
+from modelarchive.graph.nodes import FORMAT_MODULE, Name, Node, Object, Tensor, mapping_of
+from modelarchive.graph.walk import walk
+from modelarchive.hooks.adapters.store import Store
+from modelarchive.hooks.run.units import Run
+from modelarchive.hooks.subjects.terms import Definition
+from modelarchive.hooks.targets import is_under
+from modelarchive.syntax.imports import lineage
+from modelarchive.syntax.names import Program
+from modelarchive.syntax.scopes import Scopes
+from modelarchive.tensors.dtypes import FROM_NUMPY
+
+
+class Codebases:
+    def __init__(self, contents: Contents, run: Run) -> None:
+        self._contents, self._run = contents, run
+        self._stores: dict[str, Store] = {}
+        self._programs: dict[str, Program] = {}
+        self._parsed: dict[tuple[str, str], Scopes | SyntaxError] = {}
+        self._trees: dict[str, dict[str, ast.Module]] = {}
+        self._lineages: dict[Name, list[Name]] = {}
+
+    def store(self, key: str | None) -> Store:
+        key = key or MAIN_CODEBASE
+        if key not in self._stores:
+            codebase = self._contents.codebases.setdefault(key, Codebase())
+            self._stores[key] = Store(self._run, codebase)
+        return self._stores[key]
+
+    def program(self, key: str) -> Program:
+        if key not in self._programs:
+            self._programs[key] = Program(partial(self.scopes, key), self._run.libraries)
+        return self._programs[key]
+
+    def parsed(self, key: str, name: str) -> Scopes | SyntaxError | None:
+        """A module as it was when it was first asked for, whatever has been rewritten since."""
+        if (key, name) not in self._parsed:
+            codebase = self._contents.codebases.get(key)
+            module = codebase.modules.get(name) if codebase else None
+            if module is None:
+                return None
+            try:
+                self._parsed[key, name] = Scopes(name, module.text, module.package)
+            except SyntaxError as error:
+                self._parsed[key, name] = error
+        return self._parsed[key, name]
+
+    def scopes(self, key: str, name: str) -> Scopes | None:
+        parsed = self.parsed(key, name)
+        return parsed if isinstance(parsed, Scopes) else None
+
+    def trees(self, key: str) -> dict[str, ast.Module]:
+        if key not in self._trees:
+            parsed = [self.scopes(key, name) for name in self._contents.codebases[key].modules]
+            self._trees[key] = {scopes.name: scopes.tree for scopes in parsed if scopes}
+        return self._trees[key]
+
+    def owner(self, key: str, node: ast.AST) -> Scopes | None:
+        """The module that a node is in."""
+        parsed = (self.scopes(key, name) for name in self.trees(key))
+        return next((scopes for scopes in parsed if scopes and node in scopes.parents), None)
+
+    def lacks(self, key: str, name: str) -> bool:
+        """Whether a dotted name is surely not in a codebase."""
+        modules = self._contents.codebases[key].modules if key in self._contents.codebases else {}
+        home = next((prefix for prefix in reversed(lineage(name)) if prefix in modules), None)
+        if home == name or any(is_under(module, name) for module in modules):
+            return False
+        scopes = self.scopes(key, home) if home else None
+        if home is None or scopes is None:
+            return home is None
+        member = name[len(home) + 1 :].partition(".")[0]
+        return not scopes.may_define(member)
+
+    def forget(self) -> None:
+        """Parse again whatever has changed."""
+        for (key, name), parsed in list(self._parsed.items()):
+            module = self._contents.codebases[key].modules.get(name)
+            if not (module and isinstance(parsed, Scopes) and parsed.text == module.text):
+                del self._parsed[key, name]
+        self._programs.clear()
+        self._trees.clear()
+        self._lineages.clear()
+
+    def name_for(self, target: str | Definition, near: Name | None) -> Name:
+        """The graph's name for what a hook put in place of `near`."""
+        key = (near and near.codebase) or MAIN_CODEBASE
+        store = self.store(key)
+        if isinstance(target, Definition):
+            return Name(store.place(target), target.name, key)
+        module = store.module_of(target)
+        archived = module in self._contents.codebases[key].modules
+        return Name(module, target[len(module) + 1 :], key if archived else None)
+
+    def bases(self, name: Name) -> list[Name]:
+        if name.codebase is None:
+            installed = self._run.libraries.bases(str(name)) if name.module != FORMAT_MODULE else []
+            # What the file recorded is what the state was made for, whatever is installed.
+            recorded = self._contents.classes.get(name, ())
+            return list(dict.fromkeys([*recorded, *map(self._installed, installed)]))
+        if name in self._contents.classes:
+            return list(self._contents.classes[name])
+        program = self.program(name.codebase)
+        found = program.class_named(str(name))
+        return [self.name_for(base, name) for base in (program.bases(*found) if found else ())]
+
+    def _installed(self, dotted: str) -> Name:
+        module = self._run.libraries.find(dotted).module or dotted.rpartition(".")[0]
+        return Name(module, dotted[len(module) + 1 :])
+
+    def lineage(self, name: Name) -> list[Name]:
+        """A class, then its ancestors."""
+        if name not in self._lineages:
+            found = [name]
+            for ancestor in found:
+                found += [
+                    b for b in self.bases(ancestor) if b not in found and b.module != "builtins"
+                ]
+            self._lineages[name] = found
+        return self._lineages[name]
+
+    @cached_property
+    def array_attributes(self) -> frozenset[tuple[str, str]]:
+        mappings = filter(None, map(mapping_of, walk(self._contents.graph)))
+        entries = (entry for mapping in mappings for entry in mapping.items())
+        return frozenset(
+            (key, dtype)
+            for key, value in entries
+            if isinstance(key, str)
+            for dtype in _dtypes(value)
+        )
+
+
+def _dtypes(node: Node, depth: int = 3) -> set[str]:
+    """Those of the NumPy values in a node. Empty for one that torch has no name for."""
+    if type(node) is Tensor:
+        return {node.dtype} if node.kind == "array" else set()
+    if type(node) is Object and (name := node.maker_name) and name.module == FORMAT_MODULE:
+        is_numpy = name.qualname in ("numpy_scalar", "numpy_array") and node.args
+        return {FROM_NUMPY.get(str(node.args[0]), "")} if is_numpy else set()
+    items = node if type(node) in (list, tuple) else (mapping_of(node) or {}).values()
+    return {dtype for item in items if depth > 0 for dtype in _dtypes(item, depth - 1)}

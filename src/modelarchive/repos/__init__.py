@@ -1,0 +1,151 @@
+"""Finds the source of what a graph names, without running any of it, and binds the names to it."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
+
+from modelarchive.contents import MAIN_CODEBASE, Codebase, Contents
+from modelarchive.environment.installed import distribution_of, locate
+from modelarchive.errors import MigrationError
+from modelarchive.graph.nodes import FORMAT_MODULE, Name
+from modelarchive.graph.walk import globals_in, strings_in
+from modelarchive.releases import Release, Stack
+from modelarchive.report import Report
+from modelarchive.repos.bases import bases_of
+from modelarchive.repos.folders import SourceFolders
+from modelarchive.repos.gathering import Gathering
+from modelarchive.repos.hints import ClassText, Hints
+from modelarchive.repos.search import Search, read_nearby
+
+_SUPPLY = "Pass source= with the folder, script or notebook that the model was made from."
+
+
+def incomplete(problems: list[str]) -> MigrationError:
+    remedy = f"{_SUPPLY} `open` gives the tensors without it."
+    return MigrationError("The model's source is incomplete.", dict.fromkeys(problems), remedy)
+
+
+def source_texts(hints: Hints, module: str, filename: str = "") -> list[str]:
+    """The whole texts that may be a module, the likeliest first. Each parses, line for line.
+
+    `filename` is the path that the file records for it.
+    """
+    found = SourceFolders(hints.source, []).candidates(module, filename)
+    if not found and (location := locate(module)) and (nearby := read_nearby(location)):
+        found = [nearby]
+    texts = []
+    for each in found:
+        with suppress(SyntaxError):
+            texts.append(each.twin.text)
+    return texts
+
+
+def bind_names(contents: Contents, code: Codebase) -> None:
+    """Make `code` the main codebase, and point the graph's names in its modules at it."""
+    for module in code.modules.values():
+        module.history.written_for = contents.history.written_for | module.history.written_for
+    for node in globals_in(contents.graph):
+        if node.name.codebase is None and node.name.module in code.modules:
+            node.name = node.name._replace(codebase=MAIN_CODEBASE)
+    if code.modules:
+        contents.codebases[MAIN_CODEBASE] = code
+
+
+def find_source(
+    contents: Contents,
+    hints: Hints,
+    report: Report,
+    *,
+    model_file: str = "",
+    class_texts: dict[Name, ClassText] | None = None,
+    modules: Iterable[str] = (),
+    building: Sequence[Name] = (),
+    strings: Iterable[str] = (),
+) -> None:
+    """Add the source of the graph's names, of `modules`, and of the names in a `building` call.
+
+    A name whose source is nowhere stays unbound, since a hook may yet rename it. Modules that
+    are imported by a computed name are looked for among the graph's strings and `strings`.
+    """
+    code = contents.codebases.get(MAIN_CODEBASE, Codebase())
+    names = [*building[:1], *(node.name for node in globals_in(contents.graph))]
+    names += [Name(module, "") for module in modules]
+    names += [
+        Name("__main__", name)
+        for module in code.modules.values()
+        for imported in re.findall(r"(?m)^ *from __main__ import (.*)", module.text)
+        for name in re.findall(r"(?:^|,)[ (]*(\w+)", imported)
+    ]
+    folders = SourceFolders(hints.source, report.notes, model_file)
+    search = Search(names, code, class_texts or {}, folders, report)
+    names += building
+    stack = contents.history.written_for | hints.source_for
+    spelled = cache(lambda: strings_in(contents.graph).union(strings))
+    gathering = Gathering(search, stack, report, builds=bool(building))
+    gathering.gather(names, list(code.modules), spelled)
+    python = stack.get("python")
+    if python and python.straddles("3") and not python.precedes("3") and gathering.has_python_2():
+        stack["python"] = Release("2.7", "inferred", None, "3", ("its source is Python 2",))
+        gathering = Gathering(search, stack, report, builds=bool(building))
+        gathering.gather(names, list(code.modules), spelled)
+    search.problems += [
+        f"The file only imports {name}, and it was not found." for name in gathering.lacking(code)
+    ]
+    earlier = len(report.warnings)
+    gathering.add_to(code)
+    report.warnings += gathering.unrecorded_settings(folders)
+    # These doubts go with the archive, so that every load repeats them.
+    report.warnings[earlier:] = map(folders.without_paths, report.warnings[earlier:])
+    contents.history.doubts += report.warnings[earlier:]
+    if search.problems:
+        raise incomplete(search.problems)
+    _report(search, stack, bool(hints.source_for), report)
+    bind_names(contents, code)
+    bound = [node.name for node in globals_in(contents.graph)]
+    contents.classes |= bases_of(bound, gathering.find)
+    outside = [name.module for name in bound if name.codebase is None]
+    _require(contents, [*outside, *gathering.required()])
+
+
+def _report(search: Search, stack: Stack, is_dated: bool, report: Report) -> None:
+    for suspicion in search.suspicions:
+        if is_dated:
+            report.notes.append(suspicion)
+        else:
+            report.warnings.append(
+                f"{suspicion} It is taken to be written for the stack that saved the file. If it "
+                'has been ported since, say to what, as source_for="torch==2.1".'
+            )
+    for module, made in search.reconstructions.items():
+        assumed = f" Assumed: {'; '.join(made.assumed)}." if made.assumed else ""
+        report.notes.append(f"Made {module} from the classes that the file quotes.{assumed}")
+        if made.in_forward:
+            report.warnings.append(
+                f"The forward pass in {module} reads {', '.join(made.in_forward)}, which the file "
+                f"does not quote, and will raise NameError there. {_SUPPLY}"
+            )
+        if unknown := [name for name in made.elsewhere if name not in made.in_forward]:
+            report.notes.append(
+                f"In {module}, code that the forward pass does not reach reads "
+                f"{', '.join(unknown)}, which the file does not quote."
+            )
+        if made.divides and stack["python"].precedes("3"):
+            report.warnings.append(
+                f"{module} uses `/`, and the file does not show whether it had `from __future__ "
+                f"import division`. It is taken not to have had it. {_SUPPLY}"
+            )
+
+
+def _require(contents: Contents, modules: Iterable[str]) -> None:
+    """Record the installed distributions of `modules`. Hooks account for the others."""
+    for module in dict.fromkeys(modules):
+        top = module.partition(".")[0]
+        if module == FORMAT_MODULE or top in sys.stdlib_module_names:
+            continue
+        if (distribution := distribution_of(module)) is not None:
+            known = contents.requirements.get(distribution.name, ())
+            contents.requirements[distribution.name] = tuple(sorted({*known, top}))

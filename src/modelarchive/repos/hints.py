@@ -1,0 +1,26 @@
+"""What the user and the file say about where a model's source is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from modelarchive.releases import Stack
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user knows that the file does not say."""
+
+    #: Folders, scripts and notebooks that hold the code which the file only names.
+    source: tuple[Path, ...] = ()
+    saved_with: Stack = field(default_factory=dict)
+    source_for: Stack = field(default_factory=dict)
+
+
+class ClassText(NamedTuple):
+    """One class statement, as a file quotes it, and the path that it had."""
+
+    file: str
+    text: str

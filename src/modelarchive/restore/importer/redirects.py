@@ -1,0 +1,80 @@
+"""Compiles an archived module with its imports pointed into its namespace.
+
+A custom `__import__` would not do: `torch.compile` runs a function's imports with the host's.
+"""
+
+from __future__ import annotations
+
+import ast
+from types import CodeType
+from typing import TYPE_CHECKING
+
+from modelarchive.quiet import without_warnings
+from modelarchive.restore.importer.stand_ins import STOOD_IN_FOR
+
+if TYPE_CHECKING:
+    from modelarchive.restore.importer import Namespace
+
+#: The global through which an archived module reaches its namespace.
+HANDLE = "__archive__"
+
+
+def compile_redirected(text: str, file: str, namespace: Namespace) -> CodeType:
+    with without_warnings():
+        # Old code is full of escapes like "\d", which its user can no longer mend.
+        tree = ast.parse(text, file)
+    return compile(redirected(tree, namespace), file, "exec", dont_inherit=True)
+
+
+def redirected(tree: ast.Module, namespace: Namespace) -> ast.Module:
+    """Edits `tree` in place."""
+    return _Redirects(namespace).visit(tree)
+
+
+def _statements(lines: list[str], at: ast.stmt) -> list[ast.stmt]:
+    tree = ast.parse("\n".join(lines))
+    for node in ast.walk(tree):
+        ast.copy_location(node, at)
+    return tree.body
+
+
+class _Redirects(ast.NodeTransformer):
+    def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
+
+    def visit_Import(self, node: ast.Import) -> list[ast.stmt]:
+        lines = []
+        for alias in node.names:
+            top, target = alias.name.partition(".")[0], self._namespace.redirect(alias.name)
+            variable = alias.asname or top
+            if self._namespace.is_absent(alias.name):
+                lines.append(f"{HANDLE}.refuse({alias.name!r})")
+            elif target != alias.name:
+                lines.append(f"import {target} as {variable}")
+                if alias.asname is None and top != alias.name:
+                    lines.append(f"import {self._namespace.prefix}.{top} as {top}")
+            else:
+                lines.append(f"import {ast.unparse(alias)}")
+                if top in STOOD_IN_FOR:
+                    lines.append(f"{variable} = {HANDLE}.stand_in({variable})")
+        return _statements(lines, node)
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.stmt]:
+        if node.level or node.module is None:
+            return [node]
+        module = node.module
+        for name in [module, *(f"{module}.{alias.name}" for alias in node.names)]:
+            if self._namespace.is_absent(name):
+                return _statements([f"{HANDLE}.refuse({name!r})"], node)
+        node.module = self._namespace.redirect(module)
+        if node.module.partition(".")[0] not in STOOD_IN_FOR:
+            return [node]
+        variables = [alias.asname or alias.name for alias in node.names if alias.name != "*"]
+        return [node, *_statements([f"{v} = {HANDLE}.stand_in({v})" for v in variables], node)]
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.func, ast.Name) and node.func.id == "__import__":
+            [called] = _statements([f"{HANDLE}.stand_in(__import__)"], node)  # type: ignore[arg-type]
+            node.func = called.value  # type: ignore[attr-defined]
+        return node

@@ -1,0 +1,228 @@
+"""Which statements may have bound a variable, by Python's rules of scope."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from modelarchive.quiet import without_warnings
+from modelarchive.syntax.imports import Import, imports_at
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_NAMED = (
+    ast.FunctionDef,
+    ast.AsyncFunctionDef,
+    ast.ClassDef,
+    ast.ExceptHandler,
+    ast.MatchAs,
+    ast.MatchStar,
+)
+_LOOPS = (ast.For, ast.AsyncFor, ast.While)
+_STRAY_BYTES = dict.fromkeys(range(0xD800, 0xE000), "?")
+
+
+def parse(text: str) -> ast.Module:
+    """Raises `SyntaxError` for whatever cannot be parsed."""
+    with without_warnings():
+        try:
+            return ast.parse(without_stray_bytes(text))
+        except (ValueError, RecursionError, MemoryError) as error:
+            raise SyntaxError(str(error) or "it is nested too deeply") from None
+
+
+def without_stray_bytes(text: str) -> str:
+    return text if text.isascii() else text.translate(_STRAY_BYTES)
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    """One place that gives a variable a value."""
+
+    name: str
+    #: The statement, or the parameter.
+    node: ast.AST
+    #: What `name = value` assigns.
+    value: ast.expr | None = None
+    imported: Import | None = None
+    #: Whether it runs whenever its scope does.
+    certain: bool = False
+    #: Made from another scope, by `global` or `nonlocal`, and so at any time.
+    remote: bool = False
+
+    @property
+    def position(self) -> tuple[int, int]:
+        node = self.node
+        if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.ClassDef):
+            return node.end_lineno or 0, node.end_col_offset or 0
+        return start_of(node)
+
+
+def start_of(node: ast.AST) -> tuple[int, int]:
+    return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+
+
+class Scopes:
+    """A parsed module. A scope is the node that opens it."""
+
+    def __init__(self, name: str, text: str, package: str) -> None:
+        self.name, self.text, self.package = name, text, package
+        self.tree = parse(text)
+        #: Parents before their children.
+        self.nodes = list(ast.walk(self.tree))
+        self.parents = {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
+
+    def ancestors(self, node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
+        """Each node around `node`, innermost first, with its child that leads there."""
+        while (parent := self.parents.get(node)) is not None:
+            yield parent, node
+            node = parent
+
+    def scope_of(self, node: ast.AST) -> ast.AST:
+        outermost_iterable = None
+        for parent, child in self.ancestors(node):
+            if isinstance(parent, ast.comprehension) and child is parent.iter:
+                outermost_iterable = parent
+            elif isinstance(parent, COMPREHENSIONS):
+                if outermost_iterable is not parent.generators[0]:
+                    return parent
+            elif isinstance(parent, ast.Lambda):
+                if child is parent.body:
+                    return parent
+            elif isinstance(parent, (*FUNCTIONS, ast.ClassDef)) and isinstance(child, ast.stmt):
+                return parent
+        return self.tree
+
+    @cached_property
+    def table(self) -> dict[ast.AST, dict[str, list[Binding]]]:
+        """Each scope's bindings, in order. Those of star imports are under `*`."""
+        declared = {
+            (self.scope_of(node), name): node
+            for node in self.nodes
+            if isinstance(node, ast.Global | ast.Nonlocal)
+            for name in node.names
+        }
+        table: dict[ast.AST, dict[str, list[Binding]]] = defaultdict(dict)
+        for node in self.nodes:
+            for name, place, value, imported in self._bound_by(node):
+                scope = self._scope_bound_in(node, place)
+                declaration = declared.get((scope, name))
+                certain = isinstance(node, ast.arg) or (
+                    self.parents.get(place) is scope and isinstance(place, ast.stmt)
+                )
+                if isinstance(declaration, ast.Global):
+                    scope = self.tree
+                elif declaration is not None:
+                    scope = self._enclosing(scope)
+                remote = declaration is not None
+                binding = Binding(name, place, value, imported, certain and not remote, remote)
+                table[scope].setdefault(name, []).append(binding)
+        for variables in table.values():
+            for bindings in variables.values():
+                bindings.sort(key=lambda binding: binding.position)
+        return table
+
+    def _scope_bound_in(self, node: ast.AST, place: ast.AST) -> ast.AST:
+        if isinstance(node, ast.arg):
+            return self.parents[self.parents[node]]
+        scope = self.scope_of(node)
+        while isinstance(place, ast.NamedExpr) and isinstance(scope, COMPREHENSIONS):
+            scope = self.scope_of(scope)
+        return scope
+
+    def _bound_by(
+        self, node: ast.AST
+    ) -> Iterator[tuple[str, ast.AST, ast.expr | None, Import | None]]:
+        if isinstance(node, ast.Name):
+            if isinstance(node.ctx, ast.Store):
+                yield node.id, *self._assignment(node), None
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            for imported in imports_at(node, self.package):
+                yield imported.binds or "*", node, None, imported
+        elif isinstance(node, ast.arg):
+            yield node.arg, node, None, None
+        elif isinstance(node, _NAMED) and node.name:
+            yield node.name, node, None, None
+
+    def _assignment(self, target: ast.Name) -> tuple[ast.AST, ast.expr | None]:
+        """The statement that stores to `target`, and the value if it is spelled out."""
+        parent = self.parents[target]
+        if isinstance(parent, ast.Assign | ast.AnnAssign | ast.NamedExpr):
+            return parent, parent.value
+        if isinstance(parent, ast.AugAssign):
+            return parent, None
+        statement = self.parents.get(parent)
+        if isinstance(parent, ast.Tuple | ast.List) and isinstance(statement, ast.Assign):
+            values = statement.value.elts if isinstance(statement.value, ast.Tuple) else []
+            paired = len(values) == len(parent.elts) and not any(
+                isinstance(item, ast.Starred) for item in (*values, *parent.elts)
+            )
+            return statement, values[parent.elts.index(target)] if paired else None
+        return target, None
+
+    def _enclosing(self, scope: ast.AST) -> ast.AST:
+        """The next scope whose variables `scope` can see. A class's are hidden."""
+        scope = self.scope_of(scope)
+        while isinstance(scope, ast.ClassDef):
+            scope = self.scope_of(scope)
+        return scope
+
+    def visible_scopes(self, node: ast.AST) -> Iterator[ast.AST]:
+        scope = self.scope_of(node)
+        yield scope
+        while scope is not self.tree:
+            yield (scope := self._enclosing(scope))
+
+    def reaching(self, name: str, at: ast.AST, stars: list[Binding] | None = None) -> list[Binding]:
+        """The bindings that may hold when `at` runs. `stars` are those that bring in `name`."""
+        immediate = True
+        for scope in self.visible_scopes(at):
+            bindings = self.table[scope].get(name, [])
+            if scope is self.tree and stars:
+                bindings = sorted([*bindings, *stars], key=lambda binding: binding.position)
+            if immediate and not self._repeats(at, scope):
+                earlier = [b for b in bindings if b.remote or b.position <= start_of(at)]
+                if earlier:
+                    return last_to_hold(earlier)
+                if bindings and isinstance(scope, (*FUNCTIONS, *COMPREHENSIONS)):
+                    return bindings
+            elif bindings:
+                return last_to_hold(bindings) if scope is self.tree and not immediate else bindings
+            immediate = immediate and not isinstance(scope, FUNCTIONS)
+        return []
+
+    def _repeats(self, node: ast.AST, scope: ast.AST) -> bool:
+        for parent, _ in self.ancestors(node):
+            if parent is scope:
+                break
+            if isinstance(parent, _LOOPS):
+                return True
+        return False
+
+    def enclosing_class(self, node: ast.AST) -> tuple[ast.ClassDef, ast.FunctionDef] | None:
+        """The class and the method that `node` is in."""
+        for parent, child in self.ancestors(node):
+            if isinstance(parent, ast.ClassDef) and isinstance(child, ast.FunctionDef):
+                return parent, child
+        return None
+
+    def may_define(self, name: str) -> bool:
+        """False only if the module surely has no such attribute."""
+        dynamic = {"*", "__getattr__", "globals", "setattr", "exec", "vars", "locals"}
+        is_dynamic = bool(dynamic & self.variables) or "sys.modules" in self.text
+        return name in self.table[self.tree] or name.startswith("__") or is_dynamic
+
+    @cached_property
+    def variables(self) -> set[str]:
+        """Every name that the module binds or reads."""
+        used = {node.id for node in self.nodes if isinstance(node, ast.Name)}
+        return used.union(*self.table.values())
+
+
+def last_to_hold(bindings: list[Binding]) -> list[Binding]:
+    """Leave out those that a later, certain binding overwrites."""
+    last = max((i for i, binding in enumerate(bindings) if binding.certain), default=0)
+    return [binding for i, binding in enumerate(bindings) if i >= last or binding.remote]

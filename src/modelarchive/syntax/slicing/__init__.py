@@ -1,0 +1,1 @@
+"""Keeps the statements that a model needs, and leaves out the rest."""

@@ -1,0 +1,38 @@
+"""The command, and real servers on loopback."""
+
+import pytest
+
+from modelarchive.files.remote import failures
+from support.commands import run as run
+from support.site import Site
+
+
+# moto keeps its buckets for the whole process, whichever server made them.
+@pytest.fixture(scope="session")
+def s3():
+    """The storage options for an S3 server that has a bucket named `models`."""
+    import s3fs
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    options = {
+        "key": "test",
+        "secret": "test",
+        "endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
+        "client_kwargs": {"region_name": "eu-west-1"},
+    }
+    s3fs.S3FileSystem(**options).mkdir("models")
+    yield options
+    server.stop()
+
+
+@pytest.fixture
+def site():
+    with Site() as site:
+        yield site
+
+
+@pytest.fixture(autouse=True)
+def _no_pause_between_tries(monkeypatch):
+    monkeypatch.setattr(failures, "_backoff", lambda state: 0)
