@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from modelarchive import container
 from modelarchive.api import pipeline
-from modelarchive.api.pipeline import Knowledge, Source
+from modelarchive.api.pipeline import Knowledge, SourcePaths
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.errors import MigrationError
@@ -31,7 +31,7 @@ def open(
     file: File,
     *,
     map_location: MapLocation = "cpu",
-    source: Source = None,
+    source: SourcePaths = None,
     storage_options: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
 ) -> Archive:

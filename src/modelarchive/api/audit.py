@@ -14,7 +14,7 @@ from modelarchive.hooks.engine import is_pack_adapter
 from modelarchive.report import Report
 from modelarchive.restore.trust import code_digest, untrusted_uses, vetted_codebases
 from modelarchive.syntax.imports import imports_of
-from modelarchive.syntax.slicing.modules import parse, split_lines
+from modelarchive.syntax.parse import parse, split_lines
 
 
 def audit_file(file: File, known: Knowledge, build: str | None, **access: Any) -> dict[str, Any]:
@@ -62,7 +62,7 @@ def audit_file(file: File, known: Knowledge, build: str | None, **access: Any) -
 def _imports(module: SourceModule) -> list[str]:
     try:
         tree = parse(module.text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError:
         return ["(unknown: it does not parse)"]
     return sorted({found.module for found in imports_of(tree, module.package)})
 

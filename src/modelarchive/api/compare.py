@@ -14,7 +14,7 @@ from modelarchive.graph.nodes import Storage, Tensor
 from modelarchive.graph.places import tensor_names
 from modelarchive.graph.writer import write_pickle
 from modelarchive.report import Report
-from modelarchive.syntax.slicing.modules import split_lines
+from modelarchive.syntax.parse import split_lines
 from modelarchive.util.text import one_line
 
 _READ_BYTES = 1 << 22

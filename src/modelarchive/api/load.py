@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from modelarchive.api import pipeline
-from modelarchive.api.pipeline import Knowledge, Pins, Source
+from modelarchive.api.pipeline import Knowledge, Pins, SourcePaths
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.environment.installed import distributions
@@ -31,7 +31,7 @@ def load(
     trust: Trust = False,
     mmap: bool = False,
     check: bool = False,
-    source: Source = None,
+    source: SourcePaths = None,
     saved_with: Pins = None,
     source_for: Pins = None,
     storage_options: Mapping[str, Any] | None = None,

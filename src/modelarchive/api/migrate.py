@@ -14,7 +14,7 @@ from modelarchive.api import pipeline
 from modelarchive.api.arguments import Compression, check_compression, named
 from modelarchive.api.destination import free_name_beside
 from modelarchive.api.overwrites import Destination
-from modelarchive.api.pipeline import Knowledge, Pins, Source
+from modelarchive.api.pipeline import Knowledge, Pins, SourcePaths
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.errors import MigrationError
@@ -37,7 +37,7 @@ def migrate(
     old: File,
     new: File | None = None,
     *,
-    source: Source = None,
+    source: SourcePaths = None,
     saved_with: Pins = None,
     source_for: Pins = None,
     build: str | None = None,

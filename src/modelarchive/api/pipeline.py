@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from modelarchive.hooks.engine import Guess
     from modelarchive.repos.hints import Hints
 
-Source = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+SourcePaths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 Pins = str | Iterable[str] | None
 
 NOT_REPLAYED = "The examples were not replayed, since that runs the file's code. Pass trust=."
@@ -41,7 +41,7 @@ class Knowledge:
     source_for: Stack = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, source: Source, saved_with: Pins, source_for: Pins) -> Knowledge:
+    def parse(cls, source: SourcePaths, saved_with: Pins, source_for: Pins) -> Knowledge:
         listed = [source] if isinstance(source, str | os.PathLike) else source or ()
         paths = tuple(Path(path).expanduser() for path in listed)
         for path in paths:

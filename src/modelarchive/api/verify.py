@@ -9,7 +9,7 @@ from typing import Any
 from modelarchive import container
 from modelarchive.api import pipeline
 from modelarchive.api.arguments import named
-from modelarchive.api.pipeline import Knowledge, Pins, Source
+from modelarchive.api.pipeline import Knowledge, Pins, SourcePaths
 from modelarchive.checkpoint.damage import find_rank_damage
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
@@ -29,7 +29,7 @@ def verify(
     file: File,
     *,
     trust: Trust = False,
-    source: Source = None,
+    source: SourcePaths = None,
     saved_with: Pins = None,
     source_for: Pins = None,
     storage_options: Mapping[str, Any] | None = None,

@@ -12,7 +12,7 @@ from modelarchive.batch.journal import Journal
 from modelarchive.batch.listing import Listing
 from modelarchive.batch.results import Result, Summary
 from modelarchive.batch.settings import digest_of_settings
-from modelarchive.batch.tasks import Task
+from modelarchive.batch.tasks import FileTask
 from modelarchive.util.progress import tracking
 
 JOURNAL_NAME = ".modelarchive-journal"
@@ -44,7 +44,9 @@ class Collection:
             if journal is not None and (earlier := journal.earlier(file)):
                 results.append(earlier)
             else:
-                tasks.append(Task(self.folder, Result(file, size, "ok", names.get(file)), self.out))
+                tasks.append(
+                    FileTask(self.folder, Result(file, size, "ok", names.get(file)), self.out)
+                )
         results += self._work(tasks, journal, progress)
         results.sort(key=lambda result: result.file)
         return Summary(self.verb, str(self.folder), results, listing.notes)
@@ -55,7 +57,7 @@ class Collection:
         settings = digest_of_settings(self.verb, self.arguments, self.hook_files)
         return Journal(self.journal, self.folder, settings)
 
-    def _work(self, tasks: list[Task], journal: Journal | None, progress: bool) -> list[Result]:
+    def _work(self, tasks: list[FileTask], journal: Journal | None, progress: bool) -> list[Result]:
         label = "Migrating" if self.verb == "migrate" else "Verifying"
         total = sum(task.planned.size for task in tasks)
         outcomes = workers.outcomes(tasks, self.verb, self.arguments, self.hook_files, self.jobs)

@@ -15,11 +15,11 @@ from modelarchive.batch.results import Result, Status
 from modelarchive.batch.stamps import Stamps, Watch, stamp
 from modelarchive.errors import error_as_dict
 
-Outcome = tuple[Result, Stamps]
+TaskOutcome = tuple[Result, Stamps]
 
 
 @dataclass
-class Task:
+class FileTask:
     folder: Path
     #: Its `archive` is the name that is wanted.
     planned: Result
@@ -50,7 +50,7 @@ class Task:
         status: Status = "skipped" if is_skipped else "failed"
         return Result(self.planned.file, self.planned.size, status, error=described)
 
-    def perform(self, verb: str, arguments: dict[str, Any], watch: Watch) -> Outcome:
+    def perform(self, verb: str, arguments: dict[str, Any], watch: Watch) -> TaskOutcome:
         file = self.folder / self.planned.file
         watch.start(str(file))
         try:
@@ -68,7 +68,7 @@ class Task:
         finally:
             self.remove_draft()
 
-    def _finish(self, result: Result, stamps: Stamps) -> Outcome:
+    def _finish(self, result: Result, stamps: Stamps) -> TaskOutcome:
         if problems := result.report["problems"]:
             error = {
                 "type": "Report",

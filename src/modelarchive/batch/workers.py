@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from modelarchive.batch.stamps import Stamps, Watch, stamp
-from modelarchive.batch.tasks import Outcome, Task
+from modelarchive.batch.tasks import FileTask, TaskOutcome
 from modelarchive.environment.installed import ALWAYS_INSTALLED, is_installed, location_of
 from modelarchive.errors import ArchiveError, MigrationError
 from modelarchive.hooks.registry import load_hook_file, load_packs
@@ -27,8 +27,12 @@ _SECONDS_TO_CLEAN_UP = 3
 
 
 def outcomes(
-    tasks: Iterable[Task], verb: str, arguments: dict[str, Any], hook_files: list[Path], jobs: int
-) -> Generator[Outcome, None, None]:
+    tasks: Iterable[FileTask],
+    verb: str,
+    arguments: dict[str, Any],
+    hook_files: list[Path],
+    jobs: int,
+) -> Generator[TaskOutcome, None, None]:
     """Each task's, as it ends. Closing this stops the workers, in the midst of a task too."""
     # The pickler of multiprocessing would move tensors to shared memory.
     orders = pickle.dumps((verb, arguments, hook_files))
@@ -53,7 +57,7 @@ class _Worker:
     def __init__(self, orders: bytes) -> None:
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
-        self._task: Task | None = None
+        self._task: FileTask | None = None
         self._process = context.Process(target=_serve, args=(os.getpid(), theirs))
         with theirs:
             self._process.start()
@@ -64,12 +68,12 @@ class _Worker:
         with suppress(OSError):
             self.connection.send_bytes(data)
 
-    def begin(self, task: Task) -> None:
+    def begin(self, task: FileTask) -> None:
         self._task = task
         task.choose_draft()
         self._send(pickle.dumps(task))
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> TaskOutcome:
         task = self._task
         assert task is not None
         try:

@@ -1,4 +1,4 @@
-"""A solved `Program` -> the `Codebase` that is stored, and what it needs from outside."""
+"""A solved `LiveCodebase` -> the `Codebase` that is stored, and what it needs from outside."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass, field, replace
 
 from modelarchive.capture.modules.live import LiveSource
-from modelarchive.capture.modules.program import Program, compiled_error
+from modelarchive.capture.modules.program import LiveCodebase, compiled_error
 from modelarchive.contents import Codebase, SourceModule, module_path
 from modelarchive.environment.installed import locate
 from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
@@ -23,7 +23,7 @@ class Assembly:
     pruned: list[str] = field(default_factory=list)
 
 
-def assemble(program: Program) -> Assembly:
+def assemble(program: LiveCodebase) -> Assembly:
     assembly = Assembly()
     codebase = assembly.codebase
     if program.namespace is not None:
@@ -52,9 +52,9 @@ def assemble(program: Program) -> Assembly:
             codebase.modules[source.name] = copy.deepcopy(stored)
         elif location is not None and (location.kind != "namespace" or _is_leaf(program, source)):
             path = module_path(source.name, source.is_package)
-            encoding = source.origin.encoding if source.keeps_the_rest else "utf-8"
+            encoding = source.origin.encoding if source.is_imported else "utf-8"
             codebase.modules[source.name] = SourceModule(source.name, path, text, encoding=encoding)
-            if source.keeps_the_rest and not text.startswith(source.text.rstrip("\r\n")):
+            if source.is_imported and not text.startswith(source.text.rstrip("\r\n")):
                 assembly.pruned.append(source.name)
     for alias, source in program.aliases.items():
         if source.name in codebase.modules:
@@ -64,12 +64,12 @@ def assemble(program: Program) -> Assembly:
     return assembly
 
 
-def _is_leaf(program: Program, package: LiveSource) -> bool:
+def _is_leaf(program: LiveCodebase, package: LiveSource) -> bool:
     """A namespace package is implied by its modules, so one that has none needs a file."""
     return not any(other.name.startswith(package.name + ".") for other in program.reached())
 
 
-def _sort_imports(program: Program, assembly: Assembly) -> None:
+def _sort_imports(program: LiveCodebase, assembly: Assembly) -> None:
     """Decide of each import that leaves the user's code whether loading needs it."""
     optional: set[str] = set()
     was_optional = set(assembly.codebase.optional)

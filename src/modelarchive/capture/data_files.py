@@ -15,7 +15,7 @@ from pathlib import Path
 from types import ModuleType
 
 from modelarchive.capture.modules.live import LiveSource
-from modelarchive.syntax.imports import dotted_name
+from modelarchive.syntax.nodes import dotted_name
 from modelarchive.syntax.slicing.statements import Statement
 
 #: In a path, where it came from `__file__`, and where a part is unknown.

@@ -14,8 +14,8 @@ import torch
 
 from modelarchive.capture.modules.live import LiveSource
 from modelarchive.capture.modules.naming import globals_of, home_of
-from modelarchive.capture.modules.program import Program
-from modelarchive.capture.objects.code import Code
+from modelarchive.capture.modules.program import LiveCodebase
+from modelarchive.capture.objects.code import CapturedCode
 from modelarchive.capture.state.swaps import has_global_hooks, is_written_in, swapped
 from modelarchive.graph.nodes import Global
 from modelarchive.restore.importer import namespace_of
@@ -29,7 +29,7 @@ _COSMETIC = frozenset({"__repr__", "__str__", "__format__", "extra_repr", "__ini
 
 
 class Effects:
-    def __init__(self, code: Code, strings: Callable[[], Collection[str]]) -> None:
+    def __init__(self, code: CapturedCode, strings: Callable[[], Collection[str]]) -> None:
         self._code, self._strings = code, strings
         #: The modules that loading has to import for what they do.
         self.imports: dict[tuple[str | None, str], Global] = {}
@@ -151,7 +151,7 @@ class Effects:
             return
         program = self._code.program(namespace_of(home["__name__"]))
         for source in [program.source_of(home), *program.reached()]:
-            for statement in source.statements if source.keeps_the_rest else ():
+            for statement in source.statements if source.is_imported else ():
                 if any(changed.endswith(f".{name}") for changed in statement.changes):
                     program.slicer.keep(source, statement)
                     self._import(source.globals)
@@ -194,7 +194,7 @@ class Effects:
                         if statement.imports and read.isdisjoint(statement.binds):
                             program.slicer.keep(source, statement)
 
-    def _follow_computed(self, program: Program, source: LiveSource, call: ast.Call) -> None:
+    def _follow_computed(self, program: LiveCodebase, source: LiveSource, call: ast.Call) -> None:
         """Take the modules that `import_module(name)` has imported, or that a string names."""
         name_pattern = computed_name(call, source, source.globals)
         words, prefix = names_in(self._strings()), name_pattern.package

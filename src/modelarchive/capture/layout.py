@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from modelarchive.capture.choices import Choices
 from modelarchive.capture.data_files import files_read_by, files_under
 from modelarchive.capture.modules.live import LiveSource
-from modelarchive.capture.modules.program import Program
+from modelarchive.capture.modules.program import LiveCodebase
 from modelarchive.contents import Codebase
 from modelarchive.graph.nodes import Global, Graph, Name, Node, Object, construct
 from modelarchive.graph.walk import walk
@@ -29,8 +29,8 @@ def _root(source: LiveSource) -> Path | None:
     return file.parents[depth] if file and depth < len(file.parents) else None
 
 
-class Layout:
-    def __init__(self, program: Program, choices: Choices, report: Report) -> None:
+class DataFiles:
+    def __init__(self, program: LiveCodebase, choices: Choices, report: Report) -> None:
         self._program, self._choices, self._report = program, choices, report
         #: Each file, with the root of the modules that read it.
         self._files: dict[Path, Path] = {}

@@ -11,13 +11,13 @@ from typing import Any
 from modelarchive.capture.assembly import assemble
 from modelarchive.capture.choices import Choices
 from modelarchive.capture.effects import Effects
-from modelarchive.capture.layout import Layout, redirect_paths
-from modelarchive.capture.modules.program import Ownership, Program
-from modelarchive.capture.objects.code import SET_ATTRIBUTES, Code
+from modelarchive.capture.layout import DataFiles, redirect_paths
+from modelarchive.capture.modules.program import LiveCodebase, Ownership
+from modelarchive.capture.objects.code import SET_ATTRIBUTES, CapturedCode
 from modelarchive.capture.objects.reducers import Reducers, TrialReducers
 from modelarchive.capture.objects.stripping import Strip
 from modelarchive.capture.objects.walker import Walker, start
-from modelarchive.capture.state.changes import Change
+from modelarchive.capture.state.changes import StateChange
 from modelarchive.capture.state.doubts import doubts_about
 from modelarchive.contents import Codebase, Contents, History
 from modelarchive.environment.stack import requirements_for, running_stack
@@ -32,14 +32,14 @@ class Session:
     def __init__(self, choices: Choices, strip: Strip) -> None:
         self.report = Report()
         archived = choices.included_modules + choices.adopted_packages
-        self.code = Code(Ownership(archived, choices.excluded_modules))
+        self.code = CapturedCode(Ownership(archived, choices.excluded_modules))
         self._choices, self._strip = choices, strip
         self._reducers = Reducers(self.code, self.report)
         self._walker = Walker(self._reducers, strip)
         self._effects = Effects(self.code, self._strings)
         self._problems: list[str] = []
         #: Each call that sets something after import, by what it sets.
-        self._setup: dict[str, tuple[Change, Object]] = {}
+        self._setup: dict[str, tuple[StateChange, Object]] = {}
 
     def run(self, obj: object, examples: list[Any] | None) -> Contents:
         contents = Contents(Graph(self._walker.walk(obj, start())))
@@ -92,8 +92,8 @@ class Session:
         slicers = [program.slicer for program in self.code.programs.values()]
         return [len(self._setup), *(len(s.needs) + len(s.kept) for s in slicers)]
 
-    def _store(self, program: Program, change: Change) -> None:
-        trial = Walker(TrialReducers(Code(self.code.ownership), Report()), self._strip)
+    def _store(self, program: LiveCodebase, change: StateChange) -> None:
+        trial = Walker(TrialReducers(CapturedCode(self.code.ownership), Report()), self._strip)
         trial.walk(change.value, start(str(change)))
         if trial.problems:
             self._do_without(program, change, trial.problems)
@@ -103,7 +103,7 @@ class Session:
         call = Object(Global(SET_ATTRIBUTES), (target, {change.name: value}))
         self._setup[f"{program.key}:{change}"] = (change, call)
 
-    def _do_without(self, program: Program, change: Change, problems: list[str]) -> None:
+    def _do_without(self, program: LiveCodebase, change: StateChange, problems: list[str]) -> None:
         """A global's value cannot be stored. Its statement may do instead."""
         source = change.source
         if not change.owner and source.is_pinned(change.name):
@@ -148,10 +148,10 @@ class Session:
                 module.history.written_for = dict(contents.history.written_for)
         contents.classes = self.code.ancestry()
 
-    def _place_files(self, program: Program, codebase: Codebase) -> dict[Path, str]:
+    def _place_files(self, program: LiveCodebase, codebase: Codebase) -> dict[Path, str]:
         if program.namespace is not None:
             return {program.namespace.folder / path: path for path in codebase.files}
-        layout = Layout(program, self._choices, self.report)
+        layout = DataFiles(program, self._choices, self.report)
         layout.find_included()
         layout.find_read(cache(self._strings))
         return layout.place(codebase)
@@ -162,9 +162,9 @@ class Session:
             id(getattr(m, "__dict__", None)): n for n, m in enumerate(list(sys.modules.values()))
         }
 
-        def rank(entry: tuple[Change, Object]) -> int:
+        def rank(entry: tuple[StateChange, Object]) -> int:
             source = entry[0].source
-            return order.get(id(source.globals), 0) if source.keeps_the_rest else len(order)
+            return order.get(id(source.globals), 0) if source.is_imported else len(order)
 
         entries = sorted(self._setup.values(), key=rank)
         if entries:

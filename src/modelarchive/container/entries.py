@@ -11,18 +11,18 @@ from modelarchive.graph.nodes import Name, Storage, Tensor
 from modelarchive.releases import Release
 from modelarchive.tensors.layouts import contiguous_strides
 
-Entry = dict[str, Any]
+TensorEntry = dict[str, Any]
 #: A storage's identity in an archive: its blob, and which of the blob's equal copies it is.
 Slot = tuple[str, int]
 
 
-def without_empty(entry: Entry) -> Entry:
+def without_empty(entry: TensorEntry) -> TensorEntry:
     return {name: value for name, value in entry.items() if value}
 
 
-def tensor_entry(tensor: Tensor, slots: dict[Storage, Slot]) -> Entry:
+def tensor_entry(tensor: Tensor, slots: dict[Storage, Slot]) -> TensorEntry:
     """Fields that have their default are left out."""
-    entry: Entry = {"dtype": tensor.dtype, "shape": tensor.shape}
+    entry: TensorEntry = {"dtype": tensor.dtype, "shape": tensor.shape}
     if tensor.storage is not None:
         entry["storage"], copy = slots[tensor.storage]
         if copy:
@@ -48,7 +48,7 @@ def tensor_entry(tensor: Tensor, slots: dict[Storage, Slot]) -> Entry:
     return entry | tensor.unknown if tensor.unknown else entry
 
 
-def tensor_from(entry: Entry, storage_at: Callable[[Slot], Storage]) -> Tensor:
+def tensor_from(entry: TensorEntry, storage_at: Callable[[Slot], Storage]) -> Tensor:
     get = entry.get
     shape, layout, parts = tuple(entry["shape"]), get("layout", "strided"), get("parts")
     if layout == "nested" and not shape and parts and "offsets" in parts:
@@ -76,7 +76,7 @@ def _default_strides(layout: str, shape: tuple[int, ...]) -> tuple[int, ...]:
     return contiguous_strides(shape[:257]) if layout == "strided" else ()
 
 
-def history_entry(history: History) -> Entry:
+def history_entry(history: History) -> TensorEntry:
     entry = {
         "written_for": {name: _release_entry(r) for name, r in sorted(history.written_for.items())},
         "applied": [{"id": id, "revision": revision} for id, revision in history.applied.items()],
@@ -85,11 +85,11 @@ def history_entry(history: History) -> Entry:
     return without_empty(entry) | history.unknown
 
 
-def _release_entry(release: Release) -> Entry:
+def _release_entry(release: Release) -> TensorEntry:
     return {"version": release.version} | without_empty(vars(release))
 
 
-def history_from(entry: Entry) -> History:
+def history_from(entry: TensorEntry) -> History:
     return History(
         {name: _release_from(release) for name, release in entry.get("written_for", {}).items()},
         {hook["id"]: hook["revision"] for hook in entry.get("applied", ())},
@@ -98,15 +98,15 @@ def history_from(entry: Entry) -> History:
     )
 
 
-def _release_from(entry: Entry) -> Release:
+def _release_from(entry: TensorEntry) -> Release:
     get = entry.get
     evidence = tuple(get("evidence", ()))
     return Release(entry["version"], entry["basis"], get("earliest"), get("before"), evidence)
 
 
-def name_entry(name: Name) -> Entry:
+def name_entry(name: Name) -> TensorEntry:
     return {field: value for field, value in name._asdict().items() if value is not None}
 
 
-def name_from(entry: Entry) -> Name:
+def name_from(entry: TensorEntry) -> Name:
     return Name(entry["module"], entry["qualname"], entry.get("codebase"))

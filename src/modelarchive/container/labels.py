@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from modelarchive.container.entries import Entry
+from modelarchive.container.entries import TensorEntry
 from modelarchive.container.plan import Member
 from modelarchive.tensors.dtypes import QUANTIZED
 from modelarchive.tensors.layouts import contiguous_strides
@@ -27,7 +27,7 @@ def label_of(member: Member) -> bytes:
     return label.encode()
 
 
-def read_label(name: str, label: bytes) -> tuple[Entry, Entry | None] | None:
+def read_label(name: str, label: bytes) -> tuple[TensorEntry, TensorEntry | None] | None:
     """The manifest's entries for the member and, if it is a blob, for a tensor in it."""
     match = _LABEL.fullmatch(label.decode("latin-1"))
     if match is None:
@@ -35,7 +35,7 @@ def read_label(name: str, label: bytes) -> tuple[Entry, Entry | None] | None:
     size, codec, nbytes, dtype, shape, strides, offset = match.groups()
     if size:
         return {"size": int(size)}, None
-    tensor: Entry = {"storage": name, "dtype": "uint8", "shape": [int(nbytes)]}
+    tensor: TensorEntry = {"storage": name, "dtype": "uint8", "shape": [int(nbytes)]}
     if dtype:
         tensor.update(dtype=dtype, shape=_sizes(shape))
     if offset:

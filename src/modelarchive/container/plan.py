@@ -11,7 +11,7 @@ from typing import NamedTuple
 from blake3 import blake3
 
 from modelarchive.container import entries
-from modelarchive.container.entries import Entry, Slot, without_empty
+from modelarchive.container.entries import Slot, TensorEntry, without_empty
 from modelarchive.container.manifest import FORMAT, VERSION, Manifest, to_json
 from modelarchive.container.members import NPY_MAGIC, NPY_PREFIX
 from modelarchive.container.names import GRAPH, GRAPH_FOLDERS, MemberNames, stays_inside
@@ -73,9 +73,9 @@ class Plan:
             | tables
         )
 
-    def foreseen(self) -> dict[str, Entry]:
+    def foreseen(self) -> dict[str, TensorEntry]:
         """What is known of each member before it is written."""
-        table: dict[str, Entry] = {}
+        table: dict[str, TensorEntry] = {}
         for name, storage, *_ in self.files:
             table[name] = {"size": storage.nbytes}
             if storage.nbytes <= CHUNK:
@@ -95,7 +95,7 @@ class Plan:
         self.files.append(Member(name, MemoryStorage(data)))
         return name
 
-    def _add_codebase(self, folder: str, codebase: Codebase) -> Entry:
+    def _add_codebase(self, folder: str, codebase: Codebase) -> TensorEntry:
         modules, files = sorted(codebase.modules.items()), sorted(codebase.files.items())
         entry = {
             "modules": {name: self._add_module(folder, module) for name, module in modules},
@@ -105,7 +105,7 @@ class Plan:
         }
         return without_empty(entry) | codebase.unknown
 
-    def _add_module(self, folder: str, module: SourceModule) -> Entry:
+    def _add_module(self, folder: str, module: SourceModule) -> TensorEntry:
         path, original = f"{folder}/{module.path}", module.original
         entry = {
             "path": module.path,
@@ -118,7 +118,7 @@ class Plan:
         }
         return without_empty(entry) | module.unknown
 
-    def _add_graphs(self, contents: Contents) -> dict[str, Entry]:
+    def _add_graphs(self, contents: Contents) -> dict[str, TensorEntry]:
         graphs = (contents.graph, contents.examples, contents.original_graph)
         named: dict[str, dict[Tensor, list[str]]] = {}
         owners: dict[Storage, _Owner] = {}
@@ -135,7 +135,7 @@ class Plan:
             for table, tensors in named.items()
         }
 
-    def _entry(self, tensor: Tensor, names: list[str]) -> Entry:
+    def _entry(self, tensor: Tensor, names: list[str]) -> TensorEntry:
         entry = entries.tensor_entry(tensor, self.slots)
         if len(names) > 1:
             entry["aliases"] = names[1:]

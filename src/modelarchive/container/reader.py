@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from modelarchive.container import entries, schema
-from modelarchive.container.entries import Entry, Slot
+from modelarchive.container.entries import Slot, TensorEntry
 from modelarchive.container.manifest import VERSION, Manifest
 from modelarchive.container.members import Members, ZipMembers
 from modelarchive.container.names import GRAPH, GRAPH_FOLDERS, MANIFEST, OUTLINE
@@ -158,7 +158,7 @@ def assemble(members: Members, graphs: dict[str, Graph], files: dict[str, bytes]
     )
 
 
-def _codebase_from(input: Input, entry: Entry, files: dict[str, bytes]) -> Codebase:
+def _codebase_from(input: Input, entry: TensorEntry, files: dict[str, bytes]) -> Codebase:
     return Codebase(
         {
             name: _module_from(input, name, module, files)
@@ -172,7 +172,9 @@ def _codebase_from(input: Input, entry: Entry, files: dict[str, bytes]) -> Codeb
     )
 
 
-def _module_from(input: Input, name: str, entry: Entry, files: dict[str, bytes]) -> SourceModule:
+def _module_from(
+    input: Input, name: str, entry: TensorEntry, files: dict[str, bytes]
+) -> SourceModule:
     encoding = entry.get("encoding", "utf-8")
 
     def text_of(member: str) -> str:

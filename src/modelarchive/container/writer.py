@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import zstandard
 from blake3 import blake3
 
-from modelarchive.container.entries import Entry
+from modelarchive.container.entries import TensorEntry
 from modelarchive.container.labels import label_of
 from modelarchive.container.manifest import digest_of, seal, to_json
 from modelarchive.container.members import ROW, Piece
@@ -133,7 +133,7 @@ def _coded(members: list[Member], pool: Pool) -> Iterator[tuple[Member, int, _Co
 class _ArchiveWriter:
     def __init__(self, out: ZipWriter, advance: Advance) -> None:
         self._out, self._advance = out, advance
-        self._table: dict[str, Entry] = {}
+        self._table: dict[str, TensorEntry] = {}
         self._index = bytearray()
 
     def write(self, plan: Plan, fields: dict[str, str]) -> None:

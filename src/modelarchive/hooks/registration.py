@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar, overload
 
 from modelarchive.hooks import registry
-from modelarchive.hooks.registry import USER, Boundary, Hook, Kind
+from modelarchive.hooks.registry import USER, Boundary, Hook, HookKind
 from modelarchive.hooks.targets import (
     OPERATORS,
     OPS,
@@ -167,7 +167,7 @@ def _named_after(hook: Hook, label: str) -> Hook:
 
 
 def _decorator(
-    kind: Kind,
+    kind: HookKind,
     targets: tuple[object, ...],
     saved_with: str | None,
     id: str | None,
@@ -189,7 +189,7 @@ def _decorator(
 
 
 def _hooks(
-    kind: Kind,
+    kind: HookKind,
     targets: tuple[object, ...],
     saved_with: str | None,
     id: str | None,
@@ -231,7 +231,7 @@ def _hooks(
     return hooks
 
 
-def _target_and_name(kind: Kind, given: object) -> tuple[str, str]:
+def _target_and_name(kind: HookKind, given: object) -> tuple[str, str]:
     if kind == "import" and given == "":
         return "", ""
     name = name_of(given)
@@ -246,7 +246,7 @@ def _target_and_name(kind: Kind, given: object) -> tuple[str, str]:
     return op_spelling(name), name
 
 
-def _id(pack: str, kind: Kind, label: str, boundary: Boundary | None) -> str:
+def _id(pack: str, kind: HookKind, label: str, boundary: Boundary | None) -> str:
     return ":".join([pack, kind, label, *([str(boundary)] if boundary else [])])
 
 

@@ -29,7 +29,7 @@ FOUNDATIONS = ("python", "torch", "numpy")
 #: Other frameworks. Their hooks translate the files that they wrote, and see no others.
 FRAMEWORKS = ("megengine",)
 
-Kind = Literal["op", "functional", "tensor-method", "module", "import", "rename", "adapter"]
+HookKind = Literal["op", "functional", "tensor-method", "module", "import", "rename", "adapter"]
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Boundary:
 class Hook:
     """One registration, for one target."""
 
-    kind: Kind
+    kind: HookKind
     #: The dotted name that it looks for. Empty for an import hook that sees everything.
     name: str
     #: The target as the hook's author wrote it.

@@ -40,7 +40,7 @@ def source_texts(hints: Hints, module: str, filename: str = "") -> list[str]:
     texts = []
     for each in found:
         with suppress(SyntaxError):
-            texts.append(each.twin.text)
+            texts.append(each.copy.text)
     return texts
 
 

@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterable
 
 from modelarchive.contents import MAIN_CODEBASE
 from modelarchive.graph.nodes import Name
-from modelarchive.syntax.imports import dotted_name
-from modelarchive.syntax.slicing.modules import Source
-from modelarchive.syntax.slicing.statements import in_scope
+from modelarchive.syntax.nodes import dotted_name, in_scope
+from modelarchive.syntax.slicing.modules import SlicedModule
 
-Find = Callable[[str], Source | None]
+Find = Callable[[str], SlicedModule | None]
 
 #: How many imports a name is followed through.
 _MOST_HOPS = 20
@@ -31,13 +30,13 @@ def bases_of(names: Iterable[Name], find: Find) -> dict[Name, tuple[Name, ...]]:
     return bases
 
 
-def _class(source: Source, name: str) -> ast.ClassDef | None:
+def _class(source: SlicedModule, name: str) -> ast.ClassDef | None:
     nodes = in_scope(binder.node for binder in source.binders(name))
     classes = [node for node in nodes if isinstance(node, ast.ClassDef) and node.name == name]
     return classes[-1] if classes else None
 
 
-def _resolved(source: Source, dotted: str, find: Find, heir: Name) -> Name:
+def _resolved(source: SlicedModule, dotted: str, find: Find, heir: Name) -> Name:
     for _ in range(_MOST_HOPS):
         first = dotted.partition(".")[0]
         own = Name(source.name, dotted, MAIN_CODEBASE)

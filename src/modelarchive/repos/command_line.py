@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from modelarchive.syntax.slicing.modules import parse, split_lines
+from modelarchive.syntax.parse import parse, split_lines
 
 _PARSES = re.compile(r"(\.parse(?:_known)?_args)\(\s*\)")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 
 from modelarchive.repos.hints import ClassText
-from modelarchive.repos.modules import Found
-from modelarchive.syntax.slicing.statements import Definition, in_scope
+from modelarchive.repos.modules import FoundModule
+from modelarchive.syntax.nodes import DefinitionNode, in_scope
 
 
 def class_statement(text: str) -> str:
@@ -16,30 +16,30 @@ def class_statement(text: str) -> str:
     return "".join(line.removeprefix(margin) for line in lines).rstrip() + "\n"
 
 
-def _meanings(found: Found, name: str) -> list[str]:
+def _meanings(found: FoundModule, name: str) -> list[str]:
     """Each definition of a class, less its docstrings and what old Pythons did not quote."""
     try:
-        tree = Found(found.text, found.origin).tree
+        tree = FoundModule(found.text, found.origin).tree
     except SyntaxError:
         return []
     classes = [n for n in in_scope(tree.body) if isinstance(n, ast.ClassDef) and n.name == name]
     for cls in classes:
         cls.decorator_list = []
         for node in ast.walk(cls):
-            if isinstance(node, Definition) and ast.get_docstring(node) is not None:
+            if isinstance(node, DefinitionNode) and ast.get_docstring(node) is not None:
                 del node.body[0]
     return list(map(ast.dump, classes))
 
 
-def differing(found: Found, quoted: dict[str, ClassText]) -> list[str]:
+def differing(found: FoundModule, quoted: dict[str, ClassText]) -> list[str]:
     """The quoted classes that `found` defines otherwise, or not at all."""
     return [
         name
         for name, (_, text) in quoted.items()
-        for then in _meanings(Found(class_statement(text), "quoted"), name)
+        for then in _meanings(FoundModule(class_statement(text), "quoted"), name)
         if then not in _meanings(found, name)
     ]
 
 
-def is_redefined(found: Found, name: str) -> bool:
+def is_redefined(found: FoundModule, name: str) -> bool:
     return len(set(_meanings(found, name))) > 1

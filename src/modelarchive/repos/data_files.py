@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
-from modelarchive.syntax.imports import dotted_name
+from modelarchive.syntax.nodes import dotted_name
 
 #: A larger file is taken for weights or a data set, which only constructors and training read.
 LARGEST = 1 << 26

@@ -21,15 +21,15 @@ from modelarchive.environment.installed import (
 from modelarchive.errors import MigrationError
 from modelarchive.repos.comparison import differing
 from modelarchive.repos.hints import ClassText
-from modelarchive.repos.modules import Found, TrainingScript
-from modelarchive.syntax.slicing.modules import Source
+from modelarchive.repos.modules import FoundModule, TrainingScript
+from modelarchive.syntax.nodes import in_scope, names_bound
+from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.slicer import Slicer
-from modelarchive.syntax.slicing.statements import in_scope, names_bound
 
 _NEVER_SOURCE = re.compile(r"\..*|site-packages|dist-packages|node_modules|__pycache__")
 
 
-def defines(found: Found, names: Collection[str], *, itself: bool = False) -> bool:
+def defines(found: FoundModule, names: Collection[str], *, itself: bool = False) -> bool:
     """Whether a module binds all of `names`: by any means, or `itself`, by `class` and `def`."""
     if "import *" not in found.text and not all(name in found.text for name in names):
         return False
@@ -97,7 +97,9 @@ class SourceFolders:
         self._notes.append(f"Took {name} from the folder {self._roots[-1]}.")
         return self.locate(name)
 
-    def choose(self, name: str, wanted: set[str], quoted: dict[str, ClassText]) -> Found | None:
+    def choose(
+        self, name: str, wanted: set[str], quoted: dict[str, ClassText]
+    ) -> FoundModule | None:
         """The module of the graph's classes `wanted`, where several files may have its name."""
         direct = None if name == "__main__" else self.locate(name)
         found = _read(direct.file) if direct and direct.kind == "source" else None
@@ -125,13 +127,13 @@ class SourceFolders:
         self,
         name: str,
         wanted: set[str],
-        candidates: list[Found],
+        candidates: list[FoundModule],
         quoted: dict[str, ClassText],
-        direct: Found | None,
-    ) -> Found:
+        direct: FoundModule | None,
+    ) -> FoundModule:
         """Told by the text and path that the file quotes. Without them, only copies may tie."""
 
-        def rank(found: Found) -> tuple[int, ...]:
+        def rank(found: FoundModule) -> tuple[int, ...]:
             shared = max((_shared_ending(found, each.file) for each in quoted.values()), default=0)
             is_direct = direct is not None and direct.file == found.file
             saves = re.findall(r"\b(?:torch\.save|dump)\(.*", found.text) * (name == "__main__")
@@ -148,7 +150,7 @@ class SourceFolders:
             )
         return best[0]
 
-    def candidates(self, name: str, recorded: str) -> list[Found]:
+    def candidates(self, name: str, recorded: str) -> list[FoundModule]:
         """Every file that may be the module, those most like its `recorded` path first."""
         direct = self.locate(name)
         files = [direct.file if direct else None, *(file for file, _ in self._ending_in(name))]
@@ -166,7 +168,7 @@ class SourceFolders:
             message = message.replace(f"{root}{os.sep}", "")
         return message
 
-    def mentioning(self, pattern: re.Pattern[str]) -> Iterable[tuple[str, Found]]:
+    def mentioning(self, pattern: re.Pattern[str]) -> Iterable[tuple[str, FoundModule]]:
         """Each file whose text has `pattern`, with the name that it would be imported by."""
         for file in self._tree:
             if (found := _read(file)) and pattern.search(found.text):
@@ -194,18 +196,18 @@ def _root_of(file: Path) -> Path:
     return file.parent.parent if file.name == "__init__.py" else file.parent
 
 
-def _read(file: Path | None) -> Found | None:
+def _read(file: Path | None) -> FoundModule | None:
     try:
-        return Found.read(file, "given") if file else None
+        return FoundModule.read(file, "given") if file else None
     except (OSError, ValueError):
         return None
 
 
-def _defining(files: Iterable[Path], names: set[str], *, itself: bool = True) -> list[Found]:
+def _defining(files: Iterable[Path], names: set[str], *, itself: bool = True) -> list[FoundModule]:
     return [found for found in map(_read, files) if found and defines(found, names, itself=itself)]
 
 
-def _shared_ending(found: Found, recorded: str) -> int:
+def _shared_ending(found: FoundModule, recorded: str) -> int:
     """How many last parts its path has in common with one from another machine."""
     pairs = zip(
         found.file.parts[::-1] if found.file else (),
@@ -215,10 +217,10 @@ def _shared_ending(found: Found, recorded: str) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
-def _slice(found: Found, name: str, wanted: set[str]) -> str:
+def _slice(found: FoundModule, name: str, wanted: set[str]) -> str:
     """What would be kept of a candidate, less its comments and spacing."""
     try:
-        source = (TrainingScript if name == "__main__" else Source)(name, found.twin.text)
+        source = (TrainingScript if name == "__main__" else SlicedModule)(name, found.copy.text)
     except SyntaxError:
         return found.text
     slicer = Slicer({name: source}.get)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -18,7 +17,7 @@ from modelarchive.repos import data_files, settings
 from modelarchive.repos.command_line import parses_command_line, with_defaults
 from modelarchive.repos.folders import SourceFolders
 from modelarchive.repos.modules import (
-    Found,
+    FoundModule,
     TrainingScript,
     follow_implicit_imports,
     is_script,
@@ -31,10 +30,12 @@ from modelarchive.repos.registries import (
 from modelarchive.repos.search import Search
 from modelarchive.syntax.computed import computed_name, names_in
 from modelarchive.syntax.imports import Import
-from modelarchive.syntax.python2 import restored
-from modelarchive.syntax.slicing.modules import Source, reads_outside
+from modelarchive.syntax.nodes import DefinitionNode
+from modelarchive.syntax.parse import parses
+from modelarchive.syntax.python2 import with_original_lines
+from modelarchive.syntax.slicing.modules import SlicedModule, reads_outside
 from modelarchive.syntax.slicing.slicer import EXISTS, Slicer, comes_with_modelarchive
-from modelarchive.syntax.slicing.statements import Definition, Statement
+from modelarchive.syntax.slicing.statements import Statement
 
 _DRAWS = re.compile(r"(^|\.)(rand\w*|normal_?|uniform_?|shuffle|choice|permutation)$")
 
@@ -43,7 +44,7 @@ class Gathering:
     """`stack` is what the source is taken to be written for, until its syntax says otherwise."""
 
     def __init__(self, search: Search, stack: Stack, report: Report, *, builds: bool) -> None:
-        self.sources: dict[str, Source | None] = {}
+        self.sources: dict[str, SlicedModule | None] = {}
         self.slicer = Slicer(self.find)
         self._search, self._stack, self._report, self._builds = search, stack, report, builds
         self._entries: set[str] = set()
@@ -105,50 +106,50 @@ class Gathering:
                 and re.search(r"\b(save\w*|dump)\(", found.text)
             ):
                 with suppress(SyntaxError):
-                    sources.append((TrainingScript(name, found.twin.text), found.file))
+                    sources.append((TrainingScript(name, found.copy.text), found.file))
         found_doubts = settings.doubts(reads, self.slicer, sources, self._builds)
         return [*dict.fromkeys(found_doubts), *unkept_registrations(self.slicer, folders)]
 
-    def find(self, name: str) -> Source | None:
+    def find(self, name: str) -> SlicedModule | None:
         if name not in self.sources:
             found = self._search.find(name)
             self.sources[name] = self._source(name, found) if found else None
         return self.sources[name]
 
-    def _source(self, name: str, found: Found) -> Source:
+    def _source(self, name: str, found: FoundModule) -> SlicedModule:
         try:
-            source = Source(name, found.twin.text, found.is_package)
+            source = SlicedModule(name, found.copy.text, found.is_package)
         except SyntaxError as error:
             self._unparsed[name] = error
-            return Source(name, _imports_in(found.text), found.is_package)
+            return SlicedModule(name, _imports_in(found.text), found.is_package)
         # A module that a pickle names was imported. The one in build= may never have been.
         if found.origin in ("given", "sys.path") and (
             name == "__main__"
             or (found.file is not None and found.file.suffix == ".ipynb")
             or (self._builds and name in self._entries and is_script(source))
         ):
-            source = TrainingScript(name, found.twin.text)
+            source = TrainingScript(name, found.copy.text)
             source.builds = self._builds
         if self._python_of(source, found).precedes("3"):
             follow_implicit_imports(source, lambda other: self._search.find(other) is not None)
         return source
 
-    def _python_of(self, source: Source, found: Found) -> Release:
+    def _python_of(self, source: SlicedModule, found: FoundModule) -> Release:
         assumed = self._stack.get("python", Release("3", "inferred", "3"))
         if source.name in self._unparsed:
             return assumed
-        if found.twin.python2 and not assumed.precedes("3"):
+        if found.copy.python2 and not assumed.precedes("3"):
             return Release("2.7", "inferred", None, "3", ("only Python 2 accepts its syntax",))
         if assumed.precedes("3") and found.needs_python_3(source):
             return Release("3.6", "inferred", "3", None, ("only Python 3 accepts its syntax",))
         return assumed
 
-    def reached(self) -> list[tuple[Source, Found]]:
+    def reached(self) -> list[tuple[SlicedModule, FoundModule]]:
         pairs = [(source, self._search.found[source.name]) for source in self.slicer.reached]
         return [(source, found) for source, found in pairs if found is not None]
 
     def has_python_2(self) -> bool:
-        return any(s.name not in self._unparsed and f.twin.python2 for s, f in self.reached())
+        return any(s.name not in self._unparsed and f.copy.python2 for s, f in self.reached())
 
     def add_to(self, code: Codebase) -> None:
         texts = self.slicer.texts(_is_available)
@@ -184,13 +185,15 @@ class Gathering:
             and self.find(each.entry.top_level) is None
         }
 
-    def _text(self, source: Source, found: Found, sliced: str, kept: list[Statement]) -> str:
+    def _text(
+        self, source: SlicedModule, found: FoundModule, sliced: str, kept: list[Statement]
+    ) -> str:
         if error := self._unparsed.get(source.name):
             fault = f"{found.file}:{error.lineno or 1} is valid in no Python: {error.msg}."
             if source.name == "__main__":
                 self._search.problems.append(fault)
             return found.text
-        running = [each for each in kept if not isinstance(each.node, Definition)]
+        running = [each for each in kept if not isinstance(each.node, DefinitionNode)]
         reached = [each.eager for each in running]
         reached += [body for eager in reached for body in source.called_by(eager)]
         parsers = [each for each in kept if any(code in reached for code in each.code())]
@@ -198,9 +201,9 @@ class Gathering:
             sliced = self._without_command_line(found, sliced)
         if isinstance(source, TrainingScript):
             self._doubt_variables(source, found, running)
-        return restored(sliced, found.twin.text, found.text)
+        return with_original_lines(sliced, found.copy.text, found.text)
 
-    def _without_command_line(self, found: Found, text: str) -> str:
+    def _without_command_line(self, found: FoundModule, text: str) -> str:
         text, lost = with_defaults(text)
         running = [code for code, (_, core) in self.slicer.code.items() if core or self._builds]
         used = {part for code in running for path, _ in code.uses for part in path[1:]}
@@ -216,7 +219,9 @@ class Gathering:
         )
         return text
 
-    def _doubt_variables(self, script: TrainingScript, found: Found, kept: list[Statement]) -> None:
+    def _doubt_variables(
+        self, script: TrainingScript, found: FoundModule, kept: list[Statement]
+    ) -> None:
         for name, statement in script.unsettled.items():
             self._report.warnings.append(
                 f"The model reads the variable {name}, which {found.file}:{statement.node.lineno} "
@@ -231,14 +236,16 @@ class Gathering:
                     "anew on every load. The file does not record the value that it had."
                 )
 
-    def _add_files(self, code: Codebase, source: Source, file: Path, kept: list[Statement]) -> None:
+    def _add_files(
+        self, code: Codebase, source: SlicedModule, file: Path, kept: list[Statement]
+    ) -> None:
         depth = source.name.count(".") + source.is_package
         if depth >= len(file.parents):
             return
         root = file.parents[depth]
         if not data_files.finds_itself(source.text):
             eager = [
-                s.node for s in kept if not isinstance(s.node, Definition) and reads_outside(s)
+                s.node for s in kept if not isinstance(s.node, DefinitionNode) and reads_outside(s)
             ]
             for named in data_files.files_named(eager, file.parent, root):
                 self._report.warnings.append(
@@ -288,13 +295,5 @@ def _is_available(name: str) -> bool:
 def _imports_in(text: str) -> str:
     """The imports of a text that does not parse, as a module in which all of them are needed."""
     pattern = r"(?m)^[ \t]*((?:from +[\w.]+ +)?import +(?:[\w.]+(?: +as +\w+)?(?: *, *\w+)*|\*))"
-    statements = [line for line in re.findall(pattern, text) if _is_statement(line)]
+    statements = [line for line in re.findall(pattern, text) if parses(line)]
     return "\n".join([*statements, "globals()"])
-
-
-def _is_statement(line: str) -> bool:
-    try:
-        ast.parse(line)
-    except SyntaxError:
-        return False
-    return True

@@ -14,29 +14,31 @@ from typing import Literal
 from modelarchive.contents import decode_source
 from modelarchive.repos.notebooks import script_of
 from modelarchive.syntax.imports import Import
-from modelarchive.syntax.python2 import Twin, needs_python_3, twin_of
-from modelarchive.syntax.slicing.modules import Script, Source, parse, reads_outside, words
-from modelarchive.syntax.slicing.statements import Definition, Statement
+from modelarchive.syntax.nodes import DefinitionNode
+from modelarchive.syntax.parse import parse
+from modelarchive.syntax.python2 import Python3Copy, needs_python_3, python_3_copy
+from modelarchive.syntax.slicing.modules import Script, SlicedModule, reads_outside, words
+from modelarchive.syntax.slicing.statements import Statement
 
 #: The user's `source=`, the file's whole modules, its quoted classes, or `sys.path`.
-Origin = Literal["given", "carried", "quoted", "sys.path"]
+FoundIn = Literal["given", "carried", "quoted", "sys.path"]
 
 _TRAINS = frozenset({"backward", "zero_grad", "fit", "save", "DataLoader", "load_state_dict"})
 _CHEAP_CALLS = frozenset({"device", "is_available", *dir(builtins)}) - {"open", "input", "eval"}
 
 
 @dataclass(eq=False)
-class Found:
+class FoundModule:
     """A module's whole text, and where it came from."""
 
     text: str
-    origin: Origin
+    origin: FoundIn
     is_package: bool = False
     file: Path | None = None
     encoding: str = "utf-8"
 
     @classmethod
-    def read(cls, file: Path, origin: Origin) -> Found:
+    def read(cls, file: Path, origin: FoundIn) -> FoundModule:
         if file.suffix == ".ipynb":
             return cls(script_of(file.read_bytes()), origin, file=file)
         data = file.read_bytes()
@@ -47,18 +49,18 @@ class Found:
         return cls(text, origin, file.name == "__init__.py", file, encoding)
 
     @cached_property
-    def twin(self) -> Twin:
-        return twin_of(self.text)
+    def copy(self) -> Python3Copy:
+        return python_3_copy(self.text)
 
     @cached_property
     def tree(self) -> ast.Module:
-        return parse(self.twin.text)
+        return parse(self.copy.text)
 
-    def needs_python_3(self, source: Source) -> bool:
-        return not self.twin.python2 and needs_python_3(self.tree, source.futures)
+    def needs_python_3(self, source: SlicedModule) -> bool:
+        return not self.copy.python2 and needs_python_3(self.tree, source.futures)
 
 
-def follow_implicit_imports(source: Source, exists: Callable[[str], bool]) -> None:
+def follow_implicit_imports(source: SlicedModule, exists: Callable[[str], bool]) -> None:
     """In a package, Python 2 looked for `import x` beside the importer first."""
 
     def resolved(entry: Import) -> Import:
@@ -76,15 +78,15 @@ def follow_implicit_imports(source: Source, exists: Callable[[str], bool]) -> No
             code.uses = {(path, via and resolved(via)): None for path, via in code.uses}
 
 
-def trains(source: Source, statement: Statement) -> bool:
+def trains(source: SlicedModule, statement: Statement) -> bool:
     """Whether running a statement, with the functions that it calls, looks like training."""
-    if isinstance(statement.node, Definition):
+    if isinstance(statement.node, DefinitionNode):
         return False
     running = [statement.eager, *source.called_by(statement.eager)]
     return any(not _TRAINS.isdisjoint(code.attributes | code.calls) for code in running)
 
 
-def is_script(source: Source) -> bool:
+def is_script(source: SlicedModule) -> bool:
     """Whether importing a module would train, as a script with no main guard does."""
     return any(
         trains(source, statement) and "load_state_dict" not in words(statement)
@@ -117,11 +119,11 @@ class TrainingScript(Script):
         if statement in seen or statement.imports:
             return True
         seen.add(statement)
-        if not isinstance(statement.node, Definition):
+        if not isinstance(statement.node, DefinitionNode):
             calls = {call.rpartition(".")[2] for call in statement.eager.calls}
             if reads_outside(statement) or not calls <= _CHEAP_CALLS:
                 return False
-        return isinstance(statement.node, Definition) or all(
+        return isinstance(statement.node, DefinitionNode) or all(
             self._is_cheap(provider, seen)
             for path, _ in statement.eager.uses
             for provider in [*self.binders(path[0]), *self.changers(path[0])]

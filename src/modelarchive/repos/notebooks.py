@@ -6,7 +6,7 @@ import json
 import re
 from contextlib import suppress
 
-from modelarchive.syntax.python2 import twin_of
+from modelarchive.syntax.python2 import python_3_copy
 
 _MAGIC = re.compile(r"(?m)^([ \t]*)(?:[\w, ]+=\s*)?(?:!(?!=)|%[a-zA-Z%]).*$|^[\w.]*\?[\w.?]*$")
 #: The cell magics whose body is Python that runs.
@@ -34,6 +34,6 @@ def _python_of(cell: str) -> str:
         return ""
     for text in (cell, _MAGIC.sub(lambda magic: f"{magic[1] or ''}pass", cell)):
         with suppress(SyntaxError):
-            twin_of(text + "\n")
+            python_3_copy(text + "\n")
             return text + "\n\n"
     return ""

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from modelarchive.graph.nodes import Name
 from modelarchive.repos.comparison import class_statement
 from modelarchive.repos.hints import ClassText
-from modelarchive.repos.modules import Found
-from modelarchive.syntax.slicing.modules import Source
+from modelarchive.repos.modules import FoundModule
+from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.slicer import Slicer
 
 
@@ -62,7 +62,7 @@ _COMMON_WORDS = frozenset({"code", "token", "test", "resource", "parser", "trace
 
 @dataclass
 class Reconstruction:
-    found: Found
+    found: FoundModule
     #: The statements that were added to the quoted text.
     assumed: list[str] = field(default_factory=list)
     #: Names that nothing accounts for, by when they are read: when the module is imported, when
@@ -75,7 +75,10 @@ class Reconstruction:
 
 
 def reconstruct(
-    module: str, quoted: dict[str, ClassText], others: Iterable[Name], start: Found | None = None
+    module: str,
+    quoted: dict[str, ClassText],
+    others: Iterable[Name],
+    start: FoundModule | None = None,
 ) -> Reconstruction:
     """The module of the `quoted` classes, after the text `start`. `others` are the graph's names.
 
@@ -84,13 +87,13 @@ def reconstruct(
     texts = _bases_first({name: class_statement(each.text) for name, each in quoted.items()})
     head = start.text.rstrip() + "\n\n\n" if start else ""
     body = "\n\n".join(texts)
-    source = Source(module, Found(head + body, "quoted").twin.text)
+    source = SlicedModule(module, FoundModule(head + body, "quoted").copy.text)
     slicer = Slicer(lambda name: source if name == module else None)
     for name in quoted:
         slicer.want(source, (name,))
     slicer.solve()
 
-    result = Reconstruction(Found("", "quoted"))
+    result = Reconstruction(FoundModule("", "quoted"))
     homes = {name.qualname: name.module for name in others if name.module != module}
     guesses: dict[str, str | None] = {}
     for need in slicer.needs:
@@ -110,9 +113,9 @@ def reconstruct(
     )
     text = head + "\n".join(result.assumed) + "\n\n\n" * bool(result.assumed) + body
     is_package = any(each.file.endswith("__init__.py") for each in quoted.values())
-    result.found = Found(text, "quoted", is_package)
+    result.found = FoundModule(text, "quoted", is_package)
     if start:
-        result.found = Found(text, start.origin, start.is_package, start.file)
+        result.found = FoundModule(text, start.origin, start.is_package, start.file)
     result.divides = any(
         isinstance(part, ast.Div)
         for method in ast.walk(source.tree)
@@ -131,7 +134,7 @@ def _bases_first(texts: dict[str, str]) -> list[str]:
     reads = {
         name: {
             path[0]
-            for statement in Source(name, Found(text, "quoted").twin.text).statements
+            for statement in SlicedModule(name, FoundModule(text, "quoted").copy.text).statements
             for path, _ in statement.eager.uses
         }
         for name, text in texts.items()

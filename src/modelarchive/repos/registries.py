@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from modelarchive.repos.folders import SourceFolders
-from modelarchive.syntax.imports import dotted_name
-from modelarchive.syntax.slicing.modules import Source, reads_outside
+from modelarchive.syntax.nodes import AssignmentNode, dotted_name
+from modelarchive.syntax.slicing.modules import SlicedModule, reads_outside
 from modelarchive.syntax.slicing.slicer import Slicer
-from modelarchive.syntax.slicing.statements import Assignment, Statement
+from modelarchive.syntax.slicing.statements import Statement
 
 _PART_OF_TORCH = re.compile(r"torch\.(?!backends\.)")
-Find = Callable[[str], Source | None]
+Find = Callable[[str], SlicedModule | None]
 #: The imports through which a module is first reached.
-_Route = tuple[tuple[Source, Statement], ...]
+_Route = tuple[tuple[SlicedModule, Statement], ...]
 
 
 def keep_registrations(slicer: Slicer, find: Find, *, builds: bool) -> None:
@@ -46,7 +46,7 @@ def unkept_registrations(slicer: Slicer, folders: SourceFolders) -> Iterator[str
     pattern = re.compile(rf"@(\w+\.)*({'|'.join(map(re.escape, sorted(names)))})\b")
     for name, found in folders.mentioning(pattern):
         with suppress(SyntaxError):
-            source = Source(name, found.twin.text, found.is_package)
+            source = SlicedModule(name, found.copy.text, found.is_package)
             decorated = [s for s in source.statements if getattr(s.node, "decorator_list", None)]
             if source.text not in taken and any(
                 _registers(slicer, source, s, reached.get, False) for s in decorated
@@ -58,28 +58,28 @@ def unkept_registrations(slicer: Slicer, folders: SourceFolders) -> Iterator[str
 
 
 def _registers(
-    slicer: Slicer, source: Source, statement: Statement, find: Find, builds: bool
+    slicer: Slicer, source: SlicedModule, statement: Statement, find: Find, builds: bool
 ) -> bool:
     registrars = (_definition(source, name, find) for name in _registrars(statement))
     return any(found and _is_read(slicer, *found, builds) for found in registrars)
 
 
-def changes_torch(source: Source, statement: Statement) -> bool:
+def changes_torch(source: SlicedModule, statement: Statement) -> bool:
     """Whether it replaces a part of torch or its default dtype."""
-    if isinstance(statement.node, Assignment):
+    if isinstance(statement.node, AssignmentNode):
         return any(_PART_OF_TORCH.match(source.resolve(name)) for name in statement.changes)
     return isinstance(statement.node, ast.Expr) and any(
         re.search(r"\.set_default_(dtype|tensor_type)$", name) for name in statement.changes
     )
 
 
-def _patches(slicer: Slicer, source: Source, statement: Statement) -> bool:
+def _patches(slicer: Slicer, source: SlicedModule, statement: Statement) -> bool:
     """Whether it assigns into torch, or into something that the model takes from another module."""
-    if not source.keeps_the_rest or reads_outside(statement) or not statement.changes:
+    if not source.is_imported or reads_outside(statement) or not statement.changes:
         return False
     if changes_torch(source, statement):
         return True
-    if not isinstance(statement.node, Assignment):
+    if not isinstance(statement.node, AssignmentNode):
         return False
     needed = tuple(
         f"{owner.name}.{name}."
@@ -90,9 +90,9 @@ def _patches(slicer: Slicer, source: Source, statement: Statement) -> bool:
     return any(f"{source.resolve(name)}.".startswith(needed) for name in statement.changes)
 
 
-def _imported(starts: list[Source], find: Find) -> dict[Source, _Route]:
+def _imported(starts: list[SlicedModule], find: Find) -> dict[SlicedModule, _Route]:
     """The user's modules that importing `starts` loaded, before anything was left out."""
-    routes: dict[Source, _Route] = dict.fromkeys(starts, ())
+    routes: dict[SlicedModule, _Route] = dict.fromkeys(starts, ())
     for source in starts:
         for statement in source.statements:
             for name in (name for entry in statement.imports for name in entry.candidates()):
@@ -111,7 +111,9 @@ def _registrars(statement: Statement) -> Iterator[str]:
         yield from sorted(statement.changes)
 
 
-def _definition(source: Source, dotted: str, find: Find) -> tuple[Source, Statement] | None:
+def _definition(
+    source: SlicedModule, dotted: str, find: Find
+) -> tuple[SlicedModule, Statement] | None:
     """The user's statement that makes the start of `dotted`, through any imports."""
     seen = set()
     while (source, dotted) not in seen:
@@ -129,14 +131,14 @@ def _definition(source: Source, dotted: str, find: Find) -> tuple[Source, Statem
     return None
 
 
-def _is_read(slicer: Slicer, owner: Source, registrar: Statement, builds: bool) -> bool:
+def _is_read(slicer: Slicer, owner: SlicedModule, registrar: Statement, builds: bool) -> bool:
     """Whether code that will run, other than `registrar`, reads a variable that it fills."""
     touched = {path[0] for body in registrar.bodies.values() for path, _ in body.uses}
     registries = {
         name
         for name in touched | registrar.binds
         for binder in owner.binders(name)
-        if isinstance(binder.node, Assignment) and binder in slicer.kept
+        if isinstance(binder.node, AssignmentNode) and binder in slicer.kept
     }
     bodies = [body for s in slicer.kept if s is not registrar for body in s.bodies.values()]
     return any(

@@ -12,7 +12,7 @@ from modelarchive.report import Report
 from modelarchive.repos.comparison import differing, is_redefined
 from modelarchive.repos.folders import SourceFolders, comes_installed, defines, is_provided
 from modelarchive.repos.hints import ClassText
-from modelarchive.repos.modules import Found
+from modelarchive.repos.modules import FoundModule
 from modelarchive.repos.quoted import Reconstruction, reconstruct
 
 
@@ -32,8 +32,8 @@ class Search:
         report: Report,
     ) -> None:
         #: None for a module that is installed, or nowhere.
-        self.found: dict[str, Found | None] = {
-            name: Found(module.text, "carried", module.is_package)
+        self.found: dict[str, FoundModule | None] = {
+            name: FoundModule(module.text, "carried", module.is_package)
             for name, module in carried.modules.items()
         }
         #: What stops the migration.
@@ -57,7 +57,7 @@ class Search:
             if name.module == module and name.qualname.isidentifier()
         }
 
-    def _settle(self, module: str) -> Found | None:
+    def _settle(self, module: str) -> FoundModule | None:
         wanted = {n.qualname.partition(".")[0] for n in self._names if n.module == module} - {""}
         quoted = self._quoted(module)
         if given := self._folders.choose(module, wanted, quoted):
@@ -87,7 +87,7 @@ class Search:
             return self._from_quotes(module, quoted)
         return nearby
 
-    def _compare(self, module: str, found: Found, wanted: set[str]) -> None:
+    def _compare(self, module: str, found: FoundModule, wanted: set[str]) -> None:
         quoted = self._quoted(module)
         if changed := differing(found, quoted):
             self.suspicions.append(
@@ -106,9 +106,9 @@ class Search:
         self,
         module: str,
         quoted: dict[str, ClassText],
-        start: Found | None = None,
+        start: FoundModule | None = None,
         must_run: bool = False,
-    ) -> Found | None:
+    ) -> FoundModule | None:
         try:
             made = reconstruct(module, quoted, self._names, start)
         except SyntaxError:
@@ -126,13 +126,13 @@ class Search:
         location = self._folders.locate(module)
         return location is not None and location.kind == "source"
 
-    def find(self, module: str) -> Found | None:
+    def find(self, module: str) -> FoundModule | None:
         """Any module that the others import."""
         if module not in self.found:
             self.found[module] = None if is_never_archived(module) else self._imported(module)
         return self.found[module]
 
-    def _imported(self, module: str) -> Found | None:
+    def _imported(self, module: str) -> FoundModule | None:
         parent = module.rpartition(".")[0]
         if parent and self.find(parent) is None:
             return None
@@ -141,13 +141,13 @@ class Search:
             location = self._elsewhere(module)
             origin = "given" if self._folders.locate(module) else "sys.path"
         if location is not None and location.kind == "source" and location.file:
-            found = Found.read(location.file, "given" if origin == "given" else "sys.path")
+            found = FoundModule.read(location.file, "given" if origin == "given" else "sys.path")
             if origin == "sys.path" and not self._is_beside_known(location):
                 self.suspicions.append(f"{module} was found on sys.path, as {found.file}.")
             return found
         is_namespace = location is not None and location.kind == "namespace"
         has_children = any(name.startswith(module + ".") and f for name, f in self.found.items())
-        return Found("", "given", is_package=True) if is_namespace or has_children else None
+        return FoundModule("", "given", is_package=True) if is_namespace or has_children else None
 
     def _elsewhere(self, module: str) -> Location | None:
         top = module.partition(".")[0]
@@ -168,10 +168,10 @@ class Search:
         return any(location.root and file.is_relative_to(location.root) for file in files)
 
 
-def read_nearby(location: Location) -> Found | None:
+def read_nearby(location: Location) -> FoundModule | None:
     if location.kind != "source" or location.file is None:
         return None
     try:
-        return Found.read(location.file, "sys.path")
+        return FoundModule.read(location.file, "sys.path")
     except (OSError, ValueError):
         return None

@@ -11,10 +11,10 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from modelarchive.syntax.imports import dotted_name
-from modelarchive.syntax.slicing.modules import Source
+from modelarchive.syntax.nodes import AssignmentNode, FunctionNode, dotted_name
+from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.slicer import EXISTS, Slicer
-from modelarchive.syntax.slicing.statements import Assignment, Code, Function, Statement, path_of
+from modelarchive.syntax.slicing.statements import CodeUses, Statement, path_of
 
 _MERGES = re.compile(r"update|merge_from_\w+|__setattr__|__setitem__")
 _SETS_THE_DTYPE = re.compile(
@@ -22,7 +22,7 @@ _SETS_THE_DTYPE = re.compile(
 )
 
 #: A module's variable, and the attributes or keys of it that are read; "*" for any.
-Reads = dict[tuple[Source, str], set[str]]
+Reads = dict[tuple[SlicedModule, str], set[str]]
 
 
 def variables_read(slicer: Slicer) -> Reads:
@@ -31,12 +31,14 @@ def variables_read(slicer: Slicer) -> Reads:
     for source, path, core, deferred in slicer.needs:
         if core and deferred and path and path[-1] != EXISTS:
             nodes = [binder.node for binder in source.binders(path[0])]
-            if any(isinstance(node, Assignment) for node in nodes):
+            if any(isinstance(node, AssignmentNode) for node in nodes):
                 found.setdefault((source, path[0]), set()).add(_bare((*path, "*")[1]))
     attributes = {a for code, (_, core) in slicer.code.items() if core for a in code.attributes}
     for statement, source in slicer.kept.items():
         if isinstance(statement.node, ast.ClassDef):
-            assigned = [member for member in statement.node.body if isinstance(member, Assignment)]
+            assigned = [
+                member for member in statement.node.body if isinstance(member, AssignmentNode)
+            ]
             names = {
                 n.id for member in assigned for n in ast.walk(member) if isinstance(n, ast.Name)
             }
@@ -49,7 +51,7 @@ def _bare(part: str) -> str:
     return part.strip("[]")
 
 
-def _written(node: ast.AST, source: Source) -> Iterator[tuple[str, ...]]:
+def _written(node: ast.AST, source: SlicedModule) -> Iterator[tuple[str, ...]]:
     """The paths that one node assigns into. One that ends in "*" may assign anything there."""
     match node:
         case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
@@ -62,7 +64,7 @@ def _written(node: ast.AST, source: Source) -> Iterator[tuple[str, ...]]:
             yield (*path, "*")
         case ast.Call(func=ast.Name(id=name), args=arguments):
             for function in (binder.node for binder in source.binders(name)):
-                if isinstance(function, Function):
+                if isinstance(function, FunctionNode):
                     given = dict(zip((a.arg for a in function.args.args), arguments, strict=False))
                     stores = [n for n in ast.walk(function) if not isinstance(n, ast.Call)]
                     for first, *rest in (p for store in stores for p in _written(store, source)):
@@ -70,7 +72,7 @@ def _written(node: ast.AST, source: Source) -> Iterator[tuple[str, ...]]:
                             yield (*path, *rest)
 
 
-def _writes(source: Source, part: ast.AST) -> Iterator[tuple[int, str]]:
+def _writes(source: SlicedModule, part: ast.AST) -> Iterator[tuple[int, str]]:
     """Each line of `part` that assigns to a global or into one, with that as a full name."""
     declared = {name for n in ast.walk(part) if isinstance(n, ast.Global) for name in n.names}
     for node in ast.walk(part):
@@ -87,24 +89,24 @@ def _writes(source: Source, part: ast.AST) -> Iterator[tuple[int, str]]:
 
 
 def _parts_not_run(
-    source: Source, slicer: Slicer, builds: bool
+    source: SlicedModule, slicer: Slicer, builds: bool
 ) -> Iterator[tuple[Statement, ast.AST]]:
     """The statements and functions that neither loading nor the forward pass runs."""
     kept = [statement for statement, owner in slicer.kept.items() if owner is source]
     at_import = {body for statement in kept for body in source.called_by(statement.eager)}
 
-    def runs(body: Code | None) -> bool:
+    def runs(body: CodeUses | None) -> bool:
         return body in at_import or (body in slicer.code and (builds or slicer.code[body][1]))
 
     for statement in source.statements:
         node = statement.node
-        if isinstance(node, Function):
-            is_used = statement in kept or not source.keeps_the_rest or node.name == "main"
+        if isinstance(node, FunctionNode):
+            is_used = statement in kept or not source.is_imported or node.name == "main"
             if is_used and not runs(statement.bodies.get("")):
                 yield statement, node
         elif isinstance(node, ast.ClassDef):
             for method in node.body if statement in kept else ():
-                is_constructor = isinstance(method, Function) and method.name == "__init__"
+                is_constructor = isinstance(method, FunctionNode) and method.name == "__init__"
                 if is_constructor and not runs(statement.bodies.get("__init__")):
                     yield statement, method
         elif statement not in kept:
@@ -112,7 +114,7 @@ def _parts_not_run(
 
 
 def doubts(
-    reads: Reads, slicer: Slicer, sources: Iterable[tuple[Source, Path | None]], builds: bool
+    reads: Reads, slicer: Slicer, sources: Iterable[tuple[SlicedModule, Path | None]], builds: bool
 ) -> Iterator[str]:
     """`sources` are the modules that were taken and any scripts, each with its file."""
     pending, is_dtype_named = dict(reads), False

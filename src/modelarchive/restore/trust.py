@@ -13,7 +13,7 @@ from modelarchive.graph.nodes import Global, Graph, Name, Node, Object, Tensor
 from modelarchive.graph.walk import walk
 from modelarchive.restore import allowed
 from modelarchive.syntax.imports import imports_of
-from modelarchive.syntax.slicing.modules import parse
+from modelarchive.syntax.parse import parse
 from modelarchive.util.text import one_line
 
 Trust = bool | str | Iterable[str] | None

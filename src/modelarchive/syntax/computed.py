@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from modelarchive.syntax.imports import absolute_name, lineage
-from modelarchive.syntax.slicing.modules import Source
+from modelarchive.syntax.slicing.modules import SlicedModule
 
 _LONGEST_NAME = 250
 
@@ -37,7 +37,9 @@ def names_in(strings: Iterable[str]) -> set[str]:
     return {name for text in short for name in lineage(text.partition(":")[0])}
 
 
-def computed_name(call: ast.Call, source: Source, constants: Mapping[str, object]) -> ComputedName:
+def computed_name(
+    call: ast.Call, source: SlicedModule, constants: Mapping[str, object]
+) -> ComputedName:
     """`constants` has the values of the module's globals, as far as they are known."""
     parts = _name_parts(call.args[0], source, constants)
     if (parts[0] or "").startswith("."):
@@ -50,7 +52,7 @@ def computed_name(call: ast.Call, source: Source, constants: Mapping[str, object
 
 
 def _name_parts(
-    node: ast.expr, source: Source, constants: Mapping[str, object]
+    node: ast.expr, source: SlicedModule, constants: Mapping[str, object]
 ) -> list[str | None]:
     match node:
         case ast.Name() if (assigned := _only_value(source, node)) is not None:
@@ -89,7 +91,7 @@ def _name_parts(
     return merged or [""]
 
 
-def _only_value(source: Source, variable: ast.Name) -> ast.expr | None:
+def _only_value(source: SlicedModule, variable: ast.Name) -> ast.expr | None:
     """What a function assigns, just once, to a variable that it then reads."""
     for function in ast.walk(source.tree):
         if isinstance(function, ast.FunctionDef) and variable in (

@@ -6,8 +6,9 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from modelarchive.syntax.nodes import FUNCTIONS, dotted_name
+
 _CATCHES_IMPORT_ERROR = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,6 @@ def absolute_name(module: str | None, level: int, package: str) -> str | None:
     if level > len(parts):
         return None
     return ".".join(parts[: len(parts) - level + 1] + ([module] if module else []))
-
-
-def dotted_name(node: ast.AST) -> str | None:
-    """`a.b.c` for that expression; None for anything but attributes of a name."""
-    attributes = []
-    while isinstance(node, ast.Attribute):
-        attributes.append(node.attr)
-        node = node.value
-    return ".".join([node.id, *reversed(attributes)]) if isinstance(node, ast.Name) else None
 
 
 def is_main_guard(node: ast.AST) -> bool:
@@ -140,7 +132,7 @@ def imports_of(tree: ast.AST, package: str) -> list[Import]:
     while pending:
         node, deferred, optional = pending.pop()
         found += imports_at(node, package, deferred, optional)
-        if isinstance(node, _FUNCTIONS):
+        if isinstance(node, FUNCTIONS):
             deferred, optional = True, False
         guarded = getattr(node, "body", ()) if survives_import_error(node) else ()
         skips_body = isinstance(node, ast.If) and never_runs(node)

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from modelarchive.syntax.imports import dotted_name, lineage
-from modelarchive.syntax.nodes import literal_value
+from modelarchive.syntax.imports import lineage
+from modelarchive.syntax.nodes import dotted_name, literal_value
 from modelarchive.syntax.scopes import Binding, Scopes, last_to_hold
 
 
-class Outside(Protocol):
+class InstalledNames(Protocol):
     """What is known of the modules that are not part of a program."""
 
     def star_exports(self, module: str, name: str) -> bool: ...
@@ -32,10 +32,10 @@ class Meaning:
     ambiguous: bool = False
 
 
-class Program:
+class NameResolver:
     """Modules that are read, never run. `load` gives one by name, or None if it is not ours."""
 
-    def __init__(self, load: Callable[[str], Scopes | None], outside: Outside) -> None:
+    def __init__(self, load: Callable[[str], Scopes | None], outside: InstalledNames) -> None:
         self.load, self._outside = load, outside
         self._meanings: dict[ast.AST, Meaning | None] = {}
         self._followed: dict[str, Meaning] = {}

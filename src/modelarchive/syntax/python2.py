@@ -1,6 +1,6 @@
 """Lets today's parser see into source that only an older Python accepts.
 
-The twin that is made here serves analysis alone. The text is ported later, by hooks.
+The Python 3 copy that is made here is only for analysis. The text is ported later, by hooks.
 """
 
 from __future__ import annotations
@@ -9,10 +9,8 @@ import ast
 import re
 from typing import Any, NamedTuple
 
-from modelarchive.syntax.imports import dotted_name
-from modelarchive.syntax.slicing.modules import parse, split_lines
-
-PARSE_ERRORS = (SyntaxError, ValueError, RecursionError)
+from modelarchive.syntax.nodes import dotted_name
+from modelarchive.syntax.parse import parse, parses, split_lines
 
 _ASYNC_AS_NAME = re.compile(r"\basync\b(?!\s+(def|for|with)\b)")
 _PYTHON_3_NODES = (
@@ -26,32 +24,29 @@ _PYTHON_3_NODES = (
 )
 
 
-class Twin(NamedTuple):
+class Python3Copy(NamedTuple):
     #: It parses, and has the original's statements on the original's lines.
     text: str
     #: Whether only Python 2 accepts the original.
     python2: bool = False
 
 
-def twin_of(text: str) -> Twin:
+def python_3_copy(text: str) -> Python3Copy:
     """Raises SyntaxError if no Python accepts `text`."""
-    if _parses(text):
-        return Twin(text)
+    if parses(text):
+        return Python3Copy(text)
     text = _ASYNC_AS_NAME.sub("async_", text)
-    if _parses(text):
-        return Twin(text)
-    if (twin := _from_python_2(text)) is not None and _parses(twin):
-        return Twin(twin, python2=True)
-    try:
-        parse(twin or text)
-    except (ValueError, RecursionError) as error:
-        raise SyntaxError(str(error)) from None
+    if parses(text):
+        return Python3Copy(text)
+    if (copy := _from_python_2(text)) is not None and parses(copy):
+        return Python3Copy(copy, python2=True)
+    parse(copy or text)
     raise SyntaxError("it cannot be parsed")
 
 
-def restored(sliced: str, twin: str, original: str) -> str:
-    """What was kept of a twin, with its lines as the original has them."""
-    pairs = list(zip(split_lines(twin), split_lines(original), strict=False))
+def with_original_lines(sliced: str, copy: str, original: str) -> str:
+    """Map the sliced Python 3 copy back to the original lines."""
+    pairs = list(zip(split_lines(copy), split_lines(original), strict=False))
     # A script's definitions may have moved, and changed their indentation.
     moved = {new.strip(): old.strip() for new, old in pairs if new.strip() != old.strip()}
     lines = split_lines(sliced)
@@ -64,7 +59,7 @@ def restored(sliced: str, twin: str, original: str) -> str:
     return "".join(lines)
 
 
-def needs_python_3(tree: ast.Module, futures: set[str]) -> bool:
+def needs_python_3(tree: ast.Module, futures: frozenset[str]) -> bool:
     """Whether Python 2 could not have run this."""
     for node in ast.walk(tree):
         match node:
@@ -82,14 +77,6 @@ def needs_python_3(tree: ast.Module, futures: set[str]) -> bool:
     return False
 
 
-def _parses(text: str) -> bool:
-    try:
-        parse(text)
-    except PARSE_ERRORS:
-        return False
-    return True
-
-
 def _from_python_2(text: str) -> str | None:
     from fissix import pygram, pytree
     from fissix.pgen2 import driver, tokenize
@@ -99,18 +86,18 @@ def _from_python_2(text: str) -> str | None:
     grammar = pygram.python_grammar_no_print_statement if has_function else pygram.python_grammar
     try:
         tree = driver.Driver(grammar, pytree.convert).parse_string(text + "\n")
-    except (ParseError, tokenize.TokenError, KeyError, *PARSE_ERRORS):
+    except (ParseError, tokenize.TokenError, KeyError, SyntaxError, ValueError, RecursionError):
         return None
     for node in list(tree.post_order()):
         if node.children:
             _respell_node(node, pytree.type_repr(node.type))
         else:
             _respell_leaf(node)
-    twin = str(tree)[:-1]
-    if _parses(twin):
-        return twin
+    copy = str(tree)[:-1]
+    if parses(copy):
+        return copy
     # To Python 2 a tab reached the next multiple of eight columns.
-    return re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].expandtabs(8), twin)
+    return re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].expandtabs(8), copy)
 
 
 def _respell_leaf(leaf: Any) -> None:

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from modelarchive.quiet import without_warnings
 from modelarchive.syntax.imports import Import, imports_at
+from modelarchive.syntax.nodes import COMPREHENSIONS, FUNCTIONS
+from modelarchive.syntax.parse import shared_tree
 
-FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _NAMED = (
     ast.FunctionDef,
     ast.AsyncFunctionDef,
@@ -22,20 +21,6 @@ _NAMED = (
     ast.MatchStar,
 )
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
-_STRAY_BYTES = dict.fromkeys(range(0xD800, 0xE000), "?")
-
-
-def parse(text: str) -> ast.Module:
-    """Raises `SyntaxError` for whatever cannot be parsed."""
-    with without_warnings():
-        try:
-            return ast.parse(without_stray_bytes(text))
-        except (ValueError, RecursionError, MemoryError) as error:
-            raise SyntaxError(str(error) or "it is nested too deeply") from None
-
-
-def without_stray_bytes(text: str) -> str:
-    return text if text.isascii() else text.translate(_STRAY_BYTES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +55,7 @@ class Scopes:
 
     def __init__(self, name: str, text: str, package: str) -> None:
         self.name, self.text, self.package = name, text, package
-        self.tree = parse(text)
+        self.tree = shared_tree(text, name)
         #: Parents before their children.
         self.nodes = list(ast.walk(self.tree))
         self.parents = {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}

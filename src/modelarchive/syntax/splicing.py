@@ -7,7 +7,7 @@ import re
 from bisect import bisect_left
 from typing import Any
 
-from modelarchive.syntax.scopes import without_stray_bytes
+from modelarchive.syntax.parse import without_stray_bytes
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 

@@ -22,15 +22,17 @@ from modelarchive.capture.modules.fingerprints import is_same_code
 from modelarchive.capture.modules.live import LiveSource
 from modelarchive.errors import CaptureError
 from modelarchive.restore.code import defined_by
-from modelarchive.syntax.slicing.modules import first_line, parse
-from modelarchive.syntax.slicing.statements import (
-    Definition,
-    Function,
+from modelarchive.syntax.nodes import (
+    DefinitionNode,
+    FunctionNode,
+    bare,
+    first_line,
     in_scope,
     local_names,
     names_bound,
     parameters,
 )
+from modelarchive.syntax.parse import parse
 
 EDITED = "If its file was edited since it was imported, undo the edit or restart Python."
 
@@ -67,7 +69,7 @@ def _with_ancestors(tree: ast.Module) -> Iterator[tuple[ast.AST, tuple[ast.AST, 
     pending: list[tuple[ast.AST, tuple[ast.AST, ...]]] = [(tree, ())]
     while pending:
         node, ancestors = pending.pop()
-        if isinstance(node, Definition | ast.Lambda):
+        if isinstance(node, DefinitionNode | ast.Lambda):
             yield node, ancestors
             ancestors = (*ancestors, node)
         pending += [(child, ancestors) for child in ast.iter_child_nodes(node)]
@@ -88,12 +90,12 @@ def function_factory(source: LiveSource, function: FunctionType) -> Factory:
     candidates = [
         (node, ancestors)
         for node, ancestors in _with_ancestors(source.tree)
-        if isinstance(node, Function | ast.Lambda)
+        if isinstance(node, FunctionNode | ast.Lambda)
         and getattr(node, "name", "<lambda>") == code.co_name
     ]
     candidates.sort(key=lambda found: abs(first_line(found[0]) - code.co_firstlineno))
     for node, ancestors in candidates:
-        body = _unparse(_bare(node))
+        body = _unparse(bare(node))
         owners = [ancestor.name for ancestor in ancestors if isinstance(ancestor, ast.ClassDef)]
         if owners and re.search(r"\b__\w*[^\W_]_?\b", body):
             body = f"class {owners[-1]}:\n" + textwrap.indent(body, "    ")
@@ -112,17 +114,6 @@ def function_factory(source: LiveSource, function: FunctionType) -> Factory:
         "as it is running",
         remedy=f"{EDITED} If it was generated at run time, define it in a file.",
     )
-
-
-def _bare(node: Function | ast.Lambda) -> ast.AST:
-    """Without what runs when it is defined: the graph has its defaults and wrappers as values."""
-    node = copy.deepcopy(node)
-    node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
-    for parameter in parameters(node):
-        parameter.annotation = None
-    if not isinstance(node, ast.Lambda):
-        node.decorator_list, node.returns = [], None
-    return node
 
 
 def class_factory(source: LiveSource, cls: type) -> tuple[Factory, ast.ClassDef]:
@@ -148,11 +139,11 @@ def class_factory(source: LiveSource, cls: type) -> tuple[Factory, ast.ClassDef]
         return elsewhere, (line - found[0].lineno) % 1_000_000
 
     node, ancestors = min(candidates, key=distance)
-    bare = copy.copy(node)
+    plain = copy.copy(node)
     if not ancestors and not isinstance(source.globals.get(node.name, cls), type):
         # Its outer decorator put something else in its place, as `@singleton` does.
-        bare.decorator_list = node.decorator_list[1:]
-    return _LocalClass(source, cls, bare, ancestors).factory(methods), node
+        plain.decorator_list = node.decorator_list[1:]
+    return _LocalClass(source, cls, plain, ancestors).factory(methods), node
 
 
 class _LocalClass:
@@ -170,7 +161,7 @@ class _LocalClass:
         self._imports: dict[str, str] = {}
         self._enclosing: set[str] = set()
         for function in ancestors:
-            if isinstance(function, Function):
+            if isinstance(function, FunctionNode):
                 self._enclosing |= local_names(function)
                 for part in in_scope(function.body):
                     if isinstance(part, ast.Import | ast.ImportFrom):
@@ -219,7 +210,7 @@ class _LocalClass:
         for member in in_scope(node.body):
             if isinstance(member, ast.Assign | ast.AnnAssign):
                 self._loosen_attribute(member, cls)
-            elif isinstance(member, Function):
+            elif isinstance(member, FunctionNode):
                 self._loosen_method(member, vars(cls).get(mangled(member.name, cls.__name__)))
             elif isinstance(member, ast.ClassDef) and member.name in vars(cls):
                 self._loosen(member, vars(cls)[member.name])
@@ -232,7 +223,7 @@ class _LocalClass:
             value = vars(cls).get(mangled(target.id, cls.__name__))
             node.value = self._parameter(getattr(value, "_value_", value))
 
-    def _loosen_method(self, node: Function, member: object) -> None:
+    def _loosen_method(self, node: FunctionNode, member: object) -> None:
         for parameter in parameters(node):
             if parameter.annotation and self._locals_in(parameter.annotation):
                 parameter.annotation = None

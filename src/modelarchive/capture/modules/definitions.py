@@ -10,14 +10,16 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
-from modelarchive.syntax.slicing.statements import Definition, Function, in_scope
+from modelarchive.syntax.nodes import DefinitionNode, FunctionNode, in_scope
 
 _WRAPPED = ("__wrapped__", "__func__", "fget", "fset", "fdel", "func")
 
 
-def definitions_in(block: list[ast.stmt], name: str) -> list[Definition]:
+def definitions_in(block: list[ast.stmt], name: str) -> list[DefinitionNode]:
     """The statements of a module's or class's body that define `name`."""
-    return [node for node in in_scope(block) if isinstance(node, Definition) and node.name == name]
+    return [
+        node for node in in_scope(block) if isinstance(node, DefinitionNode) and node.name == name
+    ]
 
 
 def mangled(name: str, owner: str) -> str:
@@ -76,7 +78,7 @@ def undecorated(cls: type, home: dict[str, Any]) -> type:
     return next(own, cls)
 
 
-def is_wrapped_further(node: Function, value: Any) -> bool:
+def is_wrapped_further(node: FunctionNode, value: Any) -> bool:
     """Whether `value` has a wrapper around it that the decorators of `node` did not put there."""
     if type(value) is not FunctionType or "_torchdynamo_orig_callable" in vars(value):
         return False
@@ -92,7 +94,7 @@ def is_wrapped_further(node: Function, value: Any) -> bool:
 
 def settable_values(node: ast.stmt) -> Iterator[tuple[Any, Any]]:
     """The defaults and class attributes of a plain definition, as a container and a key in it."""
-    if isinstance(node, Function) and not node.decorator_list:
+    if isinstance(node, FunctionNode) and not node.decorator_list:
         for defaults in (node.args.defaults, node.args.kw_defaults):
             yield from ((defaults, index) for index, default in enumerate(defaults) if default)
     elif isinstance(node, ast.ClassDef) and not node.decorator_list and not node.keywords:

@@ -22,8 +22,8 @@ import packaging.version
 import torch
 
 from modelarchive.capture.modules.fingerprints import is_same_code
+from modelarchive.syntax.nodes import DefinitionNode, in_scope, names_bound
 from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
-from modelarchive.syntax.slicing.statements import Definition, in_scope, names_bound
 
 if TYPE_CHECKING:
     from modelarchive.capture.modules.live import LiveSource
@@ -120,7 +120,7 @@ class Expectations:
                 callable(live) and not isinstance(live, ModuleType)
             )
             return live if is_fixed else UNKNOWN
-        if all(isinstance(binder.node, Definition) for binder in binders):
+        if all(isinstance(binder.node, DefinitionNode) for binder in binders):
             return live
         if len(binders) > 1 or source.changers(name):
             return UNKNOWN

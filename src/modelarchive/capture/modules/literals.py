@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from modelarchive.syntax.slicing.statements import Path
+from modelarchive.syntax.slicing.statements import AccessPath
 
 _RECORDS = {Namespace: "argparse", SimpleNamespace: "types"}
 
@@ -57,7 +57,7 @@ def _spell(value: Any, depth: int) -> str:
     raise _NoLiteral
 
 
-def narrowed(value: Any, paths: Collection[Path]) -> Any:
+def narrowed(value: Any, paths: Collection[AccessPath]) -> Any:
     """Of a dict or a namespace, only the entries that `paths` read; else `value` itself."""
     if type(value) is dict:
         entries, labels = value, {key: f"[{key}]" for key in value if type(key) is str}

@@ -22,21 +22,16 @@ from modelarchive.capture.modules.definitions import (
 from modelarchive.capture.modules.expectations import UNKNOWN, Expectations
 from modelarchive.capture.modules.fingerprints import compiled, is_same_code, nested_code
 from modelarchive.capture.modules.literals import literal, narrowed
-from modelarchive.capture.modules.pins import Pins
+from modelarchive.capture.modules.pins import StoredGlobals
 from modelarchive.contents import SourceModule
 from modelarchive.environment.installed import Location, locate
 from modelarchive.restore.importer import Namespace
 from modelarchive.restore.importer.redirects import redirected
 from modelarchive.syntax.imports import Import
-from modelarchive.syntax.slicing.modules import (
-    Script,
-    Source,
-    first_line,
-    parse,
-    reads_outside,
-    words,
-)
-from modelarchive.syntax.slicing.statements import Definition, Function, Path, Statement, analyse
+from modelarchive.syntax.nodes import DefinitionNode, FunctionNode, first_line
+from modelarchive.syntax.parse import parse
+from modelarchive.syntax.slicing.modules import Script, SlicedModule, reads_outside, words
+from modelarchive.syntax.slicing.statements import AccessPath, Statement, analyse
 
 
 @dataclass
@@ -52,12 +47,12 @@ class Origin:
     namespace: Namespace | None = None
 
 
-class LiveSource(Source):
+class LiveSource(SlicedModule):
     def __init__(self, name: str, text: str, is_package: bool, origin: Origin) -> None:
         super().__init__(name, text, is_package)
         self.origin = origin
         self.globals = origin.globals
-        self.pins = Pins(self)
+        self.pins = StoredGlobals(self)
         self.expectations = Expectations(self)
         #: Optional imports that fail in this process.
         self.absent: set[str] = set()
@@ -97,7 +92,7 @@ class LiveSource(Source):
         names = [name]
         for current in names:
             for binder in self.binders(current):
-                if not isinstance(binder.node, Definition):
+                if not isinstance(binder.node, DefinitionNode):
                     if not words(binder).isdisjoint(wanted):
                         return True
                     names += {path[0] for path, _ in binder.eager.uses}.difference(names)
@@ -113,7 +108,7 @@ class LiveSource(Source):
             and not self.depends_on(name, {"__file__", "resources", "pkgutil"})
         )
 
-    def providers(self, path: Path, core: bool, deferred: bool) -> list[Statement]:
+    def providers(self, path: AccessPath, core: bool, deferred: bool) -> list[Statement]:
         if self.is_pinned(path[0]):
             return self.pins.providers(path, core, deferred)
         return super().providers(path, core, deferred)
@@ -169,7 +164,7 @@ class LiveSource(Source):
             found.setdefault((code.co_name, code.co_firstlineno), []).append(code)
         return found
 
-    def compiles_to(self, node: Function | ast.Lambda, live: CodeType) -> bool:
+    def compiles_to(self, node: FunctionNode | ast.Lambda, live: CodeType) -> bool:
         candidates = self._compiled.get((live.co_name, first_line(node)), ())
         return any(is_same_code(live, candidate) for candidate in candidates)
 
@@ -181,7 +176,7 @@ class LiveSource(Source):
             if function.__globals__ is self.globals and function.__code__.co_name == name
         ]
 
-    def defines(self, node: Definition, value: Any) -> bool:
+    def defines(self, node: DefinitionNode, value: Any) -> bool:
         """Whether running `node` could have given `value`."""
         if isinstance(node, ast.ClassDef):
             return isinstance(value, type) and self._defines_class(node, value)
@@ -205,7 +200,7 @@ class LiveSource(Source):
             return False
         return all(
             any(
-                isinstance(member, Function) and self.compiles_to(member, method.__code__)
+                isinstance(member, FunctionNode) and self.compiles_to(member, method.__code__)
                 for member in definitions_in(node.body, method.__code__.co_name)
             )
             for method in methods_of(cls, self.globals)
@@ -222,18 +217,18 @@ class LiveSource(Source):
                 return False
         return True
 
-    def gives(self, qualname: str, value: Any) -> bool:
+    def recreates(self, qualname: str, value: Any) -> bool:
         """Whether importing this source afresh puts the like of `value` at `qualname`."""
         block = [binder.node for binder in self.binders(qualname.partition(".")[0])]
         if not block:
             return False
-        nodes: list[Definition] = []
+        nodes: list[DefinitionNode] = []
         for part in qualname.split("."):
             nodes = definitions_in(block, part)
             block = [child for node in nodes for child in node.body]
         if not nodes:
             # An assignment: `Point = namedtuple(...)`, or a function that the source wraps.
-            return self.keeps_the_rest or isinstance(value, type)
+            return self.is_imported or isinstance(value, type)
         return any(
             self.defines(node, value)
             and (not isinstance(node, ast.ClassDef) or self.has_bases(node, value))
@@ -266,7 +261,7 @@ class LiveScript(LiveSource, Script):
         imports: dict[str, Statement] = {}
         for binder in reversed(self.binders(name)):
             node = binder.node
-            if isinstance(node, Definition):
+            if isinstance(node, DefinitionNode):
                 if self.defines(node, value) or binder in self._appended:
                     return [binder]
             elif isinstance(node, ast.Try | ast.If) and self._stays_whole(node):
@@ -286,15 +281,17 @@ class LiveScript(LiveSource, Script):
         value = getattr(sys.modules.get(star.module), name, UNKNOWN)
         return value is not UNKNOWN and value is self.globals.get(name, UNKNOWN)
 
-    def providers(self, path: Path, core: bool, deferred: bool) -> list[Statement]:
+    def providers(self, path: AccessPath, core: bool, deferred: bool) -> list[Statement]:
         name = path[0]
         if self.is_pinned(name):
             return self.pins.providers(path, core, deferred)
         makers = self._makers(name)
         if name not in self.globals and not makers:
             # The script has not got that far, or has deleted the name.
-            makers = [b for b in self.binders(name) if isinstance(b.node, Definition) or b.imports]
-        return makers + [s for s in self.changers(name) if isinstance(s.node, Definition)]
+            makers = [
+                b for b in self.binders(name) if isinstance(b.node, DefinitionNode) or b.imports
+            ]
+        return makers + [s for s in self.changers(name) if isinstance(s.node, DefinitionNode)]
 
     def reflected(self) -> Iterable[str]:
         return [name for name in self.names() if self._makers(name)]

@@ -13,8 +13,9 @@ import torch
 
 from modelarchive.capture.modules.expectations import UNKNOWN, is_as_expected
 from modelarchive.capture.modules.literals import literal, narrowed
+from modelarchive.syntax.nodes import AssignmentNode, FunctionNode
 from modelarchive.syntax.slicing.modules import reads_outside
-from modelarchive.syntax.slicing.statements import Assignment, Function, Path, Statement
+from modelarchive.syntax.slicing.statements import AccessPath, Statement
 
 if TYPE_CHECKING:
     from modelarchive.capture.modules.live import LiveSource
@@ -25,17 +26,17 @@ _LONGEST_LITERAL = 2000
 _ABOUT_THE_HOST = frozenset({"__file__", "is_available", "device_count"})
 
 
-class Pins:
+class StoredGlobals:
     def __init__(self, source: LiveSource) -> None:
         self._source = source
         #: How the kept code reads each pinned name.
-        self.paths: dict[str, set[Path]] = {}
-        self._at_import: dict[str, set[Path]] = {}
+        self.paths: dict[str, set[AccessPath]] = {}
+        self._at_import: dict[str, set[AccessPath]] = {}
         self._stand_ins: dict[str, Statement] = {}
         #: Values that are needed at import, and can be neither written down nor made again.
         self.unavailable: dict[str, None] = {}
 
-    def providers(self, path: Path, core: bool, deferred: bool) -> list[Statement]:
+    def providers(self, path: AccessPath, core: bool, deferred: bool) -> list[Statement]:
         source, name = self._source, path[0]
         value = source.globals[name]
         if isinstance(value, ModuleType):
@@ -45,7 +46,7 @@ class Pins:
             return [self._stand_ins[name]]
         if self._follows_the_host(name):
             return source.binders(name)
-        if not core and source.keeps_the_rest and source.depends_on(name, {"environ", "getenv"}):
+        if not core and source.is_imported and source.depends_on(name, {"environ", "getenv"}):
             # Most likely a credential, and `forward` does not need it.
             return []
         self.paths.setdefault(name, set()).add(path)
@@ -69,14 +70,14 @@ class Pins:
     def make_anew(self, name: str) -> list[Statement]:
         """The statement that gave `name` its value, if it is a plain and harmless assignment."""
         source = self._source
-        functions = {s.node.name for s in source.statements if isinstance(s.node, Function)}
+        functions = {s.node.name for s in source.statements if isinstance(s.node, FunctionNode)}
         value = source.globals[name]
         is_code = callable(value) and not isinstance(value, torch.nn.Module)
         return [
             binder
             for binder in source.binders(name)[-1:]
-            if isinstance(binder.node, Assignment)
-            and (source.keeps_the_rest or not reads_outside(binder))
+            if isinstance(binder.node, AssignmentNode)
+            and (source.is_imported or not reads_outside(binder))
             and (is_code or functions.isdisjoint(binder.eager.calls))
         ]
 

@@ -61,7 +61,7 @@ class Ownership:
         return self.is_users(location)
 
 
-class Program:
+class LiveCodebase:
     """The user's live code, or with a `namespace`, the code of an archive that was loaded."""
 
     def __init__(self, key: str, ownership: Ownership, namespace: Namespace | None) -> None:

@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from modelarchive.contents import decode_source
-from modelarchive.syntax.slicing.modules import parse
+from modelarchive.syntax.parse import parses
 
 
 def is_script(namespace: dict[str, Any]) -> bool:
@@ -28,7 +28,7 @@ def text_of(namespace: dict[str, Any]) -> tuple[str, str] | None:
         # The module may be in a zip file, or its file may have been deleted since it was read.
         if lines := linecache.getlines(file, namespace):
             return "".join(lines), "utf-8"
-    cells = [cell.rstrip() + "\n" for cell in _cells(namespace) if _parses(cell)]
+    cells = [cell.rstrip() + "\n" for cell in _cells(namespace) if cell.strip() and parses(cell)]
     return ("\n".join(cells), "utf-8") if cells else None
 
 
@@ -64,10 +64,3 @@ def _files_of_functions(namespace: dict[str, Any]) -> set[str]:
         for value in values
         if type(value) is FunctionType and value.__globals__ is namespace
     }
-
-
-def _parses(cell: str) -> bool:
-    try:
-        return bool(parse(cell).body)
-    except (SyntaxError, ValueError):
-        return False

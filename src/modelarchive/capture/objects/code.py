@@ -12,7 +12,7 @@ from modelarchive.capture.modules import texts
 from modelarchive.capture.modules.closures import Factory, class_factory, function_factory
 from modelarchive.capture.modules.live import LiveSource, Origin
 from modelarchive.capture.modules.naming import find_name, globals_of, home_of
-from modelarchive.capture.modules.program import Ownership, Program
+from modelarchive.capture.modules.program import LiveCodebase, Ownership
 from modelarchive.capture.objects.walker import Reduction
 from modelarchive.capture.state.changes import Changes
 from modelarchive.contents import MAIN_CODEBASE, SourceModule
@@ -25,13 +25,13 @@ from modelarchive.restore.persistence import is_marked
 SET_ATTRIBUTES = Name(FORMAT_MODULE, "set_attributes")
 
 
-class Code:
+class CapturedCode:
     """The codebases of one capture."""
 
     def __init__(self, ownership: Ownership) -> None:
         self.ownership = ownership
-        self.programs: dict[Namespace | None, Program] = {}
-        self.changes: dict[Program, Changes] = {}
+        self.programs: dict[Namespace | None, LiveCodebase] = {}
+        self.changes: dict[LiveCodebase, Changes] = {}
         #: The installed modules that the graph names.
         self.installed: dict[str, None] = {}
         #: The classes that the graph holds, each with its name if it has one.
@@ -40,14 +40,14 @@ class Code:
         self.operators: set[str] = set()
         self._installed_sources: dict[int, LiveSource] = {}
 
-    def program(self, namespace: Namespace | None = None) -> Program:
+    def program(self, namespace: Namespace | None = None) -> LiveCodebase:
         if namespace not in self.programs:
             key = f"{MAIN_CODEBASE}_{len(self.programs) + 1}" if self.programs else MAIN_CODEBASE
-            program = self.programs[namespace] = Program(key, self.ownership, namespace)
+            program = self.programs[namespace] = LiveCodebase(key, self.ownership, namespace)
             self.changes[program] = Changes(program)
         return self.programs[namespace]
 
-    def _program_of(self, home: dict[str, Any]) -> Program | None:
+    def _program_of(self, home: dict[str, Any]) -> LiveCodebase | None:
         namespace = namespace_of(str(home.get("__name__")))
         return self.program(namespace) if namespace or self.ownership.owns(home) else None
 
@@ -73,7 +73,7 @@ class Code:
             return None
         home, qualname = found
         program = self._program_of(home)
-        if program is not None and not program.source_of(home).gives(qualname, value):
+        if program is not None and not program.source_of(home).recreates(qualname, value):
             return None
         return self.name(home, qualname)
 
@@ -133,7 +133,7 @@ class Code:
         state = attributes | vars(function)
         return maker, (factory, cells), state, None, None, Global(SET_ATTRIBUTES)
 
-    def _source(self, home: dict[str, Any]) -> tuple[Program, LiveSource]:
+    def _source(self, home: dict[str, Any]) -> tuple[LiveCodebase, LiveSource]:
         """The source to take a definition from, and the codebase to put it in."""
         if program := self._program_of(home):
             source = program.source_of(home)
@@ -151,7 +151,7 @@ class Code:
             "a plain prompt, piped in or given to exec() leaves none.",
         )
 
-    def _add(self, factory: Factory, program: Program, source: LiveSource) -> Global:
+    def _add(self, factory: Factory, program: LiveCodebase, source: LiveSource) -> Global:
         stored = source.origin.stored
         if not source.binders(factory.name):
             if id(source.globals) in self._installed_sources or (stored and stored.original):
@@ -187,7 +187,7 @@ class Code:
         return {name_of(cls): tuple(map(name_of, cls.__bases__)) for cls in ancestors}
 
 
-def _want(program: Program, source: LiveSource, qualname: str) -> Global:
+def _want(program: LiveCodebase, source: LiveSource, qualname: str) -> Global:
     program.slicer.want(source, tuple(filter(None, qualname.split("."))))
     return Global(Name(source.name, str.__str__(qualname), program.key))
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from modelarchive.capture.objects.code import SET_ATTRIBUTES, Code
+from modelarchive.capture.objects.code import SET_ATTRIBUTES, CapturedCode
 from modelarchive.capture.objects.reducer_warnings import reducer_warnings
 from modelarchive.capture.objects.traced import reduce_traced
 from modelarchive.capture.objects.values import reduce_value
@@ -43,13 +43,13 @@ _C_FUNCTIONS = (
     types.MethodWrapperType,
 )
 
-Plan = Callable[[Any], Reduction]
+Recipe = Callable[[Any], Reduction]
 
 
 class Reducers:
-    def __init__(self, code: Code, report: Report) -> None:
+    def __init__(self, code: CapturedCode, report: Report) -> None:
         self._code, self._report = code, report
-        self._plans: dict[type, Plan] = {
+        self._plans: dict[type, Recipe] = {
             types.FunctionType: self._function,
             types.MethodType: _method,
             types.CellType: _cell,
@@ -68,7 +68,7 @@ class Reducers:
             self._plans[cls] = self._plan(cls)
         return self._plans[cls](value)
 
-    def _plan(self, cls: type) -> Plan:
+    def _plan(self, cls: type) -> Recipe:
         if issubclass(cls, type) and cls not in copyreg.dispatch_table:
             return self._class
         if issubclass(cls, types.ModuleType):
@@ -84,7 +84,7 @@ class Reducers:
             return lambda value: self._custom(custom, value) or plan(value)
         return plan
 
-    def _custom(self, reducer: Plan | Any, value: Any) -> Reduction | None:
+    def _custom(self, reducer: Recipe | Any, value: Any) -> Reduction | None:
         # A reducer may change torch's default device or seed while it builds a trial model.
         with handlers_deferred(), reducer_warnings() as doubts:
             reduction = reducer(value)
@@ -92,7 +92,7 @@ class Reducers:
             add_once(self._report.warnings, doubt)
         return reduction
 
-    def _usual_plan(self, cls: type) -> Plan:
+    def _usual_plan(self, cls: type) -> Recipe:
         registered = copyreg.dispatch_table.get(cls)
         if issubclass(cls, pathlib.PurePath) and cls.__module__.startswith("pathlib"):
             # `PosixPath` cannot be made on Windows, and Python has moved these classes.

@@ -21,7 +21,7 @@ from modelarchive.graph.walk import children
 from modelarchive.tensors.describe import Describer, is_describable
 
 #: Where a value is: its holder's place, its label there, and its depth.
-Place = tuple[Any, Any, int]
+ObjectPath = tuple[Any, Any, int]
 
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 _TENSORS = (torch.Tensor, np.ndarray, torch.UntypedStorage, torch.TypedStorage)
@@ -42,15 +42,15 @@ class Substitute:
 Reduction = Global | Substitute | tuple[Any, ...]
 
 
-class Reducer(Protocol):
+class ReducerSet(Protocol):
     def reduce(self, value: Any) -> Reduction: ...
 
 
-def start(label: str = "") -> Place:
+def start(label: str = "") -> ObjectPath:
     return (None, label or _UNLABELLED, 0)
 
 
-def spell(place: Place | None) -> str:
+def spell(place: ObjectPath | None) -> str:
     """A place as a dotted path. Inside a model, the names are those of its `state_dict`."""
     labels: list[str] = []
     while place is not None and len(labels) < 100:
@@ -63,7 +63,7 @@ def spell(place: Place | None) -> str:
 class Walker:
     """Makes the nodes of one graph. What cannot be stored is listed in `problems`."""
 
-    def __init__(self, reducer: Reducer, strip: Strip | None = None) -> None:
+    def __init__(self, reducer: ReducerSet, strip: Strip | None = None) -> None:
         self.problems: list[str] = []
         self.describer = Describer()
         self._reducer = reducer
@@ -71,12 +71,14 @@ class Walker:
         self._nodes: dict[int, Node] = {}
         #: Reductions make temporary objects, whose ids must not be used again.
         self._alive: list[object] = []
-        self._unfilled: list[tuple[Callable[[Any, Any, Place], None], Any, Node, Place]] = []
-        self._unfilled_sets: list[tuple[Any, Set, Place]] = []
+        self._unfilled: list[
+            tuple[Callable[[Any, Any, ObjectPath], None], Any, Node, ObjectPath]
+        ] = []
+        self._unfilled_sets: list[tuple[Any, Set, ObjectPath]] = []
         self._ranks: dict[int, int] = {}
         self._ordered_dict = installed("collections", "OrderedDict")
 
-    def walk(self, value: object, place: Place) -> Node:
+    def walk(self, value: object, place: ObjectPath) -> Node:
         root = self._node(value, place, _UNLABELLED)
         unfilled = self._unfilled
         while unfilled or self._unfilled_sets:
@@ -98,7 +100,7 @@ class Walker:
         for node in self._nodes.values():
             yield from (part for part in children(node) if type(part) is str)
 
-    def _node(self, value: Any, holder: Place, label: object) -> Node:
+    def _node(self, value: Any, holder: ObjectPath, label: object) -> Node:
         kind = type(value)
         if kind in _ATOMS:
             return value
@@ -128,7 +130,7 @@ class Walker:
         self._alive.append(value)
         return node
 
-    def _tuple(self, value: tuple[Any, ...], place: Place) -> Node:
+    def _tuple(self, value: tuple[Any, ...], place: ObjectPath) -> Node:
         if _ATOMS.issuperset(map(type, value)):
             return value
         # A tuple cannot be filled later, so those inside it are made first.
@@ -150,7 +152,7 @@ class Walker:
                 self._alive.append(current)
         return self._nodes[id(value)]
 
-    def _instance(self, value: Any, place: Place) -> Node:
+    def _instance(self, value: Any, place: ObjectPath) -> Node:
         try:
             if place[2] > _DEEPEST:
                 raise CaptureError("it holds new objects without end", remedy="Mend __reduce__.")
@@ -179,7 +181,7 @@ class Walker:
         self.problems.append(f"{spell(place)}: {found.strip()}")
         return None
 
-    def _tensor(self, value: Any, place: Place) -> Tensor:
+    def _tensor(self, value: Any, place: ObjectPath) -> Tensor:
         node = self.describer.describe(value)
         if node.kind in ("tensor", "parameter"):
             cls = type(value)
@@ -190,15 +192,17 @@ class Walker:
                 self._unfilled.append((self._fill_tensor, (value, None, vars(value)), node, place))
         return node
 
-    def _fill_tensor(self, parts: tuple[Any, ...], node: Tensor, place: Place) -> None:
+    def _fill_tensor(self, parts: tuple[Any, ...], node: Tensor, place: ObjectPath) -> None:
         value, subclass, state = parts
         node.subclass = self._node(subclass, place, _UNLABELLED)
         node.state = self._state(value, None if state == {} else state, place)
 
-    def _fill_list(self, items: Any, node: list[Node], place: Place) -> None:
+    def _fill_list(self, items: Any, node: list[Node], place: ObjectPath) -> None:
         node += [self._node(item, place, index) for index, item in enumerate(items)]
 
-    def _fill_dict(self, entries: dict[Any, Any], node: dict[Node, Node], place: Place) -> None:
+    def _fill_dict(
+        self, entries: dict[Any, Any], node: dict[Node, Node], place: ObjectPath
+    ) -> None:
         if self._strip is not None:
             entries = self._strip.entries(entries, entries)
         node_of = self._node
@@ -207,7 +211,7 @@ class Walker:
                 value = node_of(value, place, key)
             node[key if type(key) is str else node_of(key, place, "key")] = value
 
-    def _fill_object(self, parts: tuple[Any, ...], node: Object, place: Place) -> None:
+    def _fill_object(self, parts: tuple[Any, ...], node: Object, place: ObjectPath) -> None:
         value, maker, args, state, items, entries, state_setter = parts
         if maker is _NEW:
             node.new, maker, args = True, args[0], args[1:]
@@ -227,14 +231,14 @@ class Walker:
         node.state = self._state(value, state, place)
         node.state_setter = self._node(state_setter, place, _UNLABELLED)
 
-    def _state(self, owner: object, state: object, place: Place) -> Node:
+    def _state(self, owner: object, state: object, place: ObjectPath) -> Node:
         if self._strip is not None:
             state = self._strip.state(owner, state)
         if type(state) is tuple:
             return tuple(self._node(part, place, _UNLABELLED) for part in state)
         return self._node(state, place, _UNLABELLED)
 
-    def _fill_set(self, items: Any, node: Set, place: Place) -> None:
+    def _fill_set(self, items: Any, node: Set, place: ObjectPath) -> None:
         """Sets come last, so that items which the graph holds elsewhere sort by where."""
         if not _ATOMS.issuperset(map(type, items)):
             ranked = len(self._ranks)

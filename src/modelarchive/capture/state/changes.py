@@ -24,11 +24,17 @@ from modelarchive.capture.modules.definitions import (
 from modelarchive.capture.modules.expectations import UNKNOWN, is_as_expected
 from modelarchive.capture.modules.literals import literal
 from modelarchive.capture.modules.live import LiveSource
-from modelarchive.capture.modules.program import Program
+from modelarchive.capture.modules.program import LiveCodebase
 from modelarchive.restore.persistence import unmarked
-from modelarchive.syntax.imports import Import, dotted_name
+from modelarchive.syntax.imports import Import
+from modelarchive.syntax.nodes import (
+    DefinitionNode,
+    FunctionNode,
+    dotted_name,
+    in_scope,
+    names_bound,
+)
 from modelarchive.syntax.slicing.modules import reads_outside
-from modelarchive.syntax.slicing.statements import Definition, Function, in_scope, names_bound
 
 #: Libraries whose objects are plumbing, which the source makes again as well as we could.
 _PLUMBING = frozenset(
@@ -44,7 +50,7 @@ class ByValue(NamedTuple):
     function: FunctionType
 
 
-class Change(NamedTuple):
+class StateChange(NamedTuple):
     """Setting `owner.name = value` once `source` is imported. An empty `owner` is the module."""
 
     source: LiveSource
@@ -69,7 +75,7 @@ def _is_dunder(name: str) -> bool:
 
 
 class Changes:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: LiveCodebase) -> None:
         self._program = program
         self._examined: set[ast.AST] = set()
         self._settled: set[tuple[LiveSource, str, bool]] = set()
@@ -77,7 +83,7 @@ class Changes:
         self._pinned_reads: dict[tuple[LiveSource, str], int] = {}
         self.doubts: list[str] = []
 
-    def find(self, is_in_graph: Callable[[object], bool]) -> Iterator[Change]:
+    def find(self, is_in_graph: Callable[[object], bool]) -> Iterator[StateChange]:
         """The changes to what is needed so far, less those given before."""
         reads: dict[tuple[LiveSource, str], tuple[bool, bool]] = {}
         for source, path, core, deferred in list(self._program.slicer.needs):
@@ -91,7 +97,7 @@ class Changes:
             if deferred and isinstance(live, _CONTAINERS) and is_in_graph(live):
                 # Made anew by its source, it would no longer be the one that the model holds.
                 self._stored.add((source, name))
-                yield Change(source, "", name, live, is_certain=False, core=core)
+                yield StateChange(source, "", name, live, is_certain=False, core=core)
                 continue
             if source.is_pinned(name):
                 yield from self._pinned(source, name, core, deferred)
@@ -107,17 +113,17 @@ class Changes:
 
     def _pinned(
         self, source: LiveSource, name: str, core: bool, deferred: bool
-    ) -> Iterator[Change]:
+    ) -> Iterator[StateChange]:
         pins = source.pins
         if deferred and name in pins.paths and not pins.is_written(name):
             count = len(pins.paths[name]) + core
             if self._pinned_reads.get((source, name)) != count:
                 self._pinned_reads[source, name] = count
-                yield Change(source, "", name, pins.value(name), core=core)
+                yield StateChange(source, "", name, pins.value(name), core=core)
 
     def _global(
         self, source: LiveSource, name: str, core: bool, deferred: bool
-    ) -> Iterator[Change]:
+    ) -> Iterator[StateChange]:
         live = source.globals[name]
         block = [binder.node for binder in source.providers((name,), True, deferred)]
         imports = source.imports_binding(name) or [
@@ -129,7 +135,7 @@ class Changes:
             if source.imported(entry) is live:
                 is_chosen = core and _is_chosen_at_import(source, block)
                 if deferred and (is_chosen or self._is_stored(entry)):
-                    yield Change(source, "", name, live)
+                    yield StateChange(source, "", name, live)
                 return
         if definitions := definitions_in(block, name):
             yield from self._definition(source, "", name, live, definitions, block)
@@ -137,14 +143,14 @@ class Changes:
             if any(isinstance(node, ast.Try) for node in block) or not deferred:
                 return
             if not callable(live) and not isinstance(live, ModuleType):
-                yield Change(source, "", name, live, is_certain=False)
+                yield StateChange(source, "", name, live, is_certain=False)
         elif deferred and not self._is_submodule(source, name, live):
             expected = UNKNOWN if imports else source.expectations.of_name(name)
             is_path = isinstance(live, str | os.PathLike) and source.depends_on(name, {"__file__"})
             if expected is not UNKNOWN or not (is_path or _was_made_by(block, live)):
                 yield from _value(source, "", name, live, expected, bool(imports) or not block)
             elif not is_path and self._keeps_values(live):
-                yield Change(source, "", name, ByValue(live), is_certain=False)
+                yield StateChange(source, "", name, ByValue(live), is_certain=False)
 
     def _keeps_values(self, live: Any) -> bool:
         """Whether it is a closure of the user's, which a second call may fill differently."""
@@ -165,9 +171,9 @@ class Changes:
         owner: str,
         name: str,
         live: Any,
-        definitions: list[Definition],
+        definitions: list[DefinitionNode],
         block: list[ast.stmt],
-    ) -> Iterator[Change]:
+    ) -> Iterator[StateChange]:
         qualname = f"{owner}.{name}".lstrip(".")
         node = next((n for n in reversed(definitions) if source.defines(n, live)), None)
         if node is None:
@@ -179,7 +185,7 @@ class Changes:
         self._examined.add(node)
         if len(definitions) > 1 and _is_chosen_at_import(source, block):
             if type(live) is FunctionType and not node.decorator_list:
-                yield Change(source, owner, name, ByValue(live))
+                yield StateChange(source, owner, name, ByValue(live))
                 return
             if any(map(reads_outside, source.binders(name))):
                 self.doubts.append(
@@ -187,18 +193,18 @@ class Changes:
                     "it is imported. Load the model in the same one."
                 )
         if isinstance(node, ast.ClassDef):
-            if not source.has_bases(node, live) and source.keeps_the_rest:
+            if not source.has_bases(node, live) and source.is_imported:
                 self._refuse(source, f"gives {qualname} other bases than it has")
             if _may_get_other_bases(source, node, live):
-                yield Change(source, qualname, "__bases__", live.__bases__, is_certain=False)
+                yield StateChange(source, qualname, "__bases__", live.__bases__, is_certain=False)
             if undecorated(live, source.globals) is live:
                 yield from self.of_class(source, qualname, live, node)
         else:
             yield from _defaults(source, qualname, live, node)
 
     def _replaced(
-        self, source: LiveSource, owner: str, name: str, live: Any, node: Definition
-    ) -> Iterator[Change]:
+        self, source: LiveSource, owner: str, name: str, live: Any, node: DefinitionNode
+    ) -> Iterator[StateChange]:
         """`live` is not what `node` defines: it is a patch, or the file has been edited."""
         is_class = isinstance(node, ast.ClassDef)
         is_own = getattr(live, "__module__", None) == source.globals.get("__name__")
@@ -206,7 +212,7 @@ class Changes:
         if is_class and is_own and getattr(live, "__qualname__", None) == qualname:
             self._refuse(source, f"does not have the class {qualname} as it is running")
         else:
-            yield Change(source, owner, name, live)
+            yield StateChange(source, owner, name, live)
 
     def _refuse(self, source: LiveSource, fault: str) -> None:
         problem = f"The source of {source.name} {fault}. {EDITED}"
@@ -215,7 +221,7 @@ class Changes:
 
     def of_class(
         self, source: LiveSource, qualname: str, cls: type, node: ast.ClassDef
-    ) -> Iterator[Change]:
+    ) -> Iterator[StateChange]:
         """How `cls` differs from what `node` makes."""
         members = {name: unmarked(value) for name, value in vars(cls).items()}
         members = {n: v for n, v in members.items() if v is not None or vars(cls)[n] is None}
@@ -226,7 +232,7 @@ class Changes:
         is_plain = type(cls) in (type, abc.ABCMeta) and not issubclass(cls, tuple | Enum)
         is_plain = is_plain and not hasattr(cls, "__dataclass_fields__")
         has_changed_data = False
-        methods = [m for m in node.body if isinstance(m, Function) and not m.decorator_list]
+        methods = [m for m in node.body if isinstance(m, FunctionNode) and not m.decorator_list]
         for method in methods if is_plain and not node.decorator_list else ():
             if mangled(method.name, node.name) not in members:
                 self._refuse(source, f"defines {qualname}.{method.name}, which the class lacks")
@@ -241,7 +247,7 @@ class Changes:
                     )
             elif self._is_patch(name, live, name in written, is_plain and not node.decorator_list):
                 if not _is_aliased(source, node, written.get(name), live, members):
-                    yield Change(source, qualname, name, live)
+                    yield StateChange(source, qualname, name, live)
             elif _is_data(name, live) and (is_plain or _is_setting(cls, name, live, written)):
                 scope = dict.fromkeys(written.values(), UNKNOWN)
                 expected = source.expectations.assigned(written.get(name, ""), node.body, scope)
@@ -254,7 +260,7 @@ class Changes:
             for attribute in ("__defaults__", "__kwdefaults__"):
                 defaults = getattr(members.get("__init__"), attribute, None)
                 if defaults and literal(defaults) is not None:
-                    yield Change(source, f"{qualname}.__init__", attribute, defaults, False)
+                    yield StateChange(source, f"{qualname}.__init__", attribute, defaults, False)
 
     def _is_users(self, member: object) -> bool:
         return any(self._program.owns(function) for function in functions_in(member))
@@ -290,7 +296,7 @@ def _may_get_other_bases(source: LiveSource, node: ast.ClassDef, cls: type) -> b
     named = [source.expectations.of(base) for base in node.bases]
     for base, value in zip(node.bases, named, strict=True):
         first = (dotted_name(base) or "").partition(".")[0]
-        block = [binder.node for binder in source.binders(first) if source.keeps_the_rest]
+        block = [binder.node for binder in source.binders(first) if source.is_imported]
         parts = in_scope([base, *block])
         if _is_chosen_at_import(source, block) or (
             value is UNKNOWN and any(isinstance(part, ast.IfExp) for part in parts)
@@ -348,12 +354,14 @@ def _is_chosen_at_import(source: LiveSource, block: list[ast.stmt]) -> bool:
 
 def _value(
     source: LiveSource, owner: str, name: str, live: Any, expected: Any, is_certain: bool
-) -> Iterator[Change]:
+) -> Iterator[StateChange]:
     if not _is_plumbing(live) and not is_as_expected(expected, live):
-        yield Change(source, owner, name, live, is_certain or expected is not UNKNOWN)
+        yield StateChange(source, owner, name, live, is_certain or expected is not UNKNOWN)
 
 
-def _defaults(source: LiveSource, qualname: str, live: Any, node: Function) -> Iterator[Change]:
+def _defaults(
+    source: LiveSource, qualname: str, live: Any, node: FunctionNode
+) -> Iterator[StateChange]:
     """Defaults are evaluated at import, from globals that may have been different then."""
     if isinstance(live, classmethod | staticmethod):
         qualname, live = qualname + ".__func__" * isinstance(live, classmethod), live.__func__
@@ -368,7 +376,7 @@ def _defaults(source: LiveSource, qualname: str, live: Any, node: Function) -> I
     is_known = not any(value is UNKNOWN for value in [*(positional or ()), *named.values()])
     for attribute, expected in (("__defaults__", positional), ("__kwdefaults__", named or None)):
         if not is_as_expected(expected, getattr(live, attribute)):
-            yield Change(source, qualname, attribute, getattr(live, attribute), is_known)
+            yield StateChange(source, qualname, attribute, getattr(live, attribute), is_known)
     for attribute, value in vars(live).items():
         if not node.decorator_list and not attribute.startswith("_"):
-            yield Change(source, qualname, attribute, value, is_certain=False)
+            yield StateChange(source, qualname, attribute, value, is_certain=False)

@@ -18,10 +18,10 @@ from modelarchive.capture.modules.definitions import functions_in
 from modelarchive.capture.modules.expectations import UNKNOWN, is_as_expected
 from modelarchive.capture.modules.literals import literal
 from modelarchive.capture.modules.live import LiveSource
-from modelarchive.capture.modules.program import Program
-from modelarchive.syntax.imports import dotted_name
+from modelarchive.capture.modules.program import LiveCodebase
+from modelarchive.syntax.nodes import DefinitionNode, FunctionNode, dotted_name
 from modelarchive.syntax.slicing.modules import reads_outside
-from modelarchive.syntax.slicing.statements import Definition, Function, Path, Statement, analyse
+from modelarchive.syntax.slicing.statements import AccessPath, Statement, analyse
 
 _DRAWS = re.compile(r"rand\w*|normal_?|uniform_?|bernoulli_?|choice|shuffle|permutation")
 #: These say where things are, and should differ on another machine.
@@ -30,7 +30,7 @@ _CACHED = type(functools.lru_cache(len))
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
-def doubts_about(program: Program) -> list[str]:
+def doubts_about(program: LiveCodebase) -> list[str]:
     found = list(_about_statements(program))
     for source, path, core, deferred in program.slicer.needs:
         if isinstance(source, LiveSource) and path and core and deferred:
@@ -38,10 +38,10 @@ def doubts_about(program: Program) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _about_statements(program: Program) -> Iterator[str]:
+def _about_statements(program: LiveCodebase) -> Iterator[str]:
     for statement, source in program.slicer.kept.items():
         assert isinstance(source, LiveSource)
-        if not isinstance(statement.node, Definition):
+        if not isinstance(statement.node, DefinitionNode):
             continue
         label = f"{source.name}.{statement.node.name}"
         for part, is_settled in _unstored_parts(program, statement):
@@ -58,11 +58,11 @@ def _about_statements(program: Program) -> Iterator[str]:
                     )
 
 
-def _unstored_parts(program: Program, statement: Statement) -> Iterator[tuple[ast.AST, bool]]:
+def _unstored_parts(program: LiveCodebase, statement: Statement) -> Iterator[tuple[ast.AST, bool]]:
     """Decorators, which are settled at import, and the functions that `forward` can reach."""
     for node in ast.walk(statement.node):
         yield from ((decorator, True) for decorator in getattr(node, "decorator_list", ()))
-        if isinstance(node, Function):
+        if isinstance(node, FunctionNode):
             body = statement.bodies.get("" if node is statement.node else node.name)
             if body in program.slicer.code and program.slicer.code[body][1]:
                 yield node, False
@@ -87,7 +87,7 @@ def _variables_read(code: ast.AST) -> Iterator[str]:
             yield name
 
 
-def _paths_in(decorator: Any, source: LiveSource) -> Iterator[Path]:
+def _paths_in(decorator: Any, source: LiveSource) -> Iterator[AccessPath]:
     for call in ast.walk(decorator):
         if isinstance(call, ast.Call):
             for argument in [*call.args, *(keyword.value for keyword in call.keywords)]:
@@ -95,10 +95,12 @@ def _paths_in(decorator: Any, source: LiveSource) -> Iterator[Path]:
                 yield from (path for path, _ in statement.eager.uses)
 
 
-def _has_moved(program: Program, source: LiveSource, reader: Statement, path: Path) -> bool:
+def _has_moved(
+    program: LiveCodebase, source: LiveSource, reader: Statement, path: AccessPath
+) -> bool:
     """Whether importing the archived source may give `path` another value than `reader` saw."""
     name, *rest = path
-    if not source.keeps_the_rest:
+    if not source.is_imported:
         writers = [*source.binders(name), *source.changers(name)]
         touched = {".".join(path[:2]), name}
         return source.is_pinned(name) and any(

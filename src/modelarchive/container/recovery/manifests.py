@@ -7,7 +7,7 @@ from itertools import product
 
 import zstandard
 
-from modelarchive.container.entries import Entry
+from modelarchive.container.entries import TensorEntry
 from modelarchive.container.labels import read_label
 from modelarchive.container.manifest import FORMAT, VERSION, Manifest, is_sealed, parse
 from modelarchive.container.names import INDEX, MANIFEST, OUTLINE, stays_inside
@@ -120,7 +120,7 @@ def _sealed_manifest(copy: Copy, data: bytes) -> bytes | None:
     return data if is_sealed(data) else None
 
 
-def _labelled(copies: Sequence[Copy]) -> Iterator[tuple[str, Entry, Entry | None]]:
+def _labelled(copies: Sequence[Copy]) -> Iterator[tuple[str, TensorEntry, TensorEntry | None]]:
     """Each member whose label is intact, in the order of the file."""
     headers = {(at, name) for copy in copies for name in copy.names() for at in copy.headers(name)}
     seen = set()

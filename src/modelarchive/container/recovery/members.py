@@ -9,7 +9,7 @@ from itertools import product
 from blake3 import blake3
 from zlib_ng.zlib_ng import crc32
 
-from modelarchive.container.entries import Entry
+from modelarchive.container.entries import TensorEntry
 from modelarchive.container.manifest import Manifest, digest_of
 from modelarchive.container.members import LONGEST_PIECE, NPY_PREFIX, ROW, Members, Piece
 from modelarchive.container.names import INDEX, OUTLINE
@@ -28,11 +28,11 @@ from modelarchive.tensors.chunks import (
 from modelarchive.util.progress import Advance
 
 
-def _nbytes(member: Entry) -> int:
+def _nbytes(member: TensorEntry) -> int:
     return int(member["nbytes"] if "nbytes" in member else member.get("size", 0))
 
 
-def _trailer(member: Entry) -> int:
+def _trailer(member: TensorEntry) -> int:
     return DESCRIPTOR.size if _nbytes(member) > CHUNK else 0
 
 
@@ -86,7 +86,7 @@ class RecoveredMembers(Members):
             )
         )
 
-    def _ends(self, name: str, member: Entry, places: list[tuple[int, int]]) -> list[int]:
+    def _ends(self, name: str, member: TensorEntry, places: list[tuple[int, int]]) -> list[int]:
         """Where the next header may be."""
         ends = [
             start + size + _trailer(member)
@@ -96,7 +96,9 @@ class RecoveredMembers(Members):
         ]
         return list(dict.fromkeys(ends))[:4]
 
-    def _whole(self, name: str, member: Entry, places: list[tuple[int, int]]) -> list[Piece] | None:
+    def _whole(
+        self, name: str, member: TensorEntry, places: list[tuple[int, int]]
+    ) -> list[Piece] | None:
         """The member from one copy that has all of it."""
         found: dict[Copy, list[Piece]] = {}
         for (header, start), copy in product(places, self._copies):
@@ -122,7 +124,7 @@ class RecoveredMembers(Members):
             raise not_copies(self._copies)
         return next(iter(found.values()), None)
 
-    def _walk(self, copy: Copy, member: Entry, start: int) -> tuple[list[Piece], int] | None:
+    def _walk(self, copy: Copy, member: TensorEntry, start: int) -> tuple[list[Piece], int] | None:
         """The pieces that lie from `start` on, by their own lengths, and their CRC-32."""
         pieces, crc, nbytes = [], 0, _nbytes(member)
         for number in range(chunk_count(nbytes)):
@@ -142,7 +144,7 @@ class RecoveredMembers(Members):
             crc, start = crc32(data, crc), start + size
         return pieces, crc
 
-    def _piecewise(self, member: Entry, places: list[tuple[int, int]]) -> list[Piece] | None:
+    def _piecewise(self, member: TensorEntry, places: list[tuple[int, int]]) -> list[Piece] | None:
         """The member from the best of each copy, which takes its digests."""
         rows = self._rows(member) if len(self._copies) > 1 else None
         if rows is None:
@@ -167,7 +169,7 @@ class RecoveredMembers(Members):
                 yield Piece(Input(io.BytesIO(data), self.input.name), 0, size, digest)
             start += size
 
-    def _rows(self, member: Entry) -> list[tuple[int, bytes]] | None:
+    def _rows(self, member: TensorEntry) -> list[tuple[int, bytes]] | None:
         if "digest" not in member or "size" not in member:
             return None
         digest = bytes.fromhex(member["digest"][-64:])

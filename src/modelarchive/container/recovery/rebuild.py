@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from modelarchive.container import schema
-from modelarchive.container.entries import Entry
+from modelarchive.container.entries import TensorEntry
 from modelarchive.container.names import GRAPH, GRAPH_FOLDERS
 from modelarchive.container.reader import assemble, graph_from, tensor_tables
 from modelarchive.container.recovery.members import RecoveredMembers
@@ -85,7 +85,7 @@ def _drop_from_dictionaries(graph: Graph, lost: dict[Tensor, str]) -> None:
             pending += node
 
 
-def _by_name(tensors: dict[str, Tensor], table: Entry, lost: dict[Tensor, str]) -> Graph:
+def _by_name(tensors: dict[str, Tensor], table: TensorEntry, lost: dict[Tensor, str]) -> Graph:
     """The intact tensors under all their names, without their classes and attributes."""
     root = {}
     for name, tensor in tensors.items():

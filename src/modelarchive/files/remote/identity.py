@@ -21,7 +21,7 @@ from modelarchive.files.remote.versions import differ, version_in_info
 from modelarchive.util.urls import links_of, protocol_of
 
 #: A file system, and a path in it.
-Place = tuple[Any, str]
+Whereabouts = tuple[Any, str]
 
 
 def outermost_file(url: str) -> str:
@@ -36,7 +36,7 @@ def _passes_through(protocol: str) -> bool:
     return issubclass(kind, CachingFileSystem | DirFileSystem) or protocol.startswith("async")
 
 
-def place_of(url: str, storage_options: Options) -> Place:
+def place_of(url: str, storage_options: Options) -> Whereabouts:
     outermost = outermost_file(url)
     options = storage_options if outermost == url else options_of_inner_links(storage_options)
     filesystem, path = underlying(*filesystem_at(outermost, options))
@@ -45,7 +45,7 @@ def place_of(url: str, storage_options: Options) -> Place:
     return underlying(bundle.fs, bundle.path) if hasattr(bundle, "fs") else (filesystem, path)
 
 
-def are_one_object(first: Place, second: Place) -> bool | None:
+def are_one_object(first: Whereabouts, second: Whereabouts) -> bool | None:
     """None if their names cannot tell, as when a web site serves a bucket."""
     (filesystem, path), (other, other_path) = first, second
     if type(filesystem) is not type(other):

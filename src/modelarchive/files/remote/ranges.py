@@ -22,7 +22,7 @@ _NEARBY = 1 << 22
 _MOST_HELD = 1 << 26
 
 
-class Source(Protocol):
+class RangeSource(Protocol):
     """One version of a remote file."""
 
     name: str
@@ -36,13 +36,13 @@ class Recent:
     """The latest replies. The files of one read share it, so that many shards hold no more."""
 
     def __init__(self) -> None:
-        self._replies: dict[Source, dict[int, bytes]] = {}
-        self._starts: dict[Source, list[int]] = {}
-        self._oldest_first: deque[tuple[Source, int]] = deque()
+        self._replies: dict[RangeSource, dict[int, bytes]] = {}
+        self._starts: dict[RangeSource, list[int]] = {}
+        self._oldest_first: deque[tuple[RangeSource, int]] = deque()
         self._held = 0
         self._lock = threading.Lock()
 
-    def around(self, source: Source, position: int) -> tuple[int, bytes, int]:
+    def around(self, source: RangeSource, position: int) -> tuple[int, bytes, int]:
         """The start and bytes of the last reply up to `position`, and where the next starts."""
         with self._lock:
             starts = self._starts.get(source, [])
@@ -52,7 +52,7 @@ class Recent:
                 return 0, b"", following
             return starts[after - 1], self._replies[source][starts[after - 1]], following
 
-    def add(self, source: Source, start: int, data: bytes) -> None:
+    def add(self, source: RangeSource, start: int, data: bytes) -> None:
         with self._lock:
             self._replies.setdefault(source, {})[start] = data
             insort(self._starts.setdefault(source, []), start)
@@ -63,7 +63,7 @@ class Recent:
                 self._starts[source].remove(start)
                 self._held -= len(self._replies[source].pop(start))
 
-    def forget(self, source: Source) -> None:
+    def forget(self, source: RangeSource) -> None:
         with self._lock:
             self._starts.pop(source, None)
             self._held -= sum(map(len, self._replies.pop(source, {}).values()))
@@ -73,7 +73,7 @@ class Recent:
 class RangeReader(io.RawIOBase):
     """`head` is the start of the file, if opening it brought that."""
 
-    def __init__(self, source: Source, recent: Recent, head: bytes) -> None:
+    def __init__(self, source: RangeSource, recent: Recent, head: bytes) -> None:
         self._source, self._recent = source, recent
         self._position = self._used = 0
         self._fetched = self._last_end = len(head)

@@ -10,12 +10,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from modelarchive.formats.generated import unused_name
-from modelarchive.formats.megengine.trees import Code, Untranslatable, leaves, spelled, unflattened
+from modelarchive.formats.megengine.trees import (
+    Spelled,
+    UnknownExpression,
+    leaves,
+    spelled,
+    unflattened,
+)
 from modelarchive.formats.megengine.values import LIBRARY, class_of, is_megengines
 from modelarchive.graph.nodes import FORMAT_MODULE, Global, Node, Object, Tensor
 from modelarchive.tensors.dtypes import FROM_NUMPY
 
-__all__ = ["Forward", "Untranslatable"]
+__all__ = ["Forward", "UnknownExpression"]
 
 _ARITHMETIC = {
     "add": "+",
@@ -70,7 +76,7 @@ _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
 @dataclass(frozen=True)
-class _Value(Code):
+class _Value(Spelled):
     """A tensor or a module in the graph."""
 
     dtype: str | None = None
@@ -85,7 +91,7 @@ def _is_name(text: str) -> bool:
 def _dotted(*parts: str) -> str:
     name = ".".join(parts)
     if not all(map(_is_name, name.split("."))):
-        raise Untranslatable(f"it calls {name!r}, which is not a name")
+        raise UnknownExpression(f"it calls {name!r}, which is not a name")
     return name
 
 
@@ -141,7 +147,7 @@ class Forward:
             wanted = key or (declared[index] if index < len(declared) else None)
             name = self._fresh(wanted or (value.state["_name"] if type(value) is Object else "arg"))
             if key and name != key:
-                raise Untranslatable(f"it takes a keyword named {key!r}")
+                raise UnknownExpression(f"it takes a keyword named {key!r}")
             is_fixed = not any(type(leaf) is Object for _, leaf in leaves(value, name))
             has_default.append(is_fixed or bool(key))
             parameters.append((name, f"{name}={spelled(value) if is_fixed else None}"))
@@ -162,7 +168,7 @@ class Forward:
                 self._lines.append(f"{self._define(leaf, is_shared=True).text} = {path}")
 
     def _constant(self, node: Node) -> Node:
-        """A leaf that is no node of the graph, as a plain value or as `Code`."""
+        """A leaf that is no node of the graph, as a plain value or as `Spelled`."""
         if type(node) is Tensor:
             held = self._hold(replace(node, kind="tensor"))
             dtype = _NARROWED.get(node.dtype, node.dtype)
@@ -173,11 +179,11 @@ class Forward:
             case Global(("builtins", "Ellipsis", _)):
                 return ...
             case Global(name) if is_megengines(name):
-                return Code(_dotted(*name[:2]))
+                return Spelled(_dotted(*name[:2]))
             case Object(maker=Global(name), state=str(member)) if is_megengines(name):
                 return member
             case Object() | Global() if not _dtype(node):
-                raise Untranslatable(f"it holds a {getattr(node, 'maker_name', None) or node}")
+                raise UnknownExpression(f"it holds a {getattr(node, 'maker_name', None) or node}")
         return _dtype(node) or node
 
     def _hold(self, value: Node) -> str:
@@ -206,7 +212,7 @@ class Forward:
         elif kind in ("CallFunction", "CallMethod"):
             self._call(fields, inputs)
         elif kind != "Input":
-            raise Untranslatable(f"its graph has an expression of the unknown kind {kind!r}")
+            raise UnknownExpression(f"its graph has an expression of the unknown kind {kind!r}")
 
     def _option(self, value: Node) -> Node:
         return (

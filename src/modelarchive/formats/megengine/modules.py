@@ -6,7 +6,7 @@ import re
 import textwrap
 
 from modelarchive.formats.generated import unused_name
-from modelarchive.formats.megengine.forward import Forward, Untranslatable
+from modelarchive.formats.megengine.forward import Forward, UnknownExpression
 from modelarchive.formats.megengine.values import class_of
 from modelarchive.graph.nodes import (
     ORDERED_DICT,
@@ -90,14 +90,14 @@ class Modules:
         graphs, body, constants, stem = node.state["argdef_graph_map"], "pass", {}, attribute
         try:
             if len(graphs) > 1:
-                raise Untranslatable("it was traced for several ways of calling it")
+                raise UnknownExpression("it was traced for several ways of calling it")
             for arguments, graph in graphs.items():
                 forward = Forward(node.state, self._nesting)
                 body = forward.write(
                     graph.state, arguments, *node.state["argdef_outdef_map"].values()
                 )
                 constants, stem = forward.constants, attribute or graph.state.get("_name")
-        except Untranslatable as reason:
+        except UnknownExpression as reason:
             self.problems.append(f"{attribute or 'the root'}: {reason}")
         if body not in self.classes:
             words = re.findall(r"[A-Za-z][A-Za-z0-9]*", stem or "") if graphs else ["Modules"]

@@ -14,12 +14,12 @@ _MAPPINGS = ("builtins.dict", "collections.OrderedDict", "collections.defaultdic
 _NODES = ("TensorNode", "ModuleNode")
 
 
-class Untranslatable(Exception):
+class UnknownExpression(Exception):
     """Says why, as a clause."""
 
 
 @dataclass(frozen=True)
-class Code:
+class Spelled:
     text: str
 
 
@@ -54,7 +54,7 @@ def unflattened(
         if kind == "builtins.slice":
             return slice(*items)
         if kind not in ("builtins.tuple", "builtins.list"):
-            raise Untranslatable(f"it passes tensors in a {kind}")
+            raise UnknownExpression(f"it passes tensors in a {kind}")
         return tuple(items) if kind == "builtins.tuple" else items
 
     return build(tree, depth)
@@ -71,7 +71,7 @@ def leaves(value: Node, path: str) -> Iterator[tuple[str, Node]]:
 
 def spelled(value: Node) -> str:
     match value:
-        case Code(text):
+        case Spelled(text):
             return text
         case float() if not math.isfinite(value):
             return f"float('{value}')"
@@ -87,4 +87,4 @@ def spelled(value: Node) -> str:
             return f"slice({', '.join(map(spelled, (value.start, value.stop, value.step)))})"
     if value is ...:
         return "..."
-    raise Untranslatable(f"it holds {value!r} as a constant")
+    raise UnknownExpression(f"it holds {value!r} as a constant")

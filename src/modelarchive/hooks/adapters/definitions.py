@@ -16,12 +16,11 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from modelarchive.hooks.registry import Hook, pack_of
-from modelarchive.hooks.subjects.terms import Definition
+from modelarchive.hooks.subjects.terms import AdapterSource
 from modelarchive.hooks.targets import is_under, last_part, name_of, top_level
 from modelarchive.syntax.imports import Import, imports_at
+from modelarchive.syntax.nodes import DefinitionNode, first_line
 from modelarchive.syntax.scopes import Binding, Scopes
-
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 class UsesModelarchive(ValueError):
@@ -37,7 +36,7 @@ class Excerpt:
     #: Import statements, and assignments of the constants that it closes over.
     preamble: set[str] = field(default_factory=set)
     #: The other definitions that it uses, by the names under which it knows them.
-    uses: dict[str, Definition] = field(default_factory=dict)
+    uses: dict[str, AdapterSource] = field(default_factory=dict)
 
 
 def _home(hook: Hook | None, module: str) -> str | None:
@@ -60,7 +59,7 @@ def is_own(value: Any, hook: Hook) -> bool:
     )
 
 
-def definition_named(name: str, hook: Hook) -> Definition | None:
+def definition_named(name: str, hook: Hook) -> AdapterSource | None:
     """The definition of a dotted name inside a hook's pack, or in the user's file of hooks."""
     module, _, member = name.rpartition(".")
     home = _home(hook, hook.module)
@@ -68,7 +67,7 @@ def definition_named(name: str, hook: Hook) -> Definition | None:
     return top_level_definition(module, member, hook) if inside and module in sys.modules else None
 
 
-def top_level_definition(module: str, name: str, hook: Hook | None) -> Definition:
+def top_level_definition(module: str, name: str, hook: Hook | None) -> AdapterSource:
     live = sys.modules[module]
     scopes = _scopes(module, getattr(live, "__file__", None) or "")
     bindings = scopes.table[scopes.tree].get(name)
@@ -80,10 +79,10 @@ def top_level_definition(module: str, name: str, hook: Hook | None) -> Definitio
             raise ValueError(f"{module} imports {name}, and does not define it")
         return top_level_definition(origin.module, origin.name, hook)
     line = bindings[-1].position[0]
-    return Definition(name, module, live.__file__ or "", line, vars(live).get(name), hook=hook)
+    return AdapterSource(name, module, live.__file__ or "", line, vars(live).get(name), hook=hook)
 
 
-def definition_of(value: Any, hook: Hook | None) -> Definition:
+def definition_of(value: Any, hook: Hook | None) -> AdapterSource:
     """Where a live function or class is defined."""
     plain = inspect.unwrap(value)
     module, name = plain.__module__, plain.__name__
@@ -100,12 +99,12 @@ def definition_of(value: Any, hook: Hook | None) -> Definition:
     found = [
         node
         for node in scopes.nodes
-        if isinstance(node, _DEFINITIONS) and node.name == name
-        if code is None or _first_line(node) <= code.co_firstlineno <= (node.end_lineno or 0)
+        if isinstance(node, DefinitionNode) and node.name == name
+        if code is None or first_line(node) <= code.co_firstlineno <= (node.end_lineno or 0)
     ]
     if len(found) != 1:
         raise ValueError(f"the `def` or `class` statement of {name} cannot be found in {file}")
-    return Definition(name, module, file, Binding(name, found[0]).position[0], value, hook=hook)
+    return AdapterSource(name, module, file, Binding(name, found[0]).position[0], value, hook=hook)
 
 
 def _scopes(module: str, file: str) -> Scopes:
@@ -120,16 +119,12 @@ def _scopes(module: str, file: str) -> Scopes:
 _parsed = lru_cache(maxsize=256)(Scopes)
 
 
-def _first_line(node: Any) -> int:
-    return min([node.lineno, *(d.lineno for d in getattr(node, "decorator_list", ()))])
-
-
-def excerpt_of(definition: Definition) -> Excerpt:
+def excerpt_of(definition: AdapterSource) -> Excerpt:
     return _Reader(definition).read()
 
 
 class _Reader:
-    def __init__(self, definition: Definition, within: tuple[Definition, ...] = ()) -> None:
+    def __init__(self, definition: AdapterSource, within: tuple[AdapterSource, ...] = ()) -> None:
         self.definition, self.within = definition, (*within, definition)
         self.scopes = _scopes(definition.module, definition.file)
         self.statement: Any = next(
@@ -147,7 +142,7 @@ class _Reader:
                 self._collect(part, excerpt)
         lines = self.scopes.text.split("\n")
         skipped = {n for node in dropped for n in range(node.lineno, node.end_lineno + 1)}
-        numbers = range(_first_line(statement), statement.end_lineno + 1)
+        numbers = range(first_line(statement), statement.end_lineno + 1)
         excerpt.source = _dedented([lines[n - 1] for n in numbers if n not in skipped], statement)
         excerpt.futures = [
             ast.unparse(node)
@@ -197,7 +192,7 @@ class _Reader:
     def _can_copy(self, binding: Binding) -> bool:
         at_top = self.scopes.scope_of(binding.node) is self.scopes.tree
         assigned = isinstance(binding.node, ast.Assign | ast.AnnAssign)
-        return isinstance(binding.node, _DEFINITIONS) or (at_top and assigned)
+        return isinstance(binding.node, DefinitionNode) or (at_top and assigned)
 
     def _is_inside_pack(self, imported: Import) -> bool:
         home = _home(self.definition.hook, self.definition.module)

@@ -16,8 +16,8 @@ from collections.abc import Callable
 from modelarchive.hooks.adapters.spelling import Imports, Speller
 from modelarchive.hooks.adapters.store import Store
 from modelarchive.hooks.subjects.terms import (
+    AdapterSource,
     CannotRewrite,
-    Definition,
     Expression,
     Form,
     Invocation,
@@ -41,7 +41,7 @@ _EFFECTS = (ast.Call, ast.NamedExpr, ast.Await, ast.Yield, ast.YieldFrom)
 _PROXY = "torch.fx.Proxy"
 #: Under export and compilation, sizes are of these types and not of Python's own.
 _SYMBOLIC = {"builtins.int": "torch.SymInt", "builtins.float": "torch.SymFloat"}
-_IS_TRACED = Definition(
+_IS_TRACED = AdapterSource(
     "is_traced",
     text='''"""Whether torch.fx is tracing, in which case the types of values are not known yet."""
 
@@ -112,7 +112,7 @@ def _receiver_types(condition: Condition) -> list[str]:
     return [name for c in condition for name in c.anywhere or (*c.by_position, ())[0]]
 
 
-def _forwarding(writer: FunctionWriter, use: Invocation, outcome: Outcome) -> Definition:
+def _forwarding(writer: FunctionWriter, use: Invocation, outcome: Outcome) -> AdapterSource:
     """A function that passes on whatever it is given, so that every use can share it."""
     receiver = ["self"] if use.is_method else []
     args = tuple(map(variable, [*receiver, "*args"]))
@@ -152,7 +152,7 @@ class FunctionWriter:
     """Writes the module of one generated function."""
 
     def __init__(self, use: Invocation, store: Store, prefix: str = "") -> None:
-        target = use.target.name if isinstance(use.target, Definition) else use.target
+        target = use.target.name if isinstance(use.target, AdapterSource) else use.target
         stem = last_part(without_overload(target)).strip("_")
         self._subject = f"`.{target}`" if use.is_method else target
         self._name = f"_{prefix}{stem}" + "_op" * keyword.iskeyword(prefix + stem)
@@ -163,8 +163,8 @@ class FunctionWriter:
         self._imports = Imports(store, {*taken, *string.ascii_lowercase, *vars(builtins)})
         self.speller = Speller(self._spell_name, self._spell_expression)
 
-    def _spell_name(self, target: str | Definition) -> str:
-        if isinstance(target, Definition):
+    def _spell_name(self, target: str | AdapterSource) -> str:
+        if isinstance(target, AdapterSource):
             return self._imports.definition(target)
         if target.startswith("builtins."):
             return target.removeprefix("builtins.")
@@ -223,8 +223,10 @@ class FunctionWriter:
             tests.insert(0, f"len(args) > {values.index(pairs[-1][0]) - self.receiver}")
         return " and ".join(tests)
 
-    def finish(self, parameters: str, body: list[str]) -> Definition:
+    def finish(self, parameters: str, body: list[str]) -> AdapterSource:
         lines = sorted(self._imports.lines, key=lambda line: (line.startswith("from "), line))
         head = [f'"""{self._subject}, as the archived code meant it."""', "\n".join(lines)]
         function = f"def {self._name}({parameters}):\n" + textwrap.indent("\n".join(body), "    ")
-        return Definition(self._name, text="\n\n".join(filter(None, head)) + f"\n\n\n{function}\n")
+        return AdapterSource(
+            self._name, text="\n\n".join(filter(None, head)) + f"\n\n\n{function}\n"
+        )

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 
 from modelarchive.hooks.adapters.store import Store
-from modelarchive.hooks.subjects.terms import Definition, Expression, Invocation, Reference, Term
+from modelarchive.hooks.subjects.terms import AdapterSource, Expression, Invocation, Reference, Term
 from modelarchive.hooks.targets import GETITEM, INFIX, OPERATORS, PREFIX, last_part, top_level
 
 _ATOMS = (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.List, ast.Tuple, ast.Dict, ast.Set)
@@ -34,7 +34,7 @@ class Imports:
         if line not in self.lines:
             self.lines.append(line)
 
-    def definition(self, definition: Definition) -> str:
+    def definition(self, definition: AdapterSource) -> str:
         module = self._store.place(definition)
         if module not in self._names:
             name = self._names[module] = self.fresh(definition.name)
@@ -58,7 +58,7 @@ class Imports:
 class Speller:
     def __init__(
         self,
-        name: Callable[[str | Definition], str],
+        name: Callable[[str | AdapterSource], str],
         expression: Callable[[Expression], str] = lambda expression: expression.source,
     ) -> None:
         self.name, self._expression = name, expression
@@ -66,7 +66,7 @@ class Speller:
     def term(self, term: Term) -> str:
         if isinstance(term, Expression):
             return self._expression(term)
-        if isinstance(term, Reference | Definition):
+        if isinstance(term, Reference | AdapterSource):
             return self.name(term.name if isinstance(term, Reference) else term)
         if isinstance(term, Invocation):
             return self.invocation(term)

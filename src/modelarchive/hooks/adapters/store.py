@@ -12,7 +12,7 @@ from modelarchive.hooks import registry
 from modelarchive.hooks.adapters.definitions import Excerpt, excerpt_of, top_level_definition
 from modelarchive.hooks.registry import FOUNDATIONS, USER, Hook, Pack
 from modelarchive.hooks.run.units import Run
-from modelarchive.hooks.subjects.terms import Definition
+from modelarchive.hooks.subjects.terms import AdapterSource
 from modelarchive.hooks.targets import is_under, top_level
 from modelarchive.releases import Release, Stack
 from modelarchive.syntax.imports import lineage
@@ -24,11 +24,11 @@ _IMPORTED = re.compile(r"^\s*(?:import|from) (\w+)", re.M)
 class Store:
     def __init__(self, run: Run, codebase: Codebase) -> None:
         self._run, self._modules = run, codebase.modules
-        self._placed: dict[Definition, str] = {}
+        self._placed: dict[AdapterSource, str] = {}
         #: Adapters that were added, and that later hooks have yet to see.
         self.unvisited: list[SourceModule] = []
 
-    def place(self, definition: Definition) -> str:
+    def place(self, definition: AdapterSource) -> str:
         """The module that holds `definition`, which is added if need be."""
         if definition not in self._placed:
             closure = _closure(definition)
@@ -51,7 +51,7 @@ class Store:
             home = self._run.libraries.find(name).module
         return home or name.rpartition(".")[0] or name
 
-    def _free_names(self, closure: dict[Definition, Excerpt]) -> dict[Definition, str]:
+    def _free_names(self, closure: dict[AdapterSource, Excerpt]) -> dict[AdapterSource, str]:
         """A module is never overwritten: other source may rely on it as it is."""
         numbers = dict.fromkeys(closure, 1)
         while True:
@@ -68,7 +68,7 @@ class Store:
             else:
                 return names
 
-    def _add(self, definition: Definition, name: str, text: str) -> None:
+    def _add(self, definition: AdapterSource, name: str, text: str) -> None:
         hook = definition.hook
         history = History(self._written_for(text, None if definition.text else hook))
         # An adapter calls what it stands in for, and a generated function is complete already.
@@ -123,8 +123,8 @@ def is_generated(module: SourceModule) -> bool:
     return module.role == "adapter" and module.name.startswith(f"{ADAPTERS}.generated.")
 
 
-def _closure(definition: Definition) -> dict[Definition, Excerpt]:
-    closure: dict[Definition, Excerpt] = {}
+def _closure(definition: AdapterSource) -> dict[AdapterSource, Excerpt]:
+    closure: dict[AdapterSource, Excerpt] = {}
     pending = [definition]
     while pending:
         if (member := pending.pop()) not in closure:
@@ -137,7 +137,7 @@ def _package_of(pack: Pack) -> str:
     return f"{ADAPTERS}." + re.sub(r"\W|^(?=\d)", "_", pack.name)
 
 
-def _name(definition: Definition) -> str:
+def _name(definition: AdapterSource) -> str:
     if definition.text:
         return f"{ADAPTERS}.generated.{definition.name.strip('_')}"
     pack = registry.pack_of(definition.module)
@@ -151,7 +151,9 @@ def _header(origin: str) -> str:
 
 
 def _text(
-    definition: Definition, closure: dict[Definition, Excerpt], names: dict[Definition, str]
+    definition: AdapterSource,
+    closure: dict[AdapterSource, Excerpt],
+    names: dict[AdapterSource, str],
 ) -> str:
     if definition.text:
         return definition.text
@@ -173,7 +175,9 @@ def _text(
     return "\n\n\n".join(filter(None, [head, excerpt.source, "\n".join(after)])) + "\n"
 
 
-def _closure_within(start: Definition, closure: dict[Definition, Excerpt]) -> set[Definition]:
+def _closure_within(
+    start: AdapterSource, closure: dict[AdapterSource, Excerpt]
+) -> set[AdapterSource]:
     reached, pending = set(), [start]
     while pending:
         if (member := pending.pop()) not in reached:

@@ -13,13 +13,19 @@ from modelarchive.hooks.adapters.guards import FunctionWriter, as_one_call, vari
 from modelarchive.hooks.adapters.store import Store
 from modelarchive.hooks.registry import Hook
 from modelarchive.hooks.subjects.calls import DoesNotFit
-from modelarchive.hooks.subjects.terms import CannotRewrite, Definition, Form, Invocation, Outcome
+from modelarchive.hooks.subjects.terms import (
+    AdapterSource,
+    CannotRewrite,
+    Form,
+    Invocation,
+    Outcome,
+)
 from modelarchive.hooks.targets import OPERATORS
 
 _MOST_POSITIONAL = 8
 _MOST_KEYWORDS = 7
 
-Shape = tuple[int, tuple[str, ...]]
+CallShape = tuple[int, tuple[str, ...]]
 
 
 def wrapper_for(
@@ -28,9 +34,9 @@ def wrapper_for(
     rewritten: Callable[[Invocation], Outcome],
     asked: set[str],
     store: Store,
-) -> Definition:
+) -> AdapterSource:
     """`asked` grows as `rewritten` finds the keywords that hooks care about."""
-    calls: dict[Shape, Invocation | None] = {}
+    calls: dict[CallShape, Invocation | None] = {}
     while untried := [shape for shape in _shapes(use, asked) if shape not in calls]:
         if len(asked) > _MOST_KEYWORDS:
             raise CannotRewrite("it is held as a value, and can be called in too many ways")
@@ -57,7 +63,7 @@ def wrapper_for(
     return writer.finish("*args, **kwargs", body)
 
 
-def _shapes(use: Invocation, keywords: set[str]) -> Iterator[Shape]:
+def _shapes(use: Invocation, keywords: set[str]) -> Iterator[CallShape]:
     counts = range(use.is_method, _MOST_POSITIONAL + 1)
     for count in [OPERATORS[str(use.target)]] if use.target in OPERATORS else counts:
         for size in range(min(len(keywords), _MOST_KEYWORDS + 1) + 1):

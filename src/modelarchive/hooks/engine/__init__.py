@@ -21,7 +21,7 @@ from modelarchive.hooks.objects.graph import GraphMigration, dotted
 from modelarchive.hooks.registry import FRAMEWORKS, Hook, registered
 from modelarchive.hooks.run import history
 from modelarchive.hooks.run.index import trigger_of
-from modelarchive.hooks.run.units import Guess, Run, Stance, Unit, words_of
+from modelarchive.hooks.run.units import Applicability, Guess, MigrationUnit, Run, words_of
 from modelarchive.hooks.source.editor import Editor
 from modelarchive.hooks.source.rewriter import Rewriter
 from modelarchive.hooks.source.traced_calls import TracedCalls
@@ -29,8 +29,7 @@ from modelarchive.hooks.targets import name_of, top_level
 from modelarchive.hooks.uses.codebases import Codebases
 from modelarchive.releases import Release, Stack
 from modelarchive.report import Report, add_once
-from modelarchive.syntax.scopes import parse
-from modelarchive.syntax.slicing.modules import split_lines
+from modelarchive.syntax.parse import parses, split_lines
 from modelarchive.util.text import one_line
 
 __all__ = ["Guess", "apply_hooks", "edit_live_instance", "is_pack_adapter", "module_hooks_due"]
@@ -77,7 +76,7 @@ def _strings(contents: Contents) -> set[str]:
 def module_hooks_due(history: History, classes: Iterable[type]) -> list[Hook]:
     """The module hooks of users and other packs that instances of `classes` would have had."""
     run = Run(list(registered()), Report(), None)
-    unit = Unit(run, History(history.written_for))
+    unit = MigrationUnit(run, History(history.written_for))
     names = dict.fromkeys(name_of(base) for cls in classes for base in cls.__mro__)
     hooks = dict.fromkeys(match.hook for name in names for match in run.index.matches(name))
     return [h for h in hooks if h.kind == "module" and h.pack != "builtin" and unit.is_due(h)]
@@ -119,7 +118,7 @@ def _rewind_if_needed(contents: Contents, run: Run, saved_with: Stack, source_fo
     run.examples_settled = frozenset(contents.history.applied)
     history.forget(contents.history)
     for hook in unreached:
-        Unit(run, contents.history).doubt(
+        MigrationUnit(run, contents.history).doubt(
             "This was loaded with an earlier revision of a hook and saved again, so the new one "
             "reaches its source but not its weights. Migrate the first file again.",
             hook,
@@ -133,11 +132,11 @@ def _rewind_if_needed(contents: Contents, run: Run, saved_with: Stack, source_fo
 
 def _revised_since_saving(contents: Contents, records: list[History], run: Run) -> list[Hook]:
     """The revised module hooks whose work is in a graph that was captured from live objects."""
-    graph = Unit(run, contents.history)
+    graph = MigrationUnit(run, contents.history)
     return [
         hook
         for hook in run.hooks
-        if hook.kind == "module" and graph.stance_at(hook.boundary) is Stance.SKIP
+        if hook.kind == "module" and graph.applicability_at(hook.boundary) is Applicability.SKIP
         if any(record.applied.get(hook.id, hook.revision) < hook.revision for record in records)
     ]
 
@@ -146,19 +145,21 @@ def _has_new_hooks(contents: Contents, run: Run) -> bool:
     """Whether a hook that the archive has not had may concern what others have changed."""
     for module in contents.modules():
         if module.original is not None:
-            unit = Unit(run, module.history, module.role)
+            unit = MigrationUnit(run, module.history, module.role)
             if any(_is_pending(unit, hook) for hook in _triggered(run, module)):
                 return True
     if contents.original_graph is None:
         return False
-    unit, codebases = Unit(run, contents.history), Codebases(contents, run)
+    unit, codebases = MigrationUnit(run, contents.history), Codebases(contents, run)
     graphs = (contents.original_graph, contents.graph)
     due = [hook for graph in graphs for hook in GraphMigration(graph, unit, codebases).due()]
     return any(_is_pending(unit, hook) for hook in due)
 
 
-def _is_pending(unit: Unit, hook: Hook) -> bool:
-    return unit.is_due(hook) and unit.stance_at(hook.boundary) is not Stance.ASSUME_NEW
+def _is_pending(unit: MigrationUnit, hook: Hook) -> bool:
+    return (
+        unit.is_due(hook) and unit.applicability_at(hook.boundary) is not Applicability.ASSUME_NEW
+    )
 
 
 def _triggered(run: Run, module: SourceModule) -> list[Hook]:
@@ -178,9 +179,9 @@ class _Migration:
     def __init__(self, contents: Contents, run: Run, keep_original: bool) -> None:
         self.contents, self.run, self.keep_original = contents, run, keep_original
         self.codebases = Codebases(contents, run)
-        self.unit = Unit(run, contents.history)
+        self.unit = MigrationUnit(run, contents.history)
         self.modules = {
-            module: (key, Unit(run, module.history, module.role))
+            module: (key, MigrationUnit(run, module.history, module.role))
             for key, codebase in contents.codebases.items()
             for module in codebase.modules.values()
         }
@@ -195,7 +196,7 @@ class _Migration:
         graphs = [GraphMigration(contents.graph, self.unit, self.codebases)]
         if contents.examples is not None:
             applied = dict.fromkeys([*self.run.examples_settled, *contents.history.applied], 1)
-            examples = Unit(self.run, History(contents.history.written_for, applied))
+            examples = MigrationUnit(self.run, History(contents.history.written_for, applied))
             graphs.append(GraphMigration(contents.examples, examples, self.codebases))
         self._weigh_evidence(graphs[0], [*units, *(graph.unit for graph in graphs[1:])])
         has_import_hooks = any(
@@ -249,8 +250,10 @@ class _Migration:
         editors = filter(None, map(self._editor, modules))
         return [mention for editor in editors for mention in mentions(editor)]
 
-    def _weigh_evidence(self, graph: GraphMigration, units: list[Unit]) -> None:
-        if not any(u.stance_at(h.boundary) in _GUESSES for u in units for h in self.run.hooks):
+    def _weigh_evidence(self, graph: GraphMigration, units: list[MigrationUnit]) -> None:
+        if not any(
+            u.applicability_at(h.boundary) in _GUESSES for u in units for h in self.run.hooks
+        ):
             return
         installed = [dotted(name) for name in graph.names if name.codebase is None]
         gone = [
@@ -277,7 +280,10 @@ class _Migration:
                 unvisited = self.codebases.store(key).unvisited
                 while unvisited:
                     pending.append(module := unvisited.pop(0))
-                    self.modules[module] = (key, Unit(self.run, module.history, module.role))
+                    self.modules[module] = (
+                        key,
+                        MigrationUnit(self.run, module.history, module.role),
+                    )
                     texts[module] = module.text
 
     def _finish(self, graphs: list[GraphMigration], texts: dict[SourceModule, str]) -> None:
@@ -330,7 +336,7 @@ class _Migration:
     def _report_syntax(self, module: SourceModule, before: str, error: SyntaxError) -> None:
         message = f"{module.path}:{error.lineno or 1}: this is not valid Python: {error.msg}."
         unit = self.modules[module][1]
-        if unit.changed and _parses(before):
+        if unit.changed and parses(before):
             self.run.problems.append(f"{message} [{', '.join(hook.id for hook in unit.fired)}]")
         elif module.name in self.contents.codebases[self.modules[module][0]].modules:
             add_once(self.run.report.warnings, f"{message} Importing it fails.")
@@ -350,15 +356,7 @@ class _Migration:
                 del contents.requirements[library]
 
 
-_GUESSES = (Stance.ASSUME_OLD, Stance.ASSUME_NEW)
-
-
-def _parses(text: str) -> bool:
-    try:
-        parse(text)
-    except SyntaxError:
-        return False
-    return True
+_GUESSES = (Applicability.ASSUME_OLD, Applicability.ASSUME_NEW)
 
 
 def _diff(module: SourceModule, before: str | None) -> str:

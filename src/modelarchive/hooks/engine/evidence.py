@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from modelarchive.hooks.run.units import UNRECORDED, Run, Unit
+from modelarchive.hooks.run.units import UNRECORDED, MigrationUnit, Run
 from modelarchive.hooks.source.editor import Editor
 from modelarchive.hooks.targets import OPS, top_level
 from modelarchive.releases import release_numbers
@@ -59,7 +59,7 @@ def orphans(editor: Editor) -> Iterator[Mention]:
             yield mention
 
 
-def narrow(run: Run, units: list[Unit], gone: list[Mention]) -> None:
+def narrow(run: Run, units: list[MigrationUnit], gone: list[Mention]) -> None:
     """A name that is gone was used before the release that removed it."""
     limits: dict[str, list[tuple[str, Mention]]] = {}
     for mention in gone:
@@ -79,7 +79,7 @@ def narrow(run: Run, units: list[Unit], gone: list[Mention]) -> None:
             _narrow(unit, library, found)
 
 
-def _narrow(unit: Unit, library: str, limits: list[tuple[str, Mention]]) -> None:
+def _narrow(unit: MigrationUnit, library: str, limits: list[tuple[str, Mention]]) -> None:
     release = unit.release(library)
     limit = release and next(((v, m) for v, m in limits if release.straddles(v)), None)
     if not (release and limit):

@@ -13,13 +13,13 @@ from modelarchive.hooks.adapters.definitions import definition_of
 from modelarchive.hooks.adapters.spelling import Imports
 from modelarchive.hooks.objects.graph import GraphMigration
 from modelarchive.hooks.registry import Hook
-from modelarchive.hooks.run.units import Stance, Unit, words_of
+from modelarchive.hooks.run.units import Applicability, MigrationUnit, words_of
 from modelarchive.hooks.source.editor import imports_position
 from modelarchive.hooks.subjects.calls import Context, Refused
 from modelarchive.hooks.subjects.meta import Meta
 from modelarchive.hooks.targets import is_under
 from modelarchive.hooks.uses.codebases import Codebases
-from modelarchive.syntax.scopes import parse
+from modelarchive.syntax.parse import parse
 from modelarchive.syntax.splicing import Splicer
 
 #: What NVlabs' persistence, whose hooks these are modelled on, gives as `meta.version`.
@@ -92,17 +92,17 @@ class ImportHooks:
                 if type(node) is Object and (name := node.maker_name) and name.codebase:
                     self._instances[name.codebase, name.module].append((graph, node))
 
-    def apply(self, key: str, module: SourceModule, unit: Unit) -> None:
+    def apply(self, key: str, module: SourceModule, unit: MigrationUnit) -> None:
         hooks = [hook for hook in unit.run.hooks if hook.kind == "import" and unit.is_due(hook)]
         if module.role != "module" or not hooks:
             return
         imports = Imports(self._codebases.store(key), words_of(module.text), "_")
         for hook in hooks:
-            with unit.blaming(hook, module.path, unit.stance(hook, "")):
+            with unit.blaming(hook, module.path, unit.applicability(hook, "")):
                 try:
                     self._run(hook, key, module, unit, imports)
                 except Refused as refusal:
-                    if unit.stance(hook, "") is not Stance.ASSUME_NEW:
+                    if unit.applicability(hook, "") is not Applicability.ASSUME_NEW:
                         unit.problem(f"{module.path}: {refusal}", hook)
         used = [line for line in imports.lines if line.rpartition(" ")[2] in words_of(module.text)]
         if used:
@@ -115,7 +115,7 @@ class ImportHooks:
                 pass  # That it does not parse is reported in its turn.
 
     def _run(
-        self, hook: Hook, key: str, module: SourceModule, unit: Unit, imports: Imports
+        self, hook: Hook, key: str, module: SourceModule, unit: MigrationUnit, imports: Imports
     ) -> None:
         siblings = frozenset(self._contents.codebases[key].modules)
         version = _NVLABS_VERSION if "nvlabs" in (self._contents.origin or "") else 1
@@ -146,10 +146,12 @@ class ImportHooks:
         except ValueError as line:
             unit.problem(f"{module.path}:{line}: its edits for different instances overlap.", hook)
             return
-        stance = unit.stance(hook, "")
-        if stance is not Stance.APPLY and (text != module.text or commits or context.warnings):
+        applies = unit.applicability(hook, "")
+        if applies is not Applicability.APPLY and (
+            text != module.text or commits or context.warnings
+        ):
             unit.guess(hook.boundary, hook, module.path)
-        if stance is Stance.ASSUME_NEW or not texts:
+        if applies is Applicability.ASSUME_NEW or not texts:
             return
         unit.fired[hook] = None
         for message, number in context.warnings:

@@ -11,7 +11,7 @@ from modelarchive.contents import Codebase, History
 from modelarchive.errors import ArchiveWarning, MigrationError
 from modelarchive.hooks.engine.import_hooks import call_with
 from modelarchive.hooks.registry import registered
-from modelarchive.hooks.run.units import Run, Stance, Unit
+from modelarchive.hooks.run.units import Applicability, MigrationUnit, Run
 from modelarchive.hooks.subjects.calls import Context, Refused
 from modelarchive.hooks.subjects.meta import Meta
 from modelarchive.hooks.targets import is_under
@@ -25,15 +25,15 @@ def edit_live_instance(
     hooks = [hook for hook in registered() if hook.kind == "import" and not hook.per_module]
     module = replace(codebase.modules[module_name])
     run = Run(hooks, Report())
-    unit = Unit(run, History(module.history.written_for, module.history.applied))
+    unit = MigrationUnit(run, History(module.history.written_for, module.history.applied))
     for hook in filter(unit.is_due, hooks):
-        stance = unit.stance(hook, "")
+        applies = unit.applicability(hook, "")
         is_named = not hook.name or is_under(f"{module_name}.{class_name}", hook.name)
-        if stance is Stance.ASSUME_NEW or not is_named:
+        if applies is Applicability.ASSUME_NEW or not is_named:
             continue
         context = Context(module.path, partial(unit.predates, hook=hook, place=module.path))
         meta = Meta(context, module, frozenset(codebase.modules), 1, _no_use, class_name, state)
-        with unit.blaming(hook, module.path, stance):
+        with unit.blaming(hook, module.path, applies):
             try:
                 meta = call_with(hook, meta)
             except Refused as refusal:

@@ -15,9 +15,9 @@ from modelarchive.hooks.objects.weights import Ties
 from modelarchive.hooks.registry import Hook
 from modelarchive.hooks.run.conditions import Facts
 from modelarchive.hooks.run.index import Match
-from modelarchive.hooks.run.units import Stance, Trail, Unit
+from modelarchive.hooks.run.units import Applicability, AppliedHooks, MigrationUnit
 from modelarchive.hooks.subjects.calls import Call, Context, Refused
-from modelarchive.hooks.subjects.terms import CannotRewrite, Definition, Form, Invocation
+from modelarchive.hooks.subjects.terms import AdapterSource, CannotRewrite, Form, Invocation
 from modelarchive.hooks.targets import normalised
 from modelarchive.hooks.uses.arguments import target_of
 from modelarchive.hooks.uses.chain import Chain
@@ -44,7 +44,7 @@ def member_named(node: Node) -> Name | None:
 
 
 class GraphMigration:
-    def __init__(self, graph: Graph, unit: Unit, codebases: Codebases) -> None:
+    def __init__(self, graph: Graph, unit: MigrationUnit, codebases: Codebases) -> None:
         self.graph, self.unit, self.codebases = graph, unit, codebases
         self.nodes = list(walk(graph))
         self._ties = Ties()
@@ -146,7 +146,7 @@ class GraphMigration:
 
     def _migrate_value(self, name: Name, place: str) -> Name | None:
         chain, use = self._chain(name, place, Form.VALUE), Invocation(dotted(name))
-        outcome = chain.follow(use, Trail(), Facts())
+        outcome = chain.follow(use, AppliedHooks(), Facts())
         if not chain.edits:
             return None
         new = self.codebases.name_for(
@@ -157,7 +157,7 @@ class GraphMigration:
         return new
 
     def _migrate_instance(self, node: Object, own: Name) -> None:
-        trails = dict.fromkeys(self.codebases.lineage(own), Trail())
+        trails = dict.fromkeys(self.codebases.lineage(own), AppliedHooks())
         done: set[object] = set()
         while step := self._next_step(trails, done):
             name, match = step
@@ -179,7 +179,9 @@ class GraphMigration:
                 self.unit.change(hook, self.place(node), None, f"{own} -> {new}")
                 node.maker, own = Global(new), new
 
-    def _next_step(self, trails: dict[Name, Trail], done: set[object]) -> tuple[Name, Match] | None:
+    def _next_step(
+        self, trails: dict[Name, AppliedHooks], done: set[object]
+    ) -> tuple[Name, Match] | None:
         run = self.unit.run
         steps = [
             (name, match)
@@ -194,8 +196,8 @@ class GraphMigration:
         return min(steps, key=lambda step: step[1].hook.order, default=None)
 
     def _retarget(
-        self, match: Match, node: Object, name: Name, trail: Trail, is_own: bool
-    ) -> str | Definition | None:
+        self, match: Match, node: Object, name: Name, trail: AppliedHooks, is_own: bool
+    ) -> str | AdapterSource | None:
         if not is_own and match.hook.kind not in ("rename", "adapter"):
             return None
         is_called = is_own and not node.new and match.hook.kind != "rename"
@@ -219,34 +221,36 @@ class GraphMigration:
 
         return Draft(context, name_of, self._ties, calls_of), context, keepers
 
-    def _run(self, match: Match, node: Any) -> str | Definition | None:
+    def _run(self, match: Match, node: Any) -> str | AdapterSource | None:
         """Run a module hook on one instance. Returns its class's new name, if it has one."""
         hook, unit, place = match.hook, self.unit, self.place(node)
         assert hook.function is not None
-        stance = unit.stance(hook, match.prefix)
+        applies = unit.applicability(hook, match.prefix)
         draft, context, keepers = self.draft(node, hook)
         module = draft.module(node, hook.target)
-        with unit.blaming(hook, place, stance):
+        with unit.blaming(hook, place, applies):
             try:
                 hook.function(module)
             except (Refused, CannotRewrite) as refusal:
-                if stance is not Stance.APPLY:
+                if applies is not Applicability.APPLY:
                     unit.guess(hook.boundary, hook, place)
-                if stance is not Stance.ASSUME_NEW:
+                if applies is not Applicability.ASSUME_NEW:
                     unit.problem(f"{place}: {refusal}", hook)
                 return None
             is_edited = draft.close(module)
             is_moved = not (isinstance(module.target, str) and module.target == hook.target)
             target = target_of(module.target, hook, unit.run.libraries) if is_moved else None
             # Filling in what is missing is right on either side of a boundary.
-            if stance is not Stance.APPLY and (draft.overwrites or is_moved or context.warnings):
+            if applies is not Applicability.APPLY and (
+                draft.overwrites or is_moved or context.warnings
+            ):
                 unit.guess(hook.boundary, hook, place)
-                if stance is Stance.ASSUME_NEW:
+                if applies is Applicability.ASSUME_NEW:
                     return None
             draft.commit()
-            if stance is not Stance.ASSUME_NEW:
+            if applies is not Applicability.ASSUME_NEW:
                 is_edited |= any([keep() for keep in keepers])  # noqa: C419
-            if is_edited or stance is not Stance.ASSUME_NEW:
+            if is_edited or applies is not Applicability.ASSUME_NEW:
                 unit.fire(match)
             if is_edited:
                 unit.change(hook, place, None, "; ".join(draft.summary) or "rewrote its calls")

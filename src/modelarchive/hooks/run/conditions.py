@@ -9,7 +9,7 @@ from modelarchive.hooks.subjects.terms import PLAIN, Expression, Form, Invocatio
 from modelarchive.hooks.targets import TENSOR, Clause, Condition, Types, top_level
 
 #: True, False, or None where only run time can tell.
-Verdict = bool | None
+Decision = bool | None
 
 _SUPERTYPES = {"builtins.bool": "builtins.int"}
 _ABSTRACT = ("numbers", "collections", "typing")
@@ -38,12 +38,12 @@ class Facts:
         """Tests are by position, so they say nothing once the arguments have moved."""
         return self if new.has_arguments_of(old) else Facts(self.types)
 
-    def decide(self, condition: Condition, use: Invocation, form: Form) -> Verdict:
+    def decide(self, condition: Condition, use: Invocation, form: Form) -> Decision:
         if not condition or condition in self.held:
             return True
         return _any(self.decide_clause(clause, use, form) for clause in condition)
 
-    def decide_clause(self, clause: Clause, use: Invocation, form: Form) -> Verdict:
+    def decide_clause(self, clause: Clause, use: Invocation, form: Form) -> Decision:
         if not clause.anywhere and not any(clause.by_position):
             return True
         if any(_covers(failed, clause) for failed in self.failed):
@@ -60,7 +60,7 @@ class Facts:
         ]
         return False if False in verdicts else (None if None in verdicts else True)
 
-    def is_a(self, term: Term, wanted: Types) -> Verdict:
+    def is_a(self, term: Term, wanted: Types) -> Decision:
         if isinstance(term, Expression):
             possible = self.types.get(term) or _possible_types(term.type)
         else:
@@ -82,7 +82,7 @@ def _possible_types(kind: str | None) -> Types:
     return special.get(kind, (kind if "." in kind else f"builtins.{kind}",))
 
 
-def _is_subtype(kind: str, wanted: Types) -> Verdict:
+def _is_subtype(kind: str, wanted: Types) -> Decision:
     if kind in wanted or _SUPERTYPES.get(kind) in wanted:
         return True
     if top_level(kind) in ("builtins", "types"):
@@ -98,6 +98,6 @@ def _covers(general: Clause, special: Clause) -> bool:
     return general == special or any(set(types) <= set(general.anywhere) for types in tested)
 
 
-def _any(verdicts: Iterable[Verdict]) -> Verdict:
+def _any(verdicts: Iterable[Decision]) -> Decision:
     found = set(verdicts)
     return True if True in found else (None if None in found else False)

@@ -33,14 +33,14 @@ from modelarchive.hooks.registry import USER, Hook
 from modelarchive.hooks.targets import OPS, is_under, last_part, name_of, normalised, top_level
 from modelarchive.quiet import without_warnings
 from modelarchive.syntax.imports import lineage
-from modelarchive.syntax.names import Program
+from modelarchive.syntax.names import NameResolver
 from modelarchive.syntax.scopes import Scopes
 
 _UNREAD: Any = object()
 
 
 @dataclass(frozen=True)
-class Found:
+class Lookup:
     """What a dotted name is today."""
 
     #: The longest part of the name that is a module. Empty if its library is absent.
@@ -74,11 +74,11 @@ class Libraries:
                 namespace = hook.name.split(".")[2]
                 self._op_owners.setdefault(namespace, set()).update((namespace, library))
         self._importable -= {"", *self._absent}
-        self._found: dict[str, Found] = {}
+        self._found: dict[str, Lookup] = {}
         self._versions: dict[str, str | None] = {"python": platform.python_version()}
         self._versions |= {absent: None} if absent else {}
         self._sources: dict[str, Scopes | None] = {}
-        self._static = Program(self._source, self)
+        self._static = NameResolver(self._source, self)
 
     @cached_property
     def distributions(self) -> dict[str, Distribution]:
@@ -103,9 +103,9 @@ class Libraries:
         name = distribution.name if distribution else canonicalize_name(top)
         return name if self.version(name) else None
 
-    def find(self, name: str) -> Found:
+    def find(self, name: str) -> Lookup:
         if name not in self._found:
-            self._found[name] = Found("", None)
+            self._found[name] = Lookup("", None)
             is_asked_for = top_level(name) in self._asked_for
             with without_warnings(), nullcontext() if is_asked_for else strays_refused():
                 self._found[name] = self._find(name)
@@ -121,9 +121,9 @@ class Libraries:
         found = self.find(name)
         return found.module == name or isinstance(found.value, ModuleType)
 
-    def _find(self, name: str) -> Found:
+    def _find(self, name: str) -> Lookup:
         if top_level(name) in self._absent:
-            return Found("", False)
+            return Lookup("", False)
         if name.startswith(OPS):
             return self._find_op(name)
         path, module = "", None
@@ -132,13 +132,13 @@ class Libraries:
                 break
             path, module = prefix, self._module(prefix)
         if not path:
-            return Found("", False)
+            return Lookup("", False)
         attributes = name.split(".")[path.count(".") + 1 :]
         if module is None:
-            return Found(path, self._declares(path, attributes[0]) if attributes else True)
+            return Lookup(path, self._declares(path, attributes[0]) if attributes else True)
         return self._attributes(path, module, attributes)
 
-    def _find_op(self, name: str) -> Found:
+    def _find_op(self, name: str) -> Lookup:
         namespace = name.split(".")[2]
         for owner in self._op_owners.get(namespace, set()) - {""}:
             self._module(owner)
@@ -146,7 +146,7 @@ class Libraries:
         # Any import in the file may register a custom op.
         settled = namespace in ("aten", "prim") or namespace in self._op_owners
         return (
-            found if found.exists or settled or namespace in sys.modules else Found("torch", None)
+            found if found.exists or settled or namespace in sys.modules else Lookup("torch", None)
         )
 
     def _module(self, name: str) -> ModuleType | None:
@@ -163,7 +163,7 @@ class Libraries:
                 return None
         return sys.modules.get(name)
 
-    def _attributes(self, path: str, value: Any, attributes: list[str]) -> Found:
+    def _attributes(self, path: str, value: Any, attributes: list[str]) -> Lookup:
         may_run = top_level(path) in self._importable
         for attribute in attributes:
             try:
@@ -171,8 +171,8 @@ class Libraries:
             except Exception:
                 lazy = type(value) is not ModuleType or "__getattr__" in vars(value)
                 is_namespace = isinstance(value, ModuleType | type) or "ops" in attributes[:1]
-                return Found(path, False if is_namespace and (may_run or not lazy) else None)
-        return Found(path, True, value)
+                return Lookup(path, False if is_namespace and (may_run or not lazy) else None)
+        return Lookup(path, True, value)
 
     def _source(self, name: str) -> Scopes | None:
         if name not in self._sources:

@@ -37,7 +37,7 @@ class Guess:
     alternative: str
 
 
-class Stance(enum.Enum):
+class Applicability(enum.Enum):
     APPLY = enum.auto()
     SKIP = enum.auto()
     #: The evidence straddles the boundary, and its old side is the likelier.
@@ -86,7 +86,7 @@ class Run:
         return max(known, key=release_numbers)
 
 
-class Unit:
+class MigrationUnit:
     def __init__(self, run: Run, history: History, role: str = "graph") -> None:
         self.run, self.history = run, history
         #: The hooks that an earlier migration applied.
@@ -95,7 +95,7 @@ class Unit:
         self.fired: dict[Hook, None] = {}
         self.changed = False
         self.role = role
-        self._stances: dict[Boundary | None, Stance] = {None: Stance.APPLY}
+        self._by_boundary: dict[Boundary | None, Applicability] = {None: Applicability.APPLY}
         self._guessed: set[Boundary] = set()
 
     def release(self, library: str) -> Release | None:
@@ -105,33 +105,36 @@ class Unit:
         guessable = self.role != "adapter" and library not in FOUNDATIONS
         return self.history.written_for.get(library, UNRECORDED if guessable else None)
 
-    def stance_at(self, boundary: Boundary | None) -> Stance:
-        if boundary is not None and boundary not in self._stances:
-            release, stance = self.release(boundary.library), Stance.SKIP
+    def applicability_at(self, boundary: Boundary | None) -> Applicability:
+        if boundary is not None and boundary not in self._by_boundary:
+            release, applies = self.release(boundary.library), Applicability.SKIP
             if release is not None and boundary.library not in self.run.bundled - set(FOUNDATIONS):
                 old = release.precedes(boundary.version)
                 if release.straddles(boundary.version):
-                    stance = Stance.ASSUME_OLD if old else Stance.ASSUME_NEW
+                    applies = Applicability.ASSUME_OLD if old else Applicability.ASSUME_NEW
                 elif old:
-                    stance = Stance.APPLY
-            if stance is not Stance.SKIP and not self.run.has_passed(boundary):
-                stance = Stance.SKIP
-            self._stances[boundary] = stance
-        return self._stances[boundary]
+                    applies = Applicability.APPLY
+            if applies is not Applicability.SKIP and not self.run.has_passed(boundary):
+                applies = Applicability.SKIP
+            self._by_boundary[boundary] = applies
+        return self._by_boundary[boundary]
 
     def reconsider(self) -> None:
-        self._stances = {None: Stance.APPLY}
+        self._by_boundary = {None: Applicability.APPLY}
 
     def is_due(self, hook: Hook) -> bool:
-        return hook.id not in self.settled and self.stance_at(hook.boundary) is not Stance.SKIP
+        return (
+            hook.id not in self.settled
+            and self.applicability_at(hook.boundary) is not Applicability.SKIP
+        )
 
-    def stance(self, hook: Hook, name: str) -> Stance:
+    def applicability(self, hook: Hook, name: str) -> Applicability:
         """For a hook that is due. What is harmless, or mends a name that is gone, is no guess."""
-        stance = self.stance_at(hook.boundary)
+        applies = self.applicability_at(hook.boundary)
         is_sure = hook.harmless or self.run.translates(hook)
-        if stance is not Stance.APPLY and (is_sure or self._is_removed(hook, name)):
-            return Stance.APPLY
-        return stance
+        if applies is not Applicability.APPLY and (is_sure or self._is_removed(hook, name)):
+            return Applicability.APPLY
+        return applies
 
     def _is_removed(self, hook: Hook, name: str) -> bool:
         found = self.run.libraries.find(name) if name else None
@@ -185,7 +188,7 @@ class Unit:
 
     @contextmanager
     def blaming(
-        self, hook: Hook, place: str, stance: Stance, exploring: bool = False
+        self, hook: Hook, place: str, applies: Applicability, exploring: bool = False
     ) -> Iterator[None]:
         """Turn a hook's exception into a problem that names the hook and its place."""
         try:
@@ -193,7 +196,7 @@ class Unit:
         except Exception as error:
             if exploring:
                 raise
-            if stance is Stance.ASSUME_NEW:
+            if applies is Applicability.ASSUME_NEW:
                 return  # It was only being tried, on something that is not of its time.
             frames = traceback.extract_tb(error.__traceback__)
             code = getattr(hook.function, "__code__", None)
@@ -206,14 +209,15 @@ class Unit:
         had_turn = [
             hook
             for hook in concerned
-            if self.is_due(hook) and self.stance_at(hook.boundary) is not Stance.ASSUME_NEW
+            if self.is_due(hook)
+            and self.applicability_at(hook.boundary) is not Applicability.ASSUME_NEW
         ]
         for hook in [*self.fired, *had_turn]:
             self.history.applied[hook.id] = hook.revision
 
 
 @dataclass(frozen=True)
-class Trail:
+class AppliedHooks:
     """The hooks that one use of a name has been through."""
 
     done: frozenset[Hook] = frozenset()
@@ -239,9 +243,9 @@ class Trail:
     def is_past(self, boundary: Boundary) -> bool:
         return any(name == boundary.library and boundary.numbers <= at for name, at in self.floors)
 
-    def past(self, hook: Hook) -> Trail:
-        return Trail(self.done | {hook}, self.floors, self.mover)
+    def past(self, hook: Hook) -> AppliedHooks:
+        return AppliedHooks(self.done | {hook}, self.floors, self.mover)
 
-    def moved_by(self, hook: Hook) -> Trail:
+    def moved_by(self, hook: Hook) -> AppliedHooks:
         floor = [(hook.boundary.library, hook.boundary.numbers)] if hook.boundary else []
-        return Trail(self.done | {hook}, (*self.floors, *floor), hook)
+        return AppliedHooks(self.done | {hook}, (*self.floors, *floor), hook)

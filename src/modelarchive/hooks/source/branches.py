@@ -5,24 +5,25 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from modelarchive.hooks.run.units import Trail, Unit
+from modelarchive.hooks.run.units import AppliedHooks, MigrationUnit
 from modelarchive.hooks.source.version_tests import Evaluation, Numbers
 from modelarchive.releases import release_numbers
 from modelarchive.syntax.imports import never_runs, survives_import_error
-from modelarchive.syntax.names import Program
-from modelarchive.syntax.scopes import FUNCTIONS, Scopes
+from modelarchive.syntax.names import NameResolver
+from modelarchive.syntax.nodes import FUNCTIONS
+from modelarchive.syntax.scopes import Scopes
 
 _EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 Floors = tuple[tuple[str, Numbers], ...]
 
 
 class Branches:
-    def __init__(self, module: Scopes, program: Program, unit: Unit) -> None:
+    def __init__(self, module: Scopes, program: NameResolver, unit: MigrationUnit) -> None:
         self._module, self._program, self._unit = module, program, unit
         self._tests: dict[tuple[ast.expr, bool], Floors | None] = {}
         self._exits: dict[ast.AST, list[tuple[ast.If, bool]]] = {}
 
-    def trail_at(self, node: ast.AST) -> Trail | None:
+    def trail_at(self, node: ast.AST) -> AppliedHooks | None:
         """None if `node` cannot run today.
 
         A branch that the old release did not take was written for the first one that does.
@@ -37,7 +38,7 @@ class Branches:
                 if (found := self._tests[test]) is None:
                     return None
                 floors += found
-        return Trail(floors=floors)
+        return AppliedHooks(floors=floors)
 
     def is_tentative(self, node: ast.AST) -> bool:
         """Whether the code expects that `node` may fail."""

@@ -11,15 +11,17 @@ from typing import Any
 
 from modelarchive.contents import SourceModule
 from modelarchive.hooks.adapters.spelling import Imports, Speller, is_syntax
-from modelarchive.hooks.run.units import Unit
+from modelarchive.hooks.run.units import MigrationUnit
 from modelarchive.hooks.source.branches import Branches
 from modelarchive.hooks.source.sites import Sites
-from modelarchive.hooks.subjects.terms import Definition, Expression, Form, Invocation
+from modelarchive.hooks.subjects.terms import AdapterSource, Expression, Form, Invocation
 from modelarchive.hooks.targets import GETITEM, is_under, top_level
 from modelarchive.hooks.uses.chain import Chain
 from modelarchive.hooks.uses.codebases import Codebases
 from modelarchive.syntax.imports import lineage
-from modelarchive.syntax.scopes import Binding, Scopes, parse
+from modelarchive.syntax.nodes import first_line
+from modelarchive.syntax.parse import parse
+from modelarchive.syntax.scopes import Binding, Scopes
 from modelarchive.syntax.splicing import Splicer
 
 #: Where an operator's result needs brackets.
@@ -31,7 +33,12 @@ class Editor:
     """It is also what hooks know of the module: their `Knowledge` and `Surroundings`."""
 
     def __init__(
-        self, module: SourceModule, scopes: Scopes, key: str, unit: Unit, codebases: Codebases
+        self,
+        module: SourceModule,
+        scopes: Scopes,
+        key: str,
+        unit: MigrationUnit,
+        codebases: Codebases,
     ) -> None:
         self.module, self.scopes, self.unit = module, scopes, unit
         self._key, self._codebases = key, codebases
@@ -41,7 +48,7 @@ class Editor:
         self.splicer = Splicer(scopes.text)
         self.imports = Imports(self.store, scopes.variables, "_")
         #: What each import that was rewritten now binds. None if it was dropped.
-        self.rebound: dict[tuple[ast.AST, str], str | Definition | None] = {}
+        self.rebound: dict[tuple[ast.AST, str], str | AdapterSource | None] = {}
         #: What the dropped imports named.
         self.dropped: set[str] = set()
         self._hooked: dict[str, bool] = {}
@@ -132,7 +139,7 @@ class Editor:
     def speller(self, at: ast.AST) -> Speller:
         return Speller(lambda target: self.spell(target, at))
 
-    def binds(self, binding: Binding) -> str | Definition | None:
+    def binds(self, binding: Binding) -> str | AdapterSource | None:
         """What an import's variable stands for, once the module is rewritten."""
         imported = binding.imported
         return self.rebound.get((binding.node, binding.name), imported.target if imported else None)
@@ -142,7 +149,7 @@ class Editor:
         variables = (found for scope in self.scopes.table.values() for found in scope.values())
         return [b for bindings in variables for b in bindings if b.imported and b.name != "*"]
 
-    def spell(self, target: str | Definition, at: ast.AST) -> str:
+    def spell(self, target: str | AdapterSource, at: ast.AST) -> str:
         """The shortest way to name `target` at a node, by the module's own imports if they can."""
         options = []
         for binding in self._imported:
@@ -153,7 +160,7 @@ class Editor:
             if (is_prefix or bound == target) and self._holds(binding.name, bound, at):
                 rest = str(target).removeprefix(str(bound)) if is_prefix else ""
                 options.append(binding.name + rest)
-        if isinstance(target, Definition):
+        if isinstance(target, AdapterSource):
             return options[0] if options else self.imports.definition(target)
         bare = target.removeprefix("builtins.")
         if bare != target and not self.program.bindings(self.scopes, top_level(bare), at):
@@ -270,8 +277,7 @@ def imports_position(body: list[ast.stmt], splicer: Splicer, lines: list[str]) -
         count += 1
     newline = splicer.newline
     if count == 0 and body:
-        first = min([body[0].lineno, *(d.lineno for d in getattr(body[0], "decorator_list", ()))])
-        return splicer.line_start(first), newline.join(lines) + newline
+        return splicer.line_start(first_line(body[0])), newline.join(lines) + newline
     if count == len(body):
         ends_line = splicer.original.endswith(("\n", "\r")) or not splicer.original
         return len(splicer.original), newline * (not ends_line) + newline.join(lines) + newline

@@ -8,9 +8,9 @@ import re
 from modelarchive.hooks.adapters.guards import as_one_call
 from modelarchive.hooks.registry import Hook
 from modelarchive.hooks.run.conditions import Facts
-from modelarchive.hooks.run.units import Trail
+from modelarchive.hooks.run.units import AppliedHooks
 from modelarchive.hooks.source.editor import Editor
-from modelarchive.hooks.subjects.terms import Definition, Form, Invocation
+from modelarchive.hooks.subjects.terms import AdapterSource, Form, Invocation
 from modelarchive.hooks.targets import last_part, top_level
 from modelarchive.syntax.imports import Import, imports_at
 
@@ -39,7 +39,7 @@ def repair_import(editor: Editor, statement: ast.Import | ast.ImportFrom) -> Non
 
 
 def _repaired(
-    editor: Editor, statement: ast.stmt, imported: Import, trail: Trail, hooks: list[Hook]
+    editor: Editor, statement: ast.stmt, imported: Import, trail: AppliedHooks, hooks: list[Hook]
 ) -> list[str] | None:
     """The statements that take the place of one name of an import. None if it stays."""
     is_module = imported.name in (None, "*")
@@ -54,7 +54,7 @@ def _repaired(
     if not is_gone and not (match and match.hook.kind == "rename" and not match.hook.keywords):
         return None  # Its uses are rewritten, and the import does no harm.
     new = as_one_call(use, chain.follow(use, trail, Facts()), Form.MENTION, editor.store).target
-    if new == name or chain.needs_arguments or (is_module and isinstance(new, Definition)):
+    if new == name or chain.needs_arguments or (is_module and isinstance(new, AdapterSource)):
         if not (is_gone and (below or chain.needs_arguments)):
             return None
         # Each use is rewritten in full, and imports what it needs.
@@ -85,8 +85,8 @@ def _dropped(editor: Editor, statement: ast.stmt, imported: Import) -> list[str]
     return []
 
 
-def _binding(editor: Editor, target: str | Definition, variable: str) -> list[str]:
-    if isinstance(target, Definition):
+def _binding(editor: Editor, target: str | AdapterSource, variable: str) -> list[str]:
+    if isinstance(target, AdapterSource):
         module, member = editor.store.place(target), target.name
     else:
         module, member = target.rpartition(".")[0], last_part(target)

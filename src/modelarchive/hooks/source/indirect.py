@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from modelarchive.hooks.run.units import Stance
+from modelarchive.hooks.run.units import Applicability
 from modelarchive.hooks.source.editor import Editor
 from modelarchive.hooks.targets import last_part
 
@@ -19,7 +19,9 @@ def doubt_indirect_uses(editor: Editor) -> None:
         return  # Generated source names every operator that it calls.
     for node, name in _indirect_uses(editor):
         for hook, _, _ in unit.run.index.matches(name):
-            applies = unit.is_due(hook) and unit.stance(hook, name) is not Stance.ASSUME_NEW
+            applies = (
+                unit.is_due(hook) and unit.applicability(hook, name) is not Applicability.ASSUME_NEW
+            )
             if applies and not hook.harmless and editor.branches.trail_at(node):
                 unit.doubt(
                     f"{editor.place(node)}: this may be {name}, which has changed, and was left "

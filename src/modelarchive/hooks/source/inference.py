@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from modelarchive.syntax.names import Program
-from modelarchive.syntax.scopes import FUNCTIONS, Binding, Scopes
+from modelarchive.syntax.names import NameResolver
+from modelarchive.syntax.nodes import FUNCTIONS
+from modelarchive.syntax.scopes import Binding, Scopes
 
 _DISPLAYS: dict[type[ast.AST], str] = {
     ast.JoinedStr: "str",
@@ -38,7 +39,7 @@ _SEQUENCES = ("str", "bytes", "list", "tuple")
 
 
 class Types:
-    def __init__(self, module: Scopes, program: Program) -> None:
+    def __init__(self, module: Scopes, program: NameResolver) -> None:
         self._module, self._program = module, program
         self._known: dict[ast.AST, str | None] = {}
 

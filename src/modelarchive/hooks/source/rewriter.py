@@ -7,13 +7,19 @@ from dataclasses import replace
 
 from modelarchive.hooks.adapters.guards import as_one_call, bound_method, variable
 from modelarchive.hooks.run.conditions import Facts
-from modelarchive.hooks.run.units import Stance
+from modelarchive.hooks.run.units import Applicability
 from modelarchive.hooks.source.editor import Editor
 from modelarchive.hooks.source.imports import repair_import
 from modelarchive.hooks.source.indirect import doubt_indirect_uses
 from modelarchive.hooks.source.operators import rewrite_operator
 from modelarchive.hooks.source.sites import NameSite
-from modelarchive.hooks.subjects.terms import CannotRewrite, Definition, Form, Invocation, Outcome
+from modelarchive.hooks.subjects.terms import (
+    AdapterSource,
+    CannotRewrite,
+    Form,
+    Invocation,
+    Outcome,
+)
 from modelarchive.hooks.targets import OPERATORS, REFLECTED_METHODS, SPECIAL_METHODS
 from modelarchive.hooks.uses.chain import Chain
 
@@ -112,9 +118,9 @@ class Rewriter:
         if new is not None and reason is not None:
             # Where the arguments are still the file's own, the call may be dead code.
             is_faulty = hook.kind not in ("adapter", "rename") and not isinstance(
-                new.target, Definition
+                new.target, AdapterSource
             )
-            is_sure = self.editor.unit.stance(hook, "") is Stance.APPLY
+            is_sure = self.editor.unit.applicability(hook, "") is Applicability.APPLY
             say = self.editor.unit.problem if is_faulty and is_sure else self.editor.unit.doubt
             say(f"{chain.place}: {reason}.", hook)
 

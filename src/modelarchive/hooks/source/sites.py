@@ -11,7 +11,7 @@ from typing import Any
 from modelarchive.hooks.run.libraries import Libraries
 from modelarchive.hooks.source.inference import Types
 from modelarchive.hooks.subjects.terms import Form
-from modelarchive.syntax.names import Meaning, Program
+from modelarchive.syntax.names import Meaning, NameResolver
 from modelarchive.syntax.scopes import Scopes
 
 _TYPE_TESTS = ("builtins.isinstance", "builtins.issubclass", "builtins.super")
@@ -28,7 +28,7 @@ class NameSite:
 
 
 class Sites:
-    def __init__(self, module: Scopes, program: Program, libraries: Libraries) -> None:
+    def __init__(self, module: Scopes, program: NameResolver, libraries: Libraries) -> None:
         self.module, self.program, self._libraries = module, program, libraries
         self.types = Types(module, program)
 

@@ -12,7 +12,7 @@ from typing import Any
 from modelarchive.hooks.run.units import Run
 from modelarchive.hooks.targets import last_part, top_level
 from modelarchive.releases import release_numbers
-from modelarchive.syntax.names import Program
+from modelarchive.syntax.names import NameResolver
 from modelarchive.syntax.scopes import Scopes
 
 Numbers = tuple[int, ...]
@@ -57,7 +57,7 @@ class Evaluation:
     """One expression's value, if `library` were at `release` and all else as it is installed."""
 
     def __init__(
-        self, run: Run, program: Program, library: str = "", release: Numbers = ()
+        self, run: Run, program: NameResolver, library: str = "", release: Numbers = ()
     ) -> None:
         self._run, self._program = run, program
         self._library, self._release = library, release

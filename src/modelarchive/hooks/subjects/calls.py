@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn, Protocol
 
 from modelarchive.hooks.subjects.terms import CannotRewrite
+from modelarchive.syntax.nodes import futures_of
 
 
 class Refused(BaseException):
@@ -175,12 +176,7 @@ class Call(Subject):
     @property
     def futures(self) -> frozenset[str]:
         """The `__future__` imports of the module that the call is in."""
-        return frozenset(
-            alias.name
-            for statement in (self.tree.body if self.tree else ())
-            if isinstance(statement, ast.ImportFrom) and statement.module == "__future__"
-            for alias in statement.names
-        )
+        return futures_of(self.tree) if self.tree else frozenset()
 
     def bind(self, /, *parameters: str | Callable[..., Any], **defaults: Any) -> dict[str, Any]:
         """The arguments by name under the old signature, with its defaults filled in.

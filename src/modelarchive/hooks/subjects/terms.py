@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 if TYPE_CHECKING:
     from modelarchive.hooks.registry import Hook
 
-#: An `Expression`, a `Reference`, a `Definition`, an `Invocation`, a plain value, or a tuple, list,
+#: An `Expression`, `Reference`, `AdapterSource`, `Invocation` or plain value, or a tuple, list,
 #: dict or slice of those.
 Term = Any
 
@@ -21,7 +21,7 @@ class CannotRewrite(BaseException):
     """A hook needs what only run time knows. No `except Exception` in the hook may hide that."""
 
 
-class Knowledge(Protocol):
+class ExpressionFacts(Protocol):
     """What is known of the expressions of one module."""
 
     def text_of(self, node: ast.expr) -> str: ...
@@ -33,7 +33,7 @@ class Knowledge(Protocol):
 class Expression:
     """An argument whose value only run time knows. A hook can move it, drop it or wrap it."""
 
-    def __init__(self, node: ast.expr, knowledge: Knowledge | None = None) -> None:
+    def __init__(self, node: ast.expr, knowledge: ExpressionFacts | None = None) -> None:
         #: Its syntax tree, as the file has it.
         self.node = node
         self._knowledge = knowledge
@@ -90,7 +90,7 @@ class Reference:
 
 
 @dataclass(frozen=True)
-class Definition:
+class AdapterSource:
     """Code that is written into the archive: an adapter, or a function made for one use."""
 
     #: The name that its own module gives it.
@@ -111,7 +111,7 @@ class Invocation:
     """A use of a function, an op, an operator or a method."""
 
     #: Dotted, or bare for a method of `args[0]`.
-    target: str | Definition
+    target: str | AdapterSource
     args: tuple[Term, ...] = ()
     #: A key that starts with `**` stands for unpacked keywords.
     kwargs: dict[str, Term] = field(default_factory=dict)
@@ -175,7 +175,7 @@ def is_same(first: Term, second: Term) -> bool:
         return is_same(tuple(first.items()), tuple(second.items()))
     if isinstance(first, tuple | list):
         return len(first) == len(second) and all(map(is_same, first, second))
-    return isinstance(first, (*PLAIN, Reference, Definition)) and bool(first == second)
+    return isinstance(first, (*PLAIN, Reference, AdapterSource)) and bool(first == second)
 
 
 def expressions_in(term: Term) -> list[Expression]:

@@ -12,8 +12,8 @@ from modelarchive.hooks.run.libraries import Libraries
 from modelarchive.hooks.subjects.calls import Call, Context
 from modelarchive.hooks.subjects.terms import (
     PLAIN,
+    AdapterSource,
     CannotRewrite,
-    Definition,
     Expression,
     Form,
     Invocation,
@@ -38,7 +38,7 @@ from modelarchive.hooks.targets import (
 from modelarchive.syntax.nodes import NOT_LITERAL, literal_value
 
 
-def target_of(value: Any, hook: Hook, libraries: Libraries) -> str | Definition:
+def target_of(value: Any, hook: Hook, libraries: Libraries) -> str | AdapterSource:
     """What a hook means by a name, a `Reference` or a live function, class or constant."""
     if isinstance(value, StandIn):
         raise CannotRewrite("the hook needs the state of an instance")
@@ -85,7 +85,7 @@ class Showing:
                 return value
             if is_index and isinstance(term.node, ast.Tuple):
                 shown = tuple(self._show(term.part(item)) for item in term.node.elts)
-        elif isinstance(term, Invocation | Definition):
+        elif isinstance(term, Invocation | AdapterSource):
             shown = Expression(ast.Name("..."))
         if shown is not term:
             self._behind.append((shown, term))
@@ -120,7 +120,7 @@ class Showing:
                     if pool is self._unused:
                         del pool[index]
                     return term
-        if type(value) in PLAIN or isinstance(value, Expression | Invocation | Definition):
+        if type(value) in PLAIN or isinstance(value, Expression | Invocation | AdapterSource):
             return value
         if isinstance(value, Call):
             target = value.target
@@ -142,7 +142,7 @@ def respelled(new: Invocation, old: Invocation, form: Form, hook: Hook) -> Invoc
     """Write a method as the old use did where possible, and a special method as its operator."""
     target, args = new.target, new.args
     is_bare = isinstance(target, str) and "." not in target
-    if isinstance(target, Definition) or (is_bare and hook.kind == "rename" and not args):
+    if isinstance(target, AdapterSource) or (is_bare and hook.kind == "rename" and not args):
         return new
     owner = class_of_method(hook.name) or TENSOR
     method = target if is_bare else last_part(target) * (class_of_method(target) == owner)

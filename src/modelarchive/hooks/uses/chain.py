@@ -15,7 +15,7 @@ from modelarchive.hooks.adapters.wrappers import wrapper_for
 from modelarchive.hooks.registry import Boundary, Hook
 from modelarchive.hooks.run.conditions import Facts
 from modelarchive.hooks.run.index import Match
-from modelarchive.hooks.run.units import Stance, Trail, Unit
+from modelarchive.hooks.run.units import Applicability, AppliedHooks, MigrationUnit
 from modelarchive.hooks.subjects.calls import (
     Context,
     DoesNotFit,
@@ -24,8 +24,8 @@ from modelarchive.hooks.subjects.calls import (
     Surroundings,
 )
 from modelarchive.hooks.subjects.terms import (
+    AdapterSource,
     CannotRewrite,
-    Definition,
     Form,
     Invocation,
     Outcome,
@@ -44,7 +44,7 @@ _ON_A_TENSOR = on_receiver((), TENSOR)
 class Chain:
     """One place in source or in the graph."""
 
-    unit: Unit
+    unit: MigrationUnit
     store: Store
     place: str
     form: Form
@@ -57,15 +57,15 @@ class Chain:
     #: While ways of calling a value are being tried, the keywords that hooks have asked about.
     asked: set[str] | None = None
 
-    def next_match(self, use: Invocation, trail: Trail) -> Match | None:
-        if isinstance(use.target, Definition):
+    def next_match(self, use: Invocation, trail: AppliedHooks) -> Match | None:
+        if isinstance(use.target, AdapterSource):
             return None
         run = self.unit.run
         matches = (run.index.method_matches if use.is_method else run.index.matches)(use.target)
         due = (m for m in matches if self.unit.is_due(m.hook) and trail.allows(m, run.libraries))
         return next(due, None)
 
-    def follow(self, use: Invocation, trail: Trail, facts: Facts) -> Outcome:
+    def follow(self, use: Invocation, trail: AppliedHooks, facts: Facts) -> Outcome:
         cases: list[tuple[Invocation, Hook, Outcome]] = []
         while (match := self.next_match(use, trail)) is not None:
             hook = match.hook
@@ -93,21 +93,26 @@ class Chain:
         return Outcome(cases, use)
 
     def attempt(
-        self, match: Match, use: Invocation, trail: Trail, facts: Facts, is_certain: bool = True
+        self,
+        match: Match,
+        use: Invocation,
+        trail: AppliedHooks,
+        facts: Facts,
+        is_certain: bool = True,
     ) -> Invocation | Refusal | None:
         """What one hook makes of `use`. None if it stays as it is."""
         hook, unit = match.hook, self.unit
         context = Context(self.place, partial(self._predates, hook, trail), self.source, self.node)
         if self.asked is not None:
             context.keywords = self.asked
-        stance, earlier = unit.stance(hook, match.prefix), len(self.edits)
+        applies, earlier = unit.applicability(hook, match.prefix), len(self.edits)
         new: Invocation | Refusal = use
-        with unit.blaming(hook, self.place, stance, exploring=self.asked is not None):
+        with unit.blaming(hook, self.place, applies, exploring=self.asked is not None):
             new = self._edited(match, use, trail, facts, context, is_certain)
         is_changed = isinstance(new, Refusal) or not new.is_same_as(use)
-        if stance is not Stance.APPLY and (is_changed or context.warnings):
+        if applies is not Applicability.APPLY and (is_changed or context.warnings):
             unit.guess(hook.boundary, hook, self.place)
-        if stance is Stance.ASSUME_NEW:
+        if applies is Applicability.ASSUME_NEW:
             del self.edits[earlier:]
             return None
         unit.fire(match)
@@ -122,7 +127,7 @@ class Chain:
             self.edits.insert(earlier, hook)
         return new if is_changed else None
 
-    def _predates(self, hook: Hook, trail: Trail, text: str) -> bool:
+    def _predates(self, hook: Hook, trail: AppliedHooks, text: str) -> bool:
         return not trail.is_past(Boundary.parse(text)) and self.unit.predates(
             text, hook, self.place
         )
@@ -131,7 +136,7 @@ class Chain:
         self,
         match: Match,
         use: Invocation,
-        trail: Trail,
+        trail: AppliedHooks,
         facts: Facts,
         context: Context,
         is_certain: bool,
@@ -174,8 +179,8 @@ class Chain:
             self.needs_arguments = self.needs_arguments or not self._is_class(target)
         return respelled(Invocation(target, use.args, kwargs), use, self.form, hook)
 
-    def _is_class(self, target: str | Definition) -> bool:
-        value = target.value if isinstance(target, Definition) else None
+    def _is_class(self, target: str | AdapterSource) -> bool:
+        value = target.value if isinstance(target, AdapterSource) else None
         return isinstance(value or self.unit.run.libraries.find(str(target)).value, type)
 
     def _called(
@@ -183,7 +188,7 @@ class Chain:
         hook: Hook,
         use: Invocation,
         form: Form | None,
-        trail: Trail,
+        trail: AppliedHooks,
         facts: Facts,
         context: Context,
     ) -> Invocation:
@@ -232,7 +237,7 @@ class Chain:
         )
 
     def _without_arguments(
-        self, hook: Hook, use: Invocation, trail: Trail, facts: Facts, context: Context
+        self, hook: Hook, use: Invocation, trail: AppliedHooks, facts: Facts, context: Context
     ) -> Invocation:
         reason = CannotRewrite(
             "it is called with *args or **kwargs"
@@ -264,7 +269,7 @@ class Chain:
     def misfit(self, use: Invocation, partial: bool = False) -> str | None:
         """Why today's signature rejects a call. None if it does not, or there is none."""
         target = use.target
-        if isinstance(target, Definition):
+        if isinstance(target, AdapterSource):
             function, name = target.value, target.name
         else:
             unknown = use.is_method or self.store.is_archived(target)
@@ -287,7 +292,7 @@ def _needs_guard(hook: Hook, new: Invocation) -> bool:
     """What is surely an int may still be a proxy under tracing, which no adapter may see."""
     tests_types = any(clause.anywhere or any(clause.by_position) for clause in hook.when)
     variables = [e for e in expressions_in(new) if literal_value(e.node) is NOT_LITERAL]
-    return tests_types and isinstance(new.target, Definition) and bool(variables)
+    return tests_types and isinstance(new.target, AdapterSource) and bool(variables)
 
 
 def _names_in(function: Any) -> tuple[str, ...]:

@@ -10,10 +10,10 @@ from modelarchive.graph.nodes import FORMAT_MODULE, Name, Node, Object, Tensor, 
 from modelarchive.graph.walk import walk
 from modelarchive.hooks.adapters.store import Store
 from modelarchive.hooks.run.units import Run
-from modelarchive.hooks.subjects.terms import Definition
+from modelarchive.hooks.subjects.terms import AdapterSource
 from modelarchive.hooks.targets import is_under
 from modelarchive.syntax.imports import lineage
-from modelarchive.syntax.names import Program
+from modelarchive.syntax.names import NameResolver
 from modelarchive.syntax.scopes import Scopes
 from modelarchive.tensors.dtypes import FROM_NUMPY
 
@@ -22,7 +22,7 @@ class Codebases:
     def __init__(self, contents: Contents, run: Run) -> None:
         self._contents, self._run = contents, run
         self._stores: dict[str, Store] = {}
-        self._programs: dict[str, Program] = {}
+        self._programs: dict[str, NameResolver] = {}
         self._parsed: dict[tuple[str, str], Scopes | SyntaxError] = {}
         self._trees: dict[str, dict[str, ast.Module]] = {}
         self._lineages: dict[Name, list[Name]] = {}
@@ -34,9 +34,9 @@ class Codebases:
             self._stores[key] = Store(self._run, codebase)
         return self._stores[key]
 
-    def program(self, key: str) -> Program:
+    def program(self, key: str) -> NameResolver:
         if key not in self._programs:
-            self._programs[key] = Program(partial(self.scopes, key), self._run.libraries)
+            self._programs[key] = NameResolver(partial(self.scopes, key), self._run.libraries)
         return self._programs[key]
 
     def parsed(self, key: str, name: str) -> Scopes | SyntaxError | None:
@@ -89,11 +89,11 @@ class Codebases:
         self._trees.clear()
         self._lineages.clear()
 
-    def name_for(self, target: str | Definition, near: Name | None) -> Name:
+    def name_for(self, target: str | AdapterSource, near: Name | None) -> Name:
         """The graph's name for what a hook put in place of `near`."""
         key = (near and near.codebase) or MAIN_CODEBASE
         store = self.store(key)
-        if isinstance(target, Definition):
+        if isinstance(target, AdapterSource):
             return Name(store.place(target), target.name, key)
         module = store.module_of(target)
         archived = module in self._contents.codebases[key].modules

@@ -9,8 +9,8 @@ import ast
 from types import CodeType
 from typing import TYPE_CHECKING
 
-from modelarchive.quiet import without_warnings
 from modelarchive.restore.importer.stand_ins import STOOD_IN_FOR
+from modelarchive.syntax.parse import parse
 
 if TYPE_CHECKING:
     from modelarchive.restore.importer import Namespace
@@ -20,10 +20,7 @@ HANDLE = "__archive__"
 
 
 def compile_redirected(text: str, file: str, namespace: Namespace) -> CodeType:
-    with without_warnings():
-        # Old code is full of escapes like "\d", which its user can no longer mend.
-        tree = ast.parse(text, file)
-    return compile(redirected(tree, namespace), file, "exec", dont_inherit=True)
+    return compile(redirected(parse(text, file), namespace), file, "exec", dont_inherit=True)
 
 
 def redirected(tree: ast.Module, namespace: Namespace) -> ast.Module:

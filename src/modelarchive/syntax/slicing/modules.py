@@ -6,40 +6,25 @@ import ast
 import re
 import textwrap
 from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
 
-from modelarchive.quiet import without_warnings
-from modelarchive.syntax.imports import Import, dotted_name, is_main_guard
-from modelarchive.syntax.slicing.statements import (
-    Assignment,
-    Code,
-    Definition,
-    Function,
-    Path,
-    Statement,
-    analyse,
+from modelarchive.syntax.imports import Import, is_main_guard
+from modelarchive.syntax.nodes import (
+    AssignmentNode,
+    DefinitionNode,
+    FunctionNode,
+    dotted_name,
+    first_line,
+    futures_of,
     in_scope,
 )
+from modelarchive.syntax.parse import parse, split_lines
+from modelarchive.syntax.slicing.statements import AccessPath, CodeUses, Statement, analyse
 
 #: Names whose values come from the command line, the environment or the user.
 _OUTSIDE = frozenset({"parse_args", "parse_known_args", "argv", "environ", "getenv", "input"})
 _READS_FILES = re.compile(r"open|load(_\w+|txt)?|read(_\w+)?|fromfile|from_pretrained")
 #: Calls of torch and NumPy that change how later code behaves.
 _CONFIGURES = re.compile(r"(torch|numpy)\.(.*\b(set_|register|backends|library|load_library).*)")
-
-
-def parse(text: str, name: str = "<unknown>") -> ast.Module:
-    with without_warnings():
-        return ast.parse(text, name)
-
-
-def split_lines(text: str) -> list[str]:
-    """With their ends. `str.splitlines` also splits at form feeds, which Python does not."""
-    return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
-
-
-def first_line(node: ast.AST) -> int:
-    return min(vars(part)["lineno"] for part in [node, *getattr(node, "decorator_list", ())])
 
 
 def words(statement: Statement) -> set[str]:
@@ -54,16 +39,17 @@ def reads_outside(statement: Statement) -> bool:
     )
 
 
-class Source:
+class SlicedModule:
     """An imported module. What it does at import is kept unless it is plainly not needed."""
 
     #: Whether statements that nothing needs stay, where they cost nothing.
-    keeps_the_rest = True
+    is_imported = True
 
     def __init__(self, name: str, text: str, is_package: bool = False) -> None:
         self.name, self.text, self.is_package = name, text, is_package
         self.package = name if is_package else name.rpartition(".")[0]
         self.tree = parse(text, name)
+        self.futures = futures_of(self.tree)
         self.index()
 
     def index(self) -> None:
@@ -77,17 +63,8 @@ class Source:
     def _top_level(self) -> Iterable[ast.stmt]:
         return self.tree.body
 
-    @cached_property
-    def futures(self) -> set[str]:
-        return {
-            alias.name
-            for node in self.tree.body
-            if isinstance(node, ast.ImportFrom) and node.module == "__future__"
-            for alias in node.names
-        }
-
     def add(self, node: ast.stmt) -> list[Statement]:
-        lazy = self.keeps_the_rest and "annotations" in self.futures
+        lazy = self.is_imported and "annotations" in self.futures
         added = list(analyse(node, self.package, lazy))
         for statement in added:
             self.statements.append(statement)
@@ -100,7 +77,7 @@ class Source:
                 name, _, method = (
                     dotted_name(getattr(decorator, "func", decorator)) or ""
                 ).partition(".")
-                if method and any(isinstance(s.node, Definition) for s in self.binders(name)):
+                if method and any(isinstance(s.node, DefinitionNode) for s in self.binders(name)):
                     self._changers.setdefault(name, []).append(statement)
         return added
 
@@ -130,16 +107,16 @@ class Source:
         imports = self.imports_binding(first)
         return imports[-1].target + dot + rest if imports else dotted
 
-    def providers(self, path: Path, core: bool, deferred: bool) -> list[Statement]:
+    def providers(self, path: AccessPath, core: bool, deferred: bool) -> list[Statement]:
         """The statements to keep so that the name at the start of `path` has its value."""
         return [*self.binders(path[0]), *self.changers(path[0])]
 
-    def called_by(self, code: Code) -> list[Code]:
+    def called_by(self, code: CodeUses) -> list[CodeUses]:
         """The bodies of this module's functions that `code` calls, directly or not."""
         found = [code]
         for caller in found:
             for name in sorted(caller.calls):
-                functions = [s for s in self.binders(name) if isinstance(s.node, Function)]
+                functions = [s for s in self.binders(name) if isinstance(s.node, FunctionNode)]
                 found += [b for s in functions for b in s.bodies.values() if b not in found]
         return found[1:]
 
@@ -156,7 +133,7 @@ class Source:
         for changed in statement.changes:
             # `library.define(...)`, after `library = torch.library.Library(...)`.
             for binder in self.binders(changed.partition(".")[0]):
-                if isinstance(binder.node, Assignment):
+                if isinstance(binder.node, AssignmentNode):
                     paths += [".".join(path) for path, _ in binder.eager.uses]
         return any(re.match(r"torch\.(library|ops\.load_library)", self.resolve(p)) for p in paths)
 
@@ -170,7 +147,7 @@ class Source:
             if (
                 _CONFIGURES.fullmatch(target)
                 or target.partition(".")[0] in ("copyreg", "globals", "exec")
-                or (target.startswith("torch.") and isinstance(statement.node, Assignment))
+                or (target.startswith("torch.") and isinstance(statement.node, AssignmentNode))
                 or (name in own and (name == changed or not is_call or target != changed))
             ):
                 return not reads_outside(statement)
@@ -178,7 +155,7 @@ class Source:
 
     def is_harmless(self, statement: Statement, own: Collection[str]) -> bool:
         """Whether running it at import costs next to nothing and cannot fail elsewhere."""
-        return isinstance(statement.node, Definition) or not (
+        return isinstance(statement.node, DefinitionNode) or not (
             reads_outside(statement)
             or any(call.partition(".")[0] in own for call in statement.eager.calls)
         )
@@ -222,17 +199,17 @@ class Source:
         return groups
 
 
-class Script(Source):
+class Script(SlicedModule):
     """A script or notebook. What it does when it runs is its training, and is left out."""
 
-    keeps_the_rest = False
+    is_imported = False
 
     def _top_level(self) -> Iterator[ast.stmt]:
         pending = self.tree.body[::-1]
         while pending:
             node = pending.pop()
             declares = any(
-                isinstance(part, Definition | ast.Import | ast.ImportFrom)
+                isinstance(part, DefinitionNode | ast.Import | ast.ImportFrom)
                 for part in in_scope([node])
             )
             blocks = list(_blocks(node))
@@ -244,7 +221,7 @@ class Script(Source):
     def _stays_whole(self, node: ast.stmt) -> bool:
         """Whether a compound statement only chooses among imports and definitions."""
         return isinstance(node, ast.Try | ast.If) and all(
-            isinstance(child, Definition | ast.Import | ast.ImportFrom | ast.Pass | ast.Raise)
+            isinstance(child, DefinitionNode | ast.Import | ast.ImportFrom | ast.Pass | ast.Raise)
             or (isinstance(child, ast.Assign) and not isinstance(child.value, ast.Call))
             or (isinstance(child, ast.Expr) and ast.unparse(child).startswith(("print", "warn")))
             or self._stays_whole(child)
@@ -253,11 +230,11 @@ class Script(Source):
         )
 
     def changers(self, name: str) -> list[Statement]:
-        is_definition = any(isinstance(s.node, Definition) for s in self.binders(name))
+        is_definition = any(isinstance(s.node, DefinitionNode) for s in self.binders(name))
         return [
             statement
             for statement in super().changers(name)
-            if not is_definition or isinstance(statement.node, Definition | Assignment)
+            if not is_definition or isinstance(statement.node, DefinitionNode | AssignmentNode)
         ]
 
     def is_essential(self, statement: Statement, own: Collection[str]) -> bool:
@@ -265,13 +242,15 @@ class Script(Source):
         return futures or self.defines_operators(statement)
 
     def reflected(self) -> Iterable[str]:
-        return [n for n in self.names() if isinstance(self.binders(n)[-1].node, Definition)]
+        return [n for n in self.names() if isinstance(self.binders(n)[-1].node, DefinitionNode)]
 
     def render(self, kept: Collection[Statement]) -> str:
         lines = split_lines(self.text)
         text, previous = "", None
         for statement in self._in_order(kept):
-            spaced = isinstance(statement.node, Definition) or isinstance(previous, Definition)
+            spaced = isinstance(statement.node, DefinitionNode) or isinstance(
+                previous, DefinitionNode
+            )
             text += "\n\n" * (spaced and bool(text))
             text += (self.text_of(statement) or own_text(statement.node, lines)).rstrip() + "\n"
             previous = statement.node
@@ -303,7 +282,7 @@ class Script(Source):
 
 
 def _blocks(node: ast.stmt) -> Iterator[list[ast.stmt]]:
-    if not isinstance(node, Definition):
+    if not isinstance(node, DefinitionNode):
         for part in [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]:
             for name in ("body", "orelse", "finalbody"):
                 yield from filter(None, [getattr(part, name, None)])
@@ -311,7 +290,7 @@ def _blocks(node: ast.stmt) -> Iterator[list[ast.stmt]]:
 
 def own_text(node: ast.stmt, lines: list[str]) -> str:
     """A statement as it was written, moved to the margin; or spelled anew where that fails."""
-    if isinstance(node, Definition | ast.Try | ast.If):
+    if isinstance(node, DefinitionNode | ast.Try | ast.If):
         text = textwrap.dedent("".join(lines[first_line(node) - 1 : node.end_lineno]))
         try:
             if [ast.dump(parsed) for parsed in parse(text).body] == [ast.dump(node)]:

@@ -14,26 +14,27 @@ from typing import NamedTuple
 
 from modelarchive.environment.installed import ALWAYS_INSTALLED
 from modelarchive.syntax.imports import Import, lineage
-from modelarchive.syntax.slicing.modules import Source
-from modelarchive.syntax.slicing.statements import Code, Definition, Path, Statement
+from modelarchive.syntax.nodes import DefinitionNode
+from modelarchive.syntax.slicing.modules import SlicedModule
+from modelarchive.syntax.slicing.statements import AccessPath, CodeUses, Statement
 
 #: Ends a path of which only the rest has to exist: a module there is not needed as a whole.
 EXISTS = "__name__"
 
 
 class Need(NamedTuple):
-    source: Source
+    source: SlicedModule
     #: Empty for the module itself, as a value.
-    path: Path
+    path: AccessPath
     core: bool
     #: Whether a function reads it when called, rather than a module when imported.
     deferred: bool
 
 
-class Outside(NamedTuple):
+class OutsideImport(NamedTuple):
     """An import that leaves the user's code."""
 
-    importer: Source
+    importer: SlicedModule
     entry: Import
     #: The first of its candidates that is not the user's.
     module: str
@@ -54,20 +55,22 @@ def _is_entry_point(method: str) -> bool:
 class Slicer:
     """`find` gives the user's module of a name, or None for an installed or missing one."""
 
-    def __init__(self, find: Callable[[str], Source | None]) -> None:
-        self.reached: dict[Source, None] = {}
+    def __init__(self, find: Callable[[str], SlicedModule | None]) -> None:
+        self.reached: dict[SlicedModule, None] = {}
         self.needs: dict[Need, None] = {}
         #: Each needed statement, with its module.
-        self.kept: dict[Statement, Source] = {}
+        self.kept: dict[Statement, SlicedModule] = {}
         #: The code that can run, with its module and whether it is core.
-        self.code: dict[Code, tuple[Source, bool]] = {}
-        self.outside: dict[Outside, None] = {}
+        self.code: dict[CodeUses, tuple[SlicedModule, bool]] = {}
+        self.outside: dict[OutsideImport, None] = {}
         self._find = find
         self._pending: list[Need] = []
         self._core_attributes: set[str] = set()
-        self._waiting: dict[str, list[tuple[Source, Code]]] = {}
+        self._waiting: dict[str, list[tuple[SlicedModule, CodeUses]]] = {}
 
-    def want(self, source: Source, path: Path, core: bool = True, deferred: bool = False) -> None:
+    def want(
+        self, source: SlicedModule, path: AccessPath, core: bool = True, deferred: bool = False
+    ) -> None:
         need = Need(source, path, core, deferred)
         if need not in self.needs:
             self.needs[need] = None
@@ -77,7 +80,7 @@ class Slicer:
         while self._pending:
             self._satisfy(self._pending.pop())
 
-    def reach(self, source: Source) -> None:
+    def reach(self, source: SlicedModule) -> None:
         """Note that `source` gets imported."""
         if source in self.reached:
             return
@@ -89,16 +92,16 @@ class Slicer:
             if source.is_essential(statement, own):
                 self.keep(source, statement)
 
-    def _own_names(self, source: Source) -> set[str]:
+    def _own_names(self, source: SlicedModule) -> set[str]:
         """The names that stand for the user's modules, functions and classes."""
         return {
             name
             for name in source.names()
-            if any(isinstance(binder.node, Definition) for binder in source.binders(name))
+            if any(isinstance(binder.node, DefinitionNode) for binder in source.binders(name))
             or any(self._find(entry.top_level) for entry in source.imports_binding(name))
         }
 
-    def keep(self, source: Source, statement: Statement, core: bool = True) -> None:
+    def keep(self, source: SlicedModule, statement: Statement, core: bool = True) -> None:
         self.kept[statement] = source
         for entry in statement.imports:
             self._import(source, entry, core)
@@ -113,7 +116,7 @@ class Slicer:
                 self._waiting.setdefault(method, []).append((source, body))
             self._run(source, body, core and is_called, deferred=True)
 
-    def _run(self, source: Source, code: Code, core: bool, deferred: bool) -> None:
+    def _run(self, source: SlicedModule, code: CodeUses, core: bool, deferred: bool) -> None:
         if code in self.code and self.code[code][1] >= core:
             return
         self.code[code] = (source, core)
@@ -135,14 +138,14 @@ class Slicer:
                 for owner, body in self._waiting.pop(attribute, ()):
                     self._run(owner, body, core=True, deferred=True)
 
-    def _import(self, source: Source, entry: Import, core: bool) -> None:
+    def _import(self, source: SlicedModule, entry: Import, core: bool) -> None:
         """Make the import itself succeed."""
         if source.skips(entry):
             return
         for name in entry.candidates():
             found = self._find(name)
             if found is None:
-                self.outside[Outside(source, entry, name, core)] = None
+                self.outside[OutsideImport(source, entry, name, core)] = None
                 break
             self.reach(found)
         if entry.name is not None and (origin := self._find(entry.module)):
@@ -151,14 +154,14 @@ class Slicer:
                 self.want(origin, (name, EXISTS), core)
 
     def _follow(
-        self, source: Source, entry: Import, rest: Path, core: bool, deferred: bool
+        self, source: SlicedModule, entry: Import, rest: AccessPath, core: bool, deferred: bool
     ) -> None:
         """Need `rest` of what the import binds."""
         origin, path = self._origin(entry, rest)
         if origin is not None and not source.skips(entry):
             self.want(origin, path, core, deferred)
 
-    def _origin(self, entry: Import, rest: Path) -> tuple[Source | None, Path]:
+    def _origin(self, entry: Import, rest: AccessPath) -> tuple[SlicedModule | None, AccessPath]:
         if entry.name in (None, "*"):
             return self._find(entry.target), rest
         return self._find(entry.module), (entry.name, *rest)
@@ -170,7 +173,7 @@ class Slicer:
             for name in source.reflected():
                 is_import = bool(source.imports_binding(name))
                 self.want(source, (name, EXISTS), core and not is_import, deferred)
-            for statement, entry in source.stars() if source.keeps_the_rest else ():
+            for statement, entry in source.stars() if source.is_imported else ():
                 self.keep(source, statement, core)
                 self._follow(source, entry, (), core, deferred)
             return
@@ -193,7 +196,7 @@ class Slicer:
         if not source.binders(name) and not hasattr(builtins, name) and name != "__getattr__":
             self.want(source, ("__getattr__",), core)
 
-    def _submodule(self, source: Source, name: str) -> Source | None:
+    def _submodule(self, source: SlicedModule, name: str) -> SlicedModule | None:
         """The submodule that `name` stands for in a package, unless something else took it."""
         full = f"{source.name}.{name}"
         imports = source.imports_binding(name)
@@ -201,7 +204,7 @@ class Slicer:
         return self._find(full) if source.is_package and is_free else None
 
     def _stars_giving(
-        self, source: Source, name: str, seen: tuple[Source, ...] = ()
+        self, source: SlicedModule, name: str, seen: tuple[SlicedModule, ...] = ()
     ) -> list[tuple[Statement, Import]]:
         found = []
         for statement, entry in source.stars():
@@ -221,7 +224,7 @@ class Slicer:
                 found.append((statement, entry))
         return found
 
-    def texts(self, is_available: Callable[[str], bool]) -> dict[Source, str]:
+    def texts(self, is_available: Callable[[str], bool]) -> dict[SlicedModule, str]:
         """Each reached module's text, less what is not needed and would not be harmless.
 
         An unneeded statement stays if it only defines things, from what stays and from the
@@ -230,7 +233,7 @@ class Slicer:
         spare = {
             statement: source
             for source in self.reached
-            if source.keeps_the_rest
+            if source.is_imported
             for own in [self._own_names(source)]
             for statement in source.statements
             if statement not in self.kept and source.is_harmless(statement, own)
@@ -249,7 +252,7 @@ class Slicer:
 
     def _works(
         self,
-        source: Source,
+        source: SlicedModule,
         statement: Statement,
         staying: set[Statement],
         is_available: Callable[[str], bool],
@@ -270,7 +273,11 @@ class Slicer:
         )
 
     def _has(
-        self, source: Source | None, path: Path, staying: set[Statement], depth: int = 20
+        self,
+        source: SlicedModule | None,
+        path: AccessPath,
+        staying: set[Statement],
+        depth: int = 20,
     ) -> bool:
         """Whether `path` still leads to what it did."""
         if source is None or depth == 0:
@@ -292,7 +299,7 @@ class Slicer:
         )
 
 
-def _serving(statements: Iterable[Statement], path: Path) -> list[Statement]:
+def _serving(statements: Iterable[Statement], path: AccessPath) -> list[Statement]:
     """Of `import a.b` and `import a.c`, which both bind `a`, only the first serves `a.b.f`."""
     statements = list(statements)
     on_the_way = lineage(".".join(path))

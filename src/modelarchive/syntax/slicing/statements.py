@@ -8,30 +8,34 @@ from dataclasses import dataclass, field
 
 from modelarchive.syntax.imports import (
     Import,
-    dotted_name,
     imports_at,
     is_dynamic_import,
     never_runs,
     survives_import_error,
 )
+from modelarchive.syntax.nodes import (
+    COMPREHENSIONS,
+    DefinitionNode,
+    FunctionNode,
+    dotted_name,
+    in_scope,
+    local_names,
+    names_bound,
+    parameters,
+)
 
 #: A global name and what is taken from it: `cfg.sizes["in"]` is ("cfg", "sizes", "[in]").
-Path = tuple[str, ...]
+AccessPath = tuple[str, ...]
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-Assignment = ast.Assign | ast.AnnAssign | ast.AugAssign
-
-_Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _LOOKS_UP_BY_NAME = frozenset({"globals", "eval", "exec"})
 
 
 @dataclass(eq=False)
-class Code:
+class CodeUses:
     """What some code needs when it runs."""
 
     #: Each with the import in its own function that binds it, or None if it is a global.
-    uses: dict[tuple[Path, Import | None], None] = field(default_factory=dict)
+    uses: dict[tuple[AccessPath, Import | None], None] = field(default_factory=dict)
     #: Those that bind no global.
     imports: list[Import] = field(default_factory=list)
     #: Calls of `import_module` whose name is computed.
@@ -55,11 +59,11 @@ class Statement:
     #: The dotted names that it assigns into, or calls for their effect.
     changes: set[str] = field(default_factory=set)
     #: What runs when the module is imported.
-    eager: Code = field(default_factory=Code)
+    eager: CodeUses = field(default_factory=CodeUses)
     #: What runs when a function is called, by the name of the method; else under "".
-    bodies: dict[str, Code] = field(default_factory=dict)
+    bodies: dict[str, CodeUses] = field(default_factory=dict)
 
-    def code(self) -> list[Code]:
+    def code(self) -> list[CodeUses]:
         return [self.eager, *self.bodies.values()]
 
 
@@ -78,41 +82,7 @@ def analyse(node: ast.stmt, package: str, lazy_annotations: bool = False) -> Ite
         yield statement
 
 
-def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """The nodes of one scope, in order: the functions and classes in it are not entered."""
-    pending = list(nodes)[::-1]
-    while pending:
-        node = pending.pop()
-        yield node
-        if not isinstance(node, Definition | ast.Lambda | _Comprehension):
-            pending += list(ast.iter_child_nodes(node))[::-1]
-
-
-def names_bound(node: ast.AST) -> list[str]:
-    """The names that this node, leaving its children aside, binds."""
-    if isinstance(node, ast.Name):
-        return [node.id] if isinstance(node.ctx, ast.Store) else []
-    if isinstance(node, ast.alias):
-        return [node.asname or node.name.partition(".")[0]] if node.name != "*" else []
-    if isinstance(node, Definition | ast.ExceptHandler | ast.MatchAs | ast.MatchStar):
-        return [node.name] if node.name else []
-    return []
-
-
-def parameters(function: Function | ast.Lambda) -> list[ast.arg]:
-    args = function.args
-    starred = filter(None, [args.vararg, args.kwarg])
-    return [*args.posonlyargs, *args.args, *args.kwonlyargs, *starred]
-
-
-def local_names(function: Function | ast.Lambda) -> set[str]:
-    body = list(in_scope(function.body if isinstance(function.body, list) else [function.body]))
-    names = {arg.arg for arg in parameters(function)}
-    names.update(name for node in body for name in names_bound(node))
-    return names - {name for node in body if isinstance(node, ast.Global) for name in node.names}
-
-
-def path_of(node: ast.AST) -> Path | None:
+def path_of(node: ast.AST) -> AccessPath | None:
     parts = []
     while not isinstance(node, ast.Name):
         match node:
@@ -137,7 +107,7 @@ def _subject(node: ast.AST) -> str | None:
 
 @dataclass(frozen=True)
 class _Scope:
-    code: Code
+    code: CodeUses
     #: The names that are not globals here, each with the imports that bind it.
     names: dict[str, list[Import]]
     #: Those of them that a function defined here sees: not a class's attributes.
@@ -181,9 +151,9 @@ class _Reader:
         if path := path_of(node):
             self._use(node, path, scope)
             return
-        if isinstance(node, Definition):
+        if isinstance(node, DefinitionNode):
             scope.code.calls.update(filter(None, map(dotted_name, node.decorator_list)))
-        if isinstance(node, Function | ast.Lambda):
+        if isinstance(node, FunctionNode | ast.Lambda):
             yield from self._function(node, scope)
             return
         if isinstance(node, ast.ClassDef):
@@ -191,7 +161,7 @@ class _Reader:
             inner = _Scope(scope.code, dict(scope.inherited), scope.inherited)
             yield from ((child, inner) for child in node.body)
             return
-        if isinstance(node, _Comprehension):
+        if isinstance(node, COMPREHENSIONS):
             yield node.generators[0].iter, scope
             targets = in_scope(generator.target for generator in node.generators)
             own: dict[str, list[Import]] = {n: [] for t in targets for n in names_bound(t)}
@@ -208,7 +178,7 @@ class _Reader:
         within = _Scope(scope.code, scope.names, scope.inherited, scope.is_module, True)
         yield from ((child, within if child in guarded else scope) for child in children)
 
-    def _use(self, node: ast.AST, path: Path, scope: _Scope) -> None:
+    def _use(self, node: ast.AST, path: AccessPath, scope: _Scope) -> None:
         scope.code.attributes.update(path[1:])
         if isinstance(getattr(node, "ctx", None), ast.Store):
             path = path[:-1]
@@ -239,7 +209,7 @@ class _Reader:
                 scope.code.imports.append(Import(name, None, None, name, node.lineno, True, True))
 
     def _function(
-        self, node: Function | ast.Lambda, scope: _Scope
+        self, node: FunctionNode | ast.Lambda, scope: _Scope
     ) -> Iterator[tuple[ast.AST, _Scope]]:
         header: list[ast.AST | None] = [*node.args.defaults, *node.args.kw_defaults]
         if not isinstance(node, ast.Lambda):
@@ -250,7 +220,9 @@ class _Reader:
         code = scope.code
         if code is self._statement.eager:
             is_method = not scope.is_module and not isinstance(node, ast.Lambda)
-            code = self._statement.bodies.setdefault(getattr(node, "name", "") * is_method, Code())
+            code = self._statement.bodies.setdefault(
+                getattr(node, "name", "") * is_method, CodeUses()
+            )
         names = dict(scope.inherited)
         names.update({name: [] for name in sorted(local_names(node))})
         inner = _Scope(code, names, names)

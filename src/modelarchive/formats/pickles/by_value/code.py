@@ -12,9 +12,9 @@ from typing import Any
 from modelarchive.formats.pickles.by_value.helpers import helper_called
 from modelarchive.formats.pickles.strings import bytes_of
 from modelarchive.graph.nodes import Name, Node, Object, Set
-from modelarchive.syntax.slicing.statements import names_bound, parameters
+from modelarchive.syntax.nodes import names_bound, parameters
 
-Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+CompiledNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _CODE_TYPE = Name("types", "CodeType")
 #: Each operator with its opcodes up to Python 3.10, and its operands of BINARY_OP from 3.11.
@@ -33,7 +33,7 @@ _UNSTABLE = {"True", "False", "None", "AssertionError", "print", "super"}
 
 
 @dataclass(eq=False)
-class Code:
+class PickledCode:
     name: str
     filename: str
     line: int
@@ -46,7 +46,7 @@ class Code:
     _fields: int
 
     @cached_property
-    def _nested(self) -> list[Code]:
+    def _nested(self) -> list[PickledCode]:
         inner = filter(None, map(read_code, self._constants))
         return [self, *(code for child in inner for code in child._nested)]
 
@@ -71,7 +71,7 @@ class Code:
             used = set(data[::2])
         return {kind for kind, (_, opcodes, _) in _OPERATORS.items() if opcodes & used}
 
-    def differences(self, definition: Definition) -> list[str]:
+    def differences(self, definition: CompiledNode) -> list[str]:
         """The names, constants and operators that only one of the two has."""
         body = definition.body if isinstance(definition.body, list) else [definition.body]
         nodes = [node for statement in body for node in _compiled_parts(statement)]
@@ -97,7 +97,7 @@ class Code:
         return sorted(found + [kind.__name__ for kind in odd if kind in _OPERATORS])
 
 
-def read_code(node: Node) -> Code | None:
+def read_code(node: Node) -> PickledCode | None:
     """The code object that `node` makes, if it makes one."""
     if helper_called(node) != "_create_code" and getattr(node, "maker_name", None) != _CODE_TYPE:
         return None
@@ -108,7 +108,7 @@ def read_code(node: Node) -> Code | None:
     bytecode, constants, names, variables, filename, name, *rest = fields[size:]
     count = counts[0] + (counts[-1] if len(counts) > 1 else 0) + bool(flags & 4) + bool(flags & 8)
     free, cells = [field for field in rest if type(field) is tuple] or ((), ())
-    return Code(
+    return PickledCode(
         str(name),
         str(filename),
         next(field for field in rest if isinstance(field, int)),

@@ -7,17 +7,17 @@ from collections.abc import Iterator
 
 from modelarchive.contents import SourceModule, module_path
 from modelarchive.formats.generated import unused_name
-from modelarchive.formats.pickles.by_value.code import Code
+from modelarchive.formats.pickles.by_value.code import PickledCode
 from modelarchive.formats.pickles.by_value.extracts import Extract, is_literal
 from modelarchive.formats.pickles.by_value.matching import (
     Home,
-    Match,
     NotFound,
+    SourceMatch,
     find_class,
     find_function,
     methods_of,
 )
-from modelarchive.formats.pickles.by_value.records import Cell, Class, Function, Records
+from modelarchive.formats.pickles.by_value.records import Cell, Class, PickledFunction, Records
 from modelarchive.formats.reading import Reading
 from modelarchive.graph.nodes import (
     FORMAT_MODULE,
@@ -31,7 +31,7 @@ from modelarchive.graph.nodes import (
 )
 from modelarchive.graph.walk import rewrite, walk
 from modelarchive.report import add_once
-from modelarchive.syntax.slicing.statements import in_scope, names_bound
+from modelarchive.syntax.nodes import in_scope, names_bound
 
 _WRAPPERS = {Name("builtins", name) for name in ("staticmethod", "classmethod", "property")}
 
@@ -39,7 +39,7 @@ _WRAPPERS = {Name("builtins", name) for name in ("staticmethod", "classmethod", 
 class Conversion:
     def __init__(self, graph: Graph, reading: Reading) -> None:
         self._graph, self._reading, self._records = graph, reading, Records(graph)
-        self._made: dict[Function | Class | Cell, Node] = {}
+        self._made: dict[PickledFunction | Class | Cell, Node] = {}
         self._homes: dict[tuple[str, str], Home] = {}
         self._shared: dict[Home | None, Extract] = {}
         self._extracts: dict[str, Extract] = {}
@@ -62,10 +62,10 @@ class Conversion:
                 break
         rewrite(self._graph, lambda node: aliases.get(node, node) if type(node) is Object else node)
 
-    def _node(self, record: Function | Class) -> Node:
+    def _node(self, record: PickledFunction | Class) -> Node:
         if record not in self._made:
             try:
-                if isinstance(record, Function):
+                if isinstance(record, PickledFunction):
                     self._made[record] = self._function(record)
                 else:
                     self._made[record] = self._class(record)
@@ -96,7 +96,7 @@ class Conversion:
             self._shared[home] = self._new_extract(home)
         return self._shared[home]
 
-    def _note_match(self, what: str, match: Match) -> None:
+    def _note_match(self, what: str, match: SourceMatch) -> None:
         if match.differences:
             add_once(
                 self._reading.report.warnings,
@@ -105,7 +105,7 @@ class Conversion:
                 f"{', '.join(match.differences[:8])}. The source is used, so outputs may differ.",
             )
 
-    def _function(self, function: Function) -> Node:
+    def _function(self, function: PickledFunction) -> Node:
         code = function.code
         match = find_function(code, self._homes_of(function.home, code.filename))
         assert not isinstance(match.node, ast.ClassDef)
@@ -130,12 +130,12 @@ class Conversion:
                 self._set(self._made[cell], {"cell_contents": value})
         return self._made[cell]
 
-    def _functions_in(self, node: Node) -> Iterator[Function]:
+    def _functions_in(self, node: Node) -> Iterator[PickledFunction]:
         """The functions that a class attribute is or wraps."""
         pending, seen = [node], set()
         while pending:
             record = self._records.of(node := pending.pop())
-            if isinstance(record, Function) and record not in seen:
+            if isinstance(record, PickledFunction) and record not in seen:
                 seen.add(record)
                 yield record
                 pending += [value for cell in record.cells for value in cell.contents]
@@ -156,7 +156,7 @@ class Conversion:
         ]
         if is_tuple and "_fields" in cls.attributes and not methods:
             return self._named_tuple(cls)
-        codes: list[Code] = [method.code for method in methods]
+        codes: list[PickledCode] = [method.code for method in methods]
         homes = self._homes_of(cls.home, codes[0].filename if codes else "")
         match = find_class(cls.name, codes, homes)
         statement, home = match.node, match.home

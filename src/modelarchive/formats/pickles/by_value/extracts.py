@@ -11,10 +11,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from modelarchive.formats.generated import unused_name
-from modelarchive.formats.pickles.by_value.code import Definition
+from modelarchive.formats.pickles.by_value.code import CompiledNode
 from modelarchive.formats.pickles.by_value.matching import Home
 from modelarchive.graph.nodes import Global, Node
-from modelarchive.syntax.slicing.statements import analyse, names_bound, parameters
+from modelarchive.syntax.nodes import bare, names_bound
+from modelarchive.syntax.slicing.statements import analyse
 
 
 def is_literal(node: Node) -> bool:
@@ -67,14 +68,14 @@ class Extract:
     definitions: dict[str, tuple[str, ast.stmt]] = field(default_factory=dict)
     _factories: dict[str, str] = field(default_factory=dict)
 
-    def add_factory(self, function: Definition, free: dict[str, Node]) -> str:
+    def add_factory(self, function: CompiledNode, free: dict[str, Node]) -> str:
         """Define `function` inside a factory, whose parameters are its closure, and name that."""
         assert self.home is not None
         if not all(name.isidentifier() and not keyword.iskeyword(name) for name in free):
             raise ValueError("a closure's variable has no name")
         imports = {name: line for name, value in free.items() if (line := import_of(name, value))}
         variables = [name for name in free if name not in imports and name != "__class__"]
-        inner = _bare(function)
+        inner = bare(function)
         statement = ast.Return(inner) if isinstance(inner, ast.Lambda) else inner
         text = ast.unparse(statement)
         defined = getattr(inner, "name", "lambda")
@@ -155,17 +156,6 @@ class Extract:
         parts = ["\n".join(dict.fromkeys([*bindings.imports, *bindings.constants]))]
         parts += [text.rstrip() for text, _ in self.definitions.values()]
         return "\n\n\n".join(filter(None, parts)) + "\n"
-
-
-def _bare(function: Definition) -> Definition:
-    """Without what defining it evaluates: the file holds its defaults and its wrappers."""
-    bare = copy.deepcopy(function)
-    bare.args.defaults, bare.args.kw_defaults = [], [None] * len(bare.args.kwonlyargs)
-    for parameter in parameters(bare):
-        parameter.annotation = None
-    if not isinstance(bare, ast.Lambda):
-        bare.decorator_list, bare.returns = [], None
-    return bare
 
 
 def _statement(header: str, *body: str) -> Any:

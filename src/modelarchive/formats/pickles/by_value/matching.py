@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from modelarchive.formats.pickles.by_value.code import Code, Definition
-from modelarchive.syntax.slicing.modules import first_line, own_text, parse, split_lines
-from modelarchive.syntax.slicing.statements import in_scope, names_bound, parameters
+from modelarchive.formats.pickles.by_value.code import CompiledNode, PickledCode
+from modelarchive.syntax.nodes import first_line, in_scope, names_bound, parameters
+from modelarchive.syntax.parse import parse, split_lines
+from modelarchive.syntax.slicing.modules import own_text
 
 
 class NotFound(Exception):
@@ -40,7 +41,7 @@ class Home:
         """The functions and classes around `node`, innermost first."""
         while node in self.parents:
             node = self.parents[node]
-            if isinstance(node, Definition | ast.ClassDef):
+            if isinstance(node, CompiledNode | ast.ClassDef):
                 yield node
 
     def text_of(self, node: ast.ClassDef) -> str:
@@ -48,17 +49,17 @@ class Home:
 
 
 @dataclass
-class Match:
+class SourceMatch:
     home: Home
-    node: ast.ClassDef | Definition
+    node: ast.ClassDef | CompiledNode
     #: What the source and the bytecode do not share.
     differences: list[str] = field(default_factory=list)
     #: Whether it stands on the line that the bytecode records.
     in_place: bool = True
 
 
-def _best(matches: list[Match]) -> Match:
-    def rank(match: Match) -> tuple[int, bool]:
+def _best(matches: list[SourceMatch]) -> SourceMatch:
+    def rank(match: SourceMatch) -> tuple[int, bool]:
         return len(match.differences), not match.in_place
 
     if not matches:
@@ -71,12 +72,12 @@ def _best(matches: list[Match]) -> Match:
     return first
 
 
-def find_function(code: Code, homes: list[Home]) -> Match:
+def find_function(code: PickledCode, homes: list[Home]) -> SourceMatch:
     matches = [
-        Match(home, node, code.differences(node), first_line(node) == code.line)
+        SourceMatch(home, node, code.differences(node), first_line(node) == code.line)
         for home in homes
         for node in home.parents
-        if isinstance(node, Definition)
+        if isinstance(node, CompiledNode)
         and getattr(node, "name", "<lambda>") == code.name
         and {arg.arg for arg in parameters(node)} == code.parameters
     ]
@@ -88,12 +89,12 @@ def methods_of(statement: ast.ClassDef) -> list[ast.FunctionDef]:
     return [node for node in in_scope(statement.body) if isinstance(node, ast.FunctionDef)]
 
 
-def find_class(name: str, methods: list[Code], homes: list[Home]) -> Match:
+def find_class(name: str, methods: list[PickledCode], homes: list[Home]) -> SourceMatch:
     matches = []
     for home in homes:
         for statement in home.parents:
             if isinstance(statement, ast.ClassDef) and statement.name == name:
-                match = Match(home, statement)
+                match = SourceMatch(home, statement)
                 for code in methods:
                     written = [node for node in methods_of(statement) if node.name == code.name]
                     if not written and statement.decorator_list and code.name.startswith("__"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from modelarchive.formats.pickles.by_value.code import Code, read_code
+from modelarchive.formats.pickles.by_value.code import PickledCode, read_code
 from modelarchive.formats.pickles.by_value.helpers import helper_called
 from modelarchive.graph.nodes import Global, Graph, Name, Node, Object
 from modelarchive.graph.walk import walk
@@ -28,8 +28,8 @@ class Cell:
 
 
 @dataclass(eq=False)
-class Function:
-    code: Code
+class PickledFunction:
+    code: PickledCode
     #: The module whose globals it used.
     home: str = "__main__"
     #: The globals that were saved with it.
@@ -68,39 +68,39 @@ class Records:
     """Reads the graph, and takes from its setup the calls that finish what it finds."""
 
     def __init__(self, graph: Graph) -> None:
-        self._found: dict[Object, Function | Class | None] = {}
+        self._found: dict[Object, PickledFunction | Class | None] = {}
         self._cells: dict[Object, Cell] = {}
         graph.setup = [call for call in graph.setup if not _fills_dictionary(call)]
         for node in walk(graph):
             self.of(node)
         graph.setup = [call for call in graph.setup if not self._finishes(call)]
 
-    def of(self, node: Node) -> Function | Class | None:
+    def of(self, node: Node) -> PickledFunction | Class | None:
         if type(node) is not Object:
             return None
         if node not in self._found:
             self._found[node] = self._read(node)
         return self._found[node]
 
-    def _read(self, node: Object) -> Function | Class | None:
+    def _read(self, node: Object) -> PickledFunction | Class | None:
         kind = helper_called(node) or ("_make_function" * (node.maker_name in _FUNCTION_TYPES))
         match kind, node.args:
             case "_create_function" | "_make_function", (made_of, scope, *rest) if (
                 code := read_code(made_of)
             ):
                 _, defaults, cells, own, keywords = (*rest, *[None] * 5)[:5]
-                function = Function(code)
+                function = PickledFunction(code)
                 given = {"__globals__": scope, "__defaults__": defaults, "__closure__": cells}
                 self._update(function, given | {"__dict__": own, "__kwdefaults__": keywords})
                 own, slots = node.state if type(node.state) is tuple else (node.state, {})
                 self._update(function, slots | {"__dict__": own})
                 return function
             case "_make_skel_func", (made_of, *rest) if code := read_code(made_of):
-                function = Function(code)
+                function = PickledFunction(code)
                 self._update(function, {"__globals__": rest[-1]})
                 return function
             case "_fill_function", (skeleton, *parts) if isinstance(
-                filled := self.of(skeleton), Function
+                filled := self.of(skeleton), PickledFunction
             ):
                 self._fill(filled, parts)
                 return filled
@@ -125,7 +125,7 @@ class Records:
                 return made
         return None
 
-    def _fill(self, function: Function, parts: list[Node]) -> None:
+    def _fill(self, function: PickledFunction, parts: list[Node]) -> None:
         if len(parts) > 1:
             keys = [key for key in _OLD_KEYS if key != "module" or len(parts) == 5]
             parts = [dict(zip(keys, parts, strict=False))]
@@ -135,7 +135,7 @@ class Records:
             function.cells.append(Cell(() if is_empty else (value,)))
         self._update(function, state)
 
-    def _update(self, function: Function, parts: dict[str, Node]) -> None:
+    def _update(self, function: PickledFunction, parts: dict[str, Node]) -> None:
         match parts.get("__globals__"):
             case dict(values):
                 function.globals |= values

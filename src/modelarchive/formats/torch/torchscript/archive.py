@@ -17,14 +17,14 @@ from modelarchive.formats.torch.torchscript.dating import (
 )
 from modelarchive.formats.torch.torchscript.model_json import read_model_json
 from modelarchive.formats.torch.torchscript.pickles import read_values
-from modelarchive.formats.torch.torchscript.program import Program, Untranslatable
+from modelarchive.formats.torch.torchscript.program import ScriptProgram, Untranslatable
 from modelarchive.formats.torch.zip_file import storage_loader
 from modelarchive.graph.nodes import Name, Node
 
 MODULE_STEM = "scripted_model"
 
 
-def read_file(reading: Reading, zip: Zip) -> tuple[Program, Node]:
+def read_file(reading: Reading, zip: Zip) -> tuple[ScriptProgram, Node]:
     """What `torch.jit.save` wrote."""
     if folder := zip.folder_of("model.json"):
         try:
@@ -45,7 +45,7 @@ def read_program(
     code: str,
     constant_storages: Callable[[Node], Node],
     data_storages: Callable[[Node], Node],
-) -> tuple[Program, Node]:
+) -> tuple[ScriptProgram, Node]:
     """A module whose two pickles are in the folder `pickles`, and its code in the folder `code`."""
 
     def code_of(module: str) -> bytes | None:
@@ -57,10 +57,10 @@ def read_program(
         raise reading.damaged("its constants are not a tuple")
     root = read_values(reading, zip.read(pickles + "data.pkl"), data_storages)
     note_code(reading, zip, code)
-    return Program(code_of, release_of(reading)[0], list(constants)), root
+    return ScriptProgram(code_of, release_of(reading)[0], list(constants)), root
 
 
-def translated(reading: Reading, program: Program, root: Node) -> Node:
+def translated(reading: Reading, program: ScriptProgram, root: Node) -> Node:
     """The eager module. Its source joins the file's codebase."""
     try:
         # The translation asks torch about its operators.

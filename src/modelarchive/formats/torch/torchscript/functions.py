@@ -13,8 +13,8 @@ from modelarchive.formats.torch.torchscript.expressions import (
 )
 from modelarchive.formats.torch.torchscript.kinds import (
     INT,
-    Kind,
-    Value,
+    ScriptType,
+    ScriptValue,
     join,
     kind_of,
 )
@@ -52,7 +52,7 @@ class FunctionTranslator(ExpressionTranslator):
         for parameter in (*given.args, *given.kwonlyargs):
             is_self = self.owner is not None and parameter.arg == self.holder
             self.kinds[parameter.arg] = (
-                Kind(self.owner.qualname)
+                ScriptType(self.owner.qualname)
                 if is_self and self.owner
                 else kind_of(parameter.annotation)
             )
@@ -118,12 +118,18 @@ class FunctionTranslator(ExpressionTranslator):
             case ast.Assign([ast.Name(name)], value) if not self.reads[name]:
                 return self.effect(value)
             case ast.Assign([ast.Name(name)], value) if self.function_named(value):
-                self.kinds[name] = Kind("Function", (Kind(self.function_named(value) or ""),))
+                self.kinds[name] = ScriptType(
+                    "Function", (ScriptType(self.function_named(value) or ""),)
+                )
                 return []
             case ast.Assign([target], value):
                 return [self.assignment(target, self.value(value))]
             case ast.AnnAssign(target, annotation, ast.expr() as value):
-                return [self.assignment(target, Value(self.value(value).code, kind_of(annotation)))]
+                return [
+                    self.assignment(
+                        target, ScriptValue(self.value(value).code, kind_of(annotation))
+                    )
+                ]
             case ast.If(test, body, orelse):
                 return self.branch(self.value(test).code, body, orelse)
             case ast.While(test, body, []):
@@ -136,7 +142,7 @@ class FunctionTranslator(ExpressionTranslator):
                 entered = target and self.target(target, self.result(kind, "__enter__"))
                 return [ast.With([ast.withitem(code, entered)], self.block(body))]
             case ast.FunctionDef(name):
-                self.kinds[name] = Kind("Closure")
+                self.kinds[name] = ScriptType("Closure")
                 self.locals.append(closure := self.function(source, name))
                 return [closure]
         raise Untranslatable(f"it holds the statement `{ast.unparse(source)[:80]}`")
@@ -149,7 +155,7 @@ class FunctionTranslator(ExpressionTranslator):
             return []
         return [code if isinstance(code, ast.stmt) else ast.Expr(code)]
 
-    def assignment(self, target: ast.expr, value: Value) -> ast.stmt:
+    def assignment(self, target: ast.expr, value: ScriptValue) -> ast.stmt:
         code = value.code
         match target, code:
             case ast.Attribute(holder, name), _:
@@ -167,7 +173,7 @@ class FunctionTranslator(ExpressionTranslator):
                 code = inner
         return ast.Assign([self.target(target, value.kind)], code)
 
-    def target(self, target: ast.expr, kind: Kind) -> ast.expr:
+    def target(self, target: ast.expr, kind: ScriptType) -> ast.expr:
         match target:
             case ast.Name(name):
                 self.kinds[name] = join(self.kinds.get(name, kind), kind)

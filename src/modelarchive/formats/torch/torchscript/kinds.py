@@ -6,25 +6,30 @@ import ast
 from typing import NamedTuple
 
 
-class Kind(NamedTuple):
+class ScriptType(NamedTuple):
     """A type: `Tensor`, `List[int]`, or the qualified name of a class or function."""
 
     name: str
-    parts: tuple[Kind, ...] = ()
+    parts: tuple[ScriptType, ...] = ()
 
-    def part(self, index: int) -> Kind:
+    def part(self, index: int) -> ScriptType:
         return self.parts[index] if -len(self.parts) <= index < len(self.parts) else ANY
 
     @property
-    def required(self) -> Kind:
+    def required(self) -> ScriptType:
         """Without `Optional`."""
         return self.part(0) if self.name == "Optional" else self
 
 
 #: What only run time can tell.
-ANY = Kind("Any")
-NONE, TENSOR, DEVICE = Kind("NoneType"), Kind("Tensor"), Kind("Device")
-BOOL, INT, FLOAT, STR = Kind("bool"), Kind("int"), Kind("float"), Kind("str")
+ANY = ScriptType("Any")
+NONE, TENSOR, DEVICE = ScriptType("NoneType"), ScriptType("Tensor"), ScriptType("Device")
+BOOL, INT, FLOAT, STR = (
+    ScriptType("bool"),
+    ScriptType("int"),
+    ScriptType("float"),
+    ScriptType("str"),
+)
 
 #: TorchScript holds these as integers.
 ENUMS = ("ScalarType", "Layout", "MemoryFormat", "QScheme")
@@ -32,11 +37,11 @@ _VARIABLES = ("t", "t1", "t2", "tVal")
 _NUMBERS = ("int", "float", "complex", "bool", "number")
 
 
-class Value(NamedTuple):
+class ScriptValue(NamedTuple):
     """A translated expression and its type."""
 
     code: ast.expr
-    kind: Kind = ANY
+    kind: ScriptType = ANY
 
 
 def dotted(node: ast.expr) -> str | None:
@@ -48,7 +53,7 @@ def dotted(node: ast.expr) -> str | None:
     return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else None
 
 
-def kind_of(annotation: ast.expr | None) -> Kind:
+def kind_of(annotation: ast.expr | None) -> ScriptType:
     match annotation:
         case None:
             return TENSOR
@@ -60,31 +65,33 @@ def kind_of(annotation: ast.expr | None) -> Kind:
             return ANY
         case ast.Subscript(ast.Name(name), inner):
             parts = inner.elts if isinstance(inner, ast.Tuple) else [inner]
-            return Kind(name, tuple(map(kind_of, parts)))
-    return Kind(dotted(annotation) or "Any")
+            return ScriptType(name, tuple(map(kind_of, parts)))
+    return ScriptType(dotted(annotation) or "Any")
 
 
-def parse_kind(text: str) -> Kind:
+def parse_kind(text: str) -> ScriptType:
     try:
         return kind_of(ast.parse(text, mode="eval").body)
     except (SyntaxError, ValueError):
         return ANY
 
 
-def join(first: Kind, second: Kind) -> Kind:
+def join(first: ScriptType, second: ScriptType) -> ScriptType:
     """The type of something that may be either."""
     if first == second:
         return first
     if NONE in (first, second) or "Optional" in (first.name, second.name):
         others = [kind.required for kind in (first, second) if kind != NONE]
         inner = join(others[0], others[-1])
-        return inner if inner == ANY else Kind("Optional", (inner,))
+        return inner if inner == ANY else ScriptType("Optional", (inner,))
     if first.name == second.name and len(first.parts) == len(second.parts):
-        return Kind(first.name, tuple(map(join, first.parts, second.parts)))
+        return ScriptType(first.name, tuple(map(join, first.parts, second.parts)))
     return ANY
 
 
-def fits(actual: Kind, formal: Kind, variables: dict[str, Kind], *, convert: bool) -> bool:
+def fits(
+    actual: ScriptType, formal: ScriptType, variables: dict[str, ScriptType], *, convert: bool
+) -> bool:
     """Whether an argument may be of a schema's type. With `convert`, numbers are all alike."""
     if formal.name in _VARIABLES:
         variables.setdefault(formal.name, actual)
@@ -105,10 +112,10 @@ def fits(actual: Kind, formal: Kind, variables: dict[str, Kind], *, convert: boo
     )
 
 
-def resolved(kind: Kind, variables: dict[str, Kind]) -> Kind:
+def resolved(kind: ScriptType, variables: dict[str, ScriptType]) -> ScriptType:
     """A schema's result type, given what its type variables stand for."""
     if kind.name in _VARIABLES:
         return variables.get(kind.name, ANY)
     if kind.name in ENUMS:
         return INT
-    return Kind(kind.name, tuple(resolved(part, variables) for part in kind.parts))
+    return ScriptType(kind.name, tuple(resolved(part, variables) for part in kind.parts))

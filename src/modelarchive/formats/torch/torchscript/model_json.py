@@ -9,9 +9,9 @@ from typing import Any
 
 from modelarchive.files.zips import Zip
 from modelarchive.formats.reading import Reading
-from modelarchive.formats.torch.torchscript.kinds import BOOL, TENSOR, Kind, parse_kind
+from modelarchive.formats.torch.torchscript.kinds import BOOL, TENSOR, ScriptType, parse_kind
 from modelarchive.formats.torch.torchscript.pickles import read_values
-from modelarchive.formats.torch.torchscript.program import Program, ScriptClass, parse
+from modelarchive.formats.torch.torchscript.program import ScriptClass, ScriptProgram, parse
 from modelarchive.graph.nodes import Node, Object, Tensor, installed
 
 _DTYPES = {
@@ -27,7 +27,7 @@ _DTYPES = {
 }
 
 
-def read_model_json(reading: Reading, zip: Zip, folder: str) -> tuple[Program, Node]:
+def read_model_json(reading: Reading, zip: Zip, folder: str) -> tuple[ScriptProgram, Node]:
     try:
         model = json.loads(zip.read(folder + "model.json"))
         return _Model(reading, zip, folder, model).read()
@@ -42,7 +42,7 @@ class _Model:
         minor = 0 if version < 2 else 1 if version < 5 else 2
         reason = f"its model.json is of version {version}"
         reading.evidence.add("torch", reason, f"1.{minor}", f"1.{minor + 1}")
-        self.program = Program(self.library, (1, minor))
+        self.program = ScriptProgram(self.library, (1, minor))
         self.storages: dict[str, Any] = {}
         self.tensors = list(map(self.tensor, model.get("tensors", ())))
         self.program.constants = list(self.tensors)
@@ -53,7 +53,7 @@ class _Model:
             else ()
         )
 
-    def read(self) -> tuple[Program, Node]:
+    def read(self) -> tuple[ScriptProgram, Node]:
         return self.program, self.module(self.model["mainModule"], "Model")
 
     def library(self, module: str) -> bytes | None:
@@ -80,7 +80,7 @@ class _Model:
         self.program.definitions[cls.qualname] = cls
         state: dict[str, Node] = {}
 
-        def add(name: str, kind: Kind, value: Node) -> None:
+        def add(name: str, kind: ScriptType, value: Node) -> None:
             if name == "training" and type(value) is Tensor and value.storage is not None:
                 kind, value = BOOL, any(map(any, value.storage.chunks(8)))
             cls.attributes[name], state[name] = kind, value
@@ -94,7 +94,7 @@ class _Model:
                 add(item["name"], parse_kind(item["type"]), self.attributes[int(item["id"])])
         for item in entry.get("submodules", ()):
             child = self.module(item, _class_name(item["name"]))
-            add(item["name"], Kind(str(child.maker_name)), child)
+            add(item["name"], ScriptType(str(child.maker_name)), child)
         if "torchscriptArena" in entry:
             member = entry["torchscriptArena"]["key"]
             statements = parse(self.zip.read(self.folder + member), member)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from modelarchive.errors import MigrationError
-from modelarchive.formats.torch.torchscript.kinds import ANY, Kind, kind_of
+from modelarchive.formats.torch.torchscript.kinds import ANY, ScriptType, kind_of
 from modelarchive.formats.torch.torchscript.program import (
     NATIVE_PREFIX,
-    Program,
     ScriptClass,
+    ScriptProgram,
     Untranslatable,
 )
 from modelarchive.formats.torch.torchscript.translation import Translation
@@ -22,14 +22,14 @@ AddModule = Callable[[str], Name]
 _VALUE_MAKERS = ("torch.device", "builtins.complex", "collections.OrderedDict")
 
 
-def eager_module(program: Program, root: Node, add_module: AddModule, where: str) -> Object:
+def eager_module(program: ScriptProgram, root: Node, add_module: AddModule, where: str) -> Object:
     """Translate `program`, and convert `root`, its module, in place."""
     try:
         cls = program.find_class(str(root.maker_name)) if type(root) is Object else None
         if cls is None:
             raise Untranslatable("its root is not of a class that it defines")
         conversion = _Conversion(Translation(program, cls))
-        conversion.convert(root, Kind(cls.qualname))
+        conversion.convert(root, ScriptType(cls.qualname))
         problems = conversion.translation.problems
         text = "" if problems else conversion.translation.text()
     except Untranslatable as error:
@@ -55,7 +55,7 @@ class _Conversion:
         self.classes: dict[str, Global] = {}
         self._done: dict[int, tuple[Node, Node]] = {}
 
-    def convert(self, node: Node, kind: Kind) -> Node:
+    def convert(self, node: Node, kind: ScriptType) -> Node:
         if not children(node) or type(node) is Tensor:
             return node
         if id(node) not in self._done:
@@ -67,7 +67,7 @@ class _Conversion:
         name = self.translation.class_name(cls)
         return self.classes.setdefault(name, installed("", name))
 
-    def _converted(self, node: Node, kind: Kind) -> Node:
+    def _converted(self, node: Node, kind: ScriptType) -> Node:
         if type(node) is list:
             node[:] = [self.convert(item, kind.part(0)) for item in node]
         elif type(node) is dict:
@@ -76,7 +76,7 @@ class _Conversion:
             # A named tuple is pickled as a plain one; only its declared type tells.
             cls = self.program.find_class(kind.name)
             named = cls is not None and cls.role == "tuple"
-            kind = Kind("Tuple", tuple(cls.attributes.values())) if cls and named else kind
+            kind = ScriptType("Tuple", tuple(cls.attributes.values())) if cls and named else kind
             items = tuple(self.convert(item, kind.part(i)) for i, item in enumerate(node))
             return Object(self._class(cls), items, new=True) if cls and named else items
         elif type(node) is Object and str(node.maker_name) not in _VALUE_MAKERS:

@@ -17,13 +17,13 @@ from modelarchive.formats.torch.torchscript.kinds import (
     INT,
     NONE,
     TENSOR,
-    Kind,
-    Value,
+    ScriptType,
+    ScriptValue,
     join,
 )
 from modelarchive.formats.torch.torchscript.program import Untranslatable
 from modelarchive.formats.torch.torchscript.schemas import (
-    Match,
+    Overload,
     has_python_result,
     is_tensor_method,
     matches,
@@ -45,15 +45,15 @@ _NO_TWIN = frozenset(
         *("randint", "randperm", "margin_ranking_loss", "triplet_margin_loss"),
     }
 )
-_PAIR = Kind("Tuple", (TENSOR, TENSOR))
+_PAIR = ScriptType("Tuple", (TENSOR, TENSOR))
 #: The results of operators that are gone, or that the compiler types by rules of its own.
 _RESULTS = {
     **dict.fromkeys(["rfft", "irfft", "fft", "ifft", "matrix_rank", "frobenius_norm"], TENSOR),
     **dict.fromkeys(["linspace", "logspace", "max_values", "min_values"], TENSOR),
     **dict.fromkeys(["potrs", "potri", "btrisolve", "tensor", "as_tensor", "NumToTensor"], TENSOR),
     **dict.fromkeys(["symeig", "eig", "solve", "lstsq", "gesv", "gels", "trtrs"], _PAIR),
-    **dict.fromkeys(["list_with_default", "shape", "sizes", "strides"], Kind("List", (INT,))),
-    **dict.fromkeys(["format", "percentFormat"], Kind("str")),
+    **dict.fromkeys(["list_with_default", "shape", "sizes", "strides"], ScriptType("List", (INT,))),
+    **dict.fromkeys(["format", "percentFormat"], ScriptType("str")),
     "Int": INT,
     "Float": FLOAT,
 }
@@ -61,11 +61,11 @@ _RESULTS = {
 
 class Spelling(NamedTuple):
     code: ast.expr | ast.stmt
-    kind: Kind
+    kind: ScriptType
 
 
 def spell(
-    operator: str, args: list[Value], kwargs: dict[str, Value], release: tuple[int, ...]
+    operator: str, args: list[ScriptValue], kwargs: dict[str, ScriptValue], release: tuple[int, ...]
 ) -> Spelling:
     """Python for `operator`, as `aten::add`, with the meaning that it had in `release`."""
     keyword_kinds = tuple((key, value.kind) for key, value in kwargs.items())
@@ -79,9 +79,9 @@ class _Call:
     def __init__(
         self,
         operator: str,
-        args: list[Value],
-        kwargs: dict[str, Value],
-        found: tuple[Match, ...],
+        args: list[ScriptValue],
+        kwargs: dict[str, ScriptValue],
+        found: tuple[Overload, ...],
         release: tuple[int, ...],
     ) -> None:
         self.operator, self.args, self.kwargs = operator, args, kwargs
@@ -189,7 +189,7 @@ class _Call:
         keywords = [ast.keyword(name, value.code) for name, value in self.kwargs.items()]
         return ast.Call(ast.Attribute(function, self.name, ast.Load()), self.codes, keywords)
 
-    def positional_enums(self, match: Match) -> list[str]:
+    def positional_enums(self, match: Overload) -> list[str]:
         kinds = [parameter.kind.required.name for parameter in match.schema.parameters]
         return [kind if kind in _ENUM_TABLES else "" for kind in kinds[: len(self.args)]]
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from modelarchive.formats.torch.torchscript.kinds import Kind, dotted, kind_of
+from modelarchive.formats.torch.torchscript.kinds import ScriptType, dotted, kind_of
 from modelarchive.graph.nodes import Node
 
 #: Classes that torch defines in C++.
@@ -44,7 +44,7 @@ class Untranslatable(Exception):
 class ScriptClass:
     qualname: str
     role: Role
-    attributes: dict[str, Kind] = field(default_factory=dict)
+    attributes: dict[str, ScriptType] = field(default_factory=dict)
     #: Final attributes, a named tuple's defaults, an enum's members.
     values: dict[str, ast.expr] = field(default_factory=dict)
     #: `__parameters__`, `__buffers__`, `__forward_hooks__` and `__forward_pre_hooks__`.
@@ -70,7 +70,7 @@ class ScriptClass:
 
 
 @dataclass(eq=False)
-class Program:
+class ScriptProgram:
     #: The code of a module by its qualified name; None if the file has none.
     code_of: Callable[[str], bytes | None]
     #: The release that wrote the code. A few built-ins changed their meaning.

@@ -12,7 +12,7 @@ from modelarchive.formats.torch.torchscript.kinds import (
     ANY,
     ENUMS,
     NONE,
-    Kind,
+    ScriptType,
     fits,
     parse_kind,
     resolved,
@@ -21,7 +21,7 @@ from modelarchive.formats.torch.torchscript.kinds import (
 
 class Parameter(NamedTuple):
     name: str
-    kind: Kind
+    kind: ScriptType
     keyword_only: bool
     optional: bool
     #: Whether one number may stand for the whole list.
@@ -31,16 +31,16 @@ class Parameter(NamedTuple):
 @dataclass(frozen=True)
 class Schema:
     parameters: tuple[Parameter, ...]
-    result: Kind
+    result: ScriptType
     #: False for an overload that only the TorchScript interpreter implements.
     is_kernel: bool
     #: Whether it writes to a list or a dict, which a call from Python would pass as a copy.
     changes_container: bool
 
 
-class Match(NamedTuple):
+class Overload(NamedTuple):
     schema: Schema
-    result: Kind
+    result: ScriptType
 
 
 @functools.cache
@@ -65,7 +65,7 @@ def _schema(schema: torch.FunctionSchema) -> Schema:
     is_kernel = torch._C._dispatch_has_kernel(overload)
     return Schema(
         parameters,
-        Kind("Tuple", results) if len(results) > 1 else results[0] if results else NONE,
+        ScriptType("Tuple", results) if len(results) > 1 else results[0] if results else NONE,
         is_kernel,
         not is_kernel
         and any(
@@ -77,8 +77,8 @@ def _schema(schema: torch.FunctionSchema) -> Schema:
 
 @functools.lru_cache(maxsize=4096)
 def matches(
-    operator: str, args: tuple[Kind, ...], kwargs: tuple[tuple[str, Kind], ...]
-) -> tuple[Match, ...]:
+    operator: str, args: tuple[ScriptType, ...], kwargs: tuple[tuple[str, ScriptType], ...]
+) -> tuple[Overload, ...]:
     """The overload that the compiler would choose; all that it might, if a type is unknown."""
     for convert in (False, True):
         tried = (_match(schema, args, dict(kwargs), convert) for schema in schemas_of(operator))
@@ -88,13 +88,13 @@ def matches(
 
 
 def _match(
-    schema: Schema, args: tuple[Kind, ...], kwargs: dict[str, Kind], convert: bool
-) -> Match | None:
+    schema: Schema, args: tuple[ScriptType, ...], kwargs: dict[str, ScriptType], convert: bool
+) -> Overload | None:
     positional = [p.name for p in schema.parameters if not p.keyword_only]
     if len(args) > len(positional):
         return None
     given = dict(zip(positional, args, strict=False)) | kwargs
-    variables: dict[str, Kind] = {}
+    variables: dict[str, ScriptType] = {}
     for parameter in schema.parameters:
         actual, formal = given.pop(parameter.name, None), parameter.kind
         if actual is None:
@@ -105,7 +105,7 @@ def _match(
             formal = formal.required.part(0)
         if not fits(actual, formal, variables, convert=convert):
             return None
-    return None if given else Match(schema, resolved(schema.result, variables))
+    return None if given else Overload(schema, resolved(schema.result, variables))
 
 
 def has_python_result(schema: Schema) -> bool:

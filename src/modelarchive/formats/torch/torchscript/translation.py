@@ -18,8 +18,12 @@ from modelarchive.formats.torch.torchscript.expressions import (
     method_name,
 )
 from modelarchive.formats.torch.torchscript.functions import FunctionTranslator
-from modelarchive.formats.torch.torchscript.kinds import ANY, DEVICE, TENSOR, Kind, join
-from modelarchive.formats.torch.torchscript.program import Program, ScriptClass, Untranslatable
+from modelarchive.formats.torch.torchscript.kinds import ANY, DEVICE, TENSOR, ScriptType, join
+from modelarchive.formats.torch.torchscript.program import (
+    ScriptClass,
+    ScriptProgram,
+    Untranslatable,
+)
 from modelarchive.graph.nodes import Node, Object, Tensor, installed
 
 _IMPORTS = {
@@ -37,7 +41,7 @@ _BASES = {"module": "(ScriptedModule)", "tuple": "(typing.NamedTuple)", "enum": 
 class Translation:
     """Translates each class and function when it is first needed. Equal ones are written once."""
 
-    def __init__(self, program: Program, root: ScriptClass) -> None:
+    def __init__(self, program: ScriptProgram, root: ScriptClass) -> None:
         self.program, self.root = program, root
         #: Every method or function that could not be translated, and why.
         self.problems: list[str] = []
@@ -75,7 +79,7 @@ class Translation:
             )
         return self._functions[qualname]
 
-    def constant(self, index: int) -> tuple[Node, Kind]:
+    def constant(self, index: int) -> tuple[Node, ScriptType]:
         if index >= len(self.program.constants):
             raise Untranslatable(f"it reads constant {index}, which the file does not have")
         return self.program.constants[index], _kind_of_node(self.program.constants[index])
@@ -163,16 +167,20 @@ def _call_method(cls: ScriptClass) -> str:
     )
 
 
-def _kind_of_node(node: Node) -> Kind:
+def _kind_of_node(node: Node) -> ScriptType:
     if type(node) is Tensor:
         return TENSOR
     if type(node) is Object:
-        return DEVICE if str(node.maker_name) == "torch.device" else Kind(str(node.maker_name))
+        return (
+            DEVICE if str(node.maker_name) == "torch.device" else ScriptType(str(node.maker_name))
+        )
     if type(node) is tuple:
-        return Kind("Tuple", tuple(map(_kind_of_node, node)))
+        return ScriptType("Tuple", tuple(map(_kind_of_node, node)))
     if type(node) is list:
-        return Kind("List", (functools.reduce(join, list(map(_kind_of_node, node)) or [ANY]),))
-    return Kind("Dict", (ANY, ANY)) if type(node) is dict else Kind(type(node).__name__)
+        return ScriptType(
+            "List", (functools.reduce(join, list(map(_kind_of_node, node)) or [ANY]),)
+        )
+    return ScriptType("Dict", (ANY, ANY)) if type(node) is dict else ScriptType(type(node).__name__)
 
 
 def _names_in(tree: ast.AST) -> set[str]:
