@@ -20,7 +20,7 @@ from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.errors import MigrationError
 from modelarchive.files.inputs import File, Input, open_input
 from modelarchive.limits import Limits
-from modelarchive.proof.example import Example, as_examples
+from modelarchive.proof.example import Example, as_examples, steps_of
 from modelarchive.releases import Release, Stack
 from modelarchive.report import Report
 from modelarchive.restore.trust import Trust, is_trusted
@@ -92,7 +92,8 @@ def migrate(
         if compression == "keep":
             compression = container.compression_of(input)
         job = _Job(input, build, as_examples(examples), check, trust, compression, progress)
-        attempt = job.prepare(known)
+        steps = frozenset(str(step) for example in job.examples for step in steps_of(example))
+        attempt = job.prepare(replace(known, entry_points=steps))
         if attempt.checked and attempt.guesses:
             for part in (input, *input.companions):
                 part.download()

@@ -39,6 +39,7 @@ class Knowledge:
     source: tuple[Path, ...] = ()
     saved_with: Stack = field(default_factory=dict)
     source_for: Stack = field(default_factory=dict)
+    entry_points: frozenset[str] = frozenset()
 
     @classmethod
     def parse(cls, source: SourcePaths, saved_with: Pins, source_for: Pins) -> Knowledge:
@@ -52,7 +53,7 @@ class Knowledge:
     def hints(self) -> Hints:
         from modelarchive.repos.hints import Hints
 
-        return Hints(self.source, self.saved_with, self.source_for)
+        return Hints(self.source, self.saved_with, self.source_for, self.entry_points)
 
 
 def read(

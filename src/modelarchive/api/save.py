@@ -65,10 +65,14 @@ def save(
 
     with handlers_deferred():
         from modelarchive.capture import capture
+        from modelarchive.capture.watching import Observed, watching
         from modelarchive.proof.replay import record_outputs, to_record
 
     records = [to_record(example) for example in wanted]
-    record_outputs(obj, records)
+    observed = Observed()
+    if records:
+        with watching(observed):
+            record_outputs(obj, records)
     report = Report(path=named(file))
     contents = capture(
         obj,
@@ -76,6 +80,7 @@ def save(
         include=_listed(include),
         exclude=_listed(exclude),
         strip=_listed(strip),
+        observed=observed,
         report=report,
     )
     contents.metadata = kept_metadata

@@ -8,6 +8,7 @@ from typing import Any
 from modelarchive.capture.choices import Choice, read_choices
 from modelarchive.capture.objects.stripping import Strip
 from modelarchive.capture.session import Session
+from modelarchive.capture.watching import Observed
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.environment.installed import ALWAYS_INSTALLED
@@ -21,6 +22,7 @@ def capture(
     include: Choice | Iterable[Choice] = (),
     exclude: Choice | Iterable[Choice] = (),
     strip: str | Iterable[str] = (),
+    observed: Observed | None = None,
     report: Report,
 ) -> Contents:
     """Raises one `CaptureError` that lists everything which cannot be stored."""
@@ -28,7 +30,7 @@ def capture(
     patterns = [strip] if isinstance(strip, str) else list(strip)
     with imports_are_incidental():
         while True:
-            session = Session(choices, Strip(obj, patterns))
+            session = Session(choices, Strip(obj, patterns), observed or Observed())
             contents = session.run(obj, examples)
             # An installed class that is marked persistent makes its package the user's code.
             packages = {

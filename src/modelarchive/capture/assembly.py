@@ -10,7 +10,9 @@ from modelarchive.capture.modules.live import LiveSource
 from modelarchive.capture.modules.program import LiveCodebase, compiled_error
 from modelarchive.contents import Codebase, SourceModule, module_path
 from modelarchive.environment.installed import locate
+from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
+from modelarchive.syntax.slicing.spares import sliced_texts
 
 
 @dataclass
@@ -38,7 +40,7 @@ def assemble(program: LiveCodebase) -> Assembly:
             module.partition(".")[0] in needed - {"torch"} and is_imported
         )
 
-    for source, text in program.slicer.texts(is_available).items():
+    for source, text in sliced_texts(program.slicer, is_available).items():
         assert isinstance(source, LiveSource)
         codebase.absent |= source.absent
         program.problems += [
@@ -73,7 +75,7 @@ def _sort_imports(program: LiveCodebase, assembly: Assembly) -> None:
     """Decide of each import that leaves the user's code whether loading needs it."""
     optional: set[str] = set()
     was_optional = set(assembly.codebase.optional)
-    for importer, entry, name, core in program.slicer.outside:
+    for importer, entry, name, ring in program.slicer.outside:
         assert isinstance(importer, LiveSource)
         top = name.partition(".")[0]
         location = locate(name)
@@ -87,7 +89,7 @@ def _sort_imports(program: LiveCodebase, assembly: Assembly) -> None:
             continue
         has_run = name in sys.modules
         if location and location.kind == "compiled" and program.ownership.is_users(location):
-            if core and (has_run or entry.deferred):
+            if ring is Ring.FORWARD and (has_run or entry.deferred):
                 error = compiled_error(location)
                 where = f"{importer.name}:{entry.line}"
                 program.problems.append(f"{where}: {error.summary}. {error.remedy}")
@@ -99,9 +101,9 @@ def _sort_imports(program: LiveCodebase, assembly: Assembly) -> None:
             # A part of the user's package that is installed or excluded is found in the host.
             assembly.codebase.optional.add(name)
         is_reached = has_run or entry.deferred or not importer.globals
-        if core and is_reached and name not in was_optional:
+        if ring is Ring.FORWARD and is_reached and name not in was_optional:
             assembly.required.add(entry.module if not is_inside else name)
         elif not entry.optional and not comes_with_modelarchive(entry.module):
             optional.add(name)
     needed = {module.partition(".")[0] for module in assembly.required}
-    assembly.codebase.optional |= optional - needed
+    assembly.codebase.optional |= optional - needed - assembly.required

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import fnmatch
+import glob
 import os
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from modelarchive.environment.installed import locate
+from modelarchive.syntax.paths import files_under
 
 Choice = str | os.PathLike[str] | ModuleType
 
@@ -23,6 +27,24 @@ class Choices:
     excluded_files: list[str] = field(default_factory=list)
     #: Installed packages of which what is needed is archived.
     adopted_packages: list[str] = field(default_factory=list)
+
+    def wants(self, file: Path) -> bool:
+        return not any(
+            fnmatch.fnmatch(str(path), spelled)
+            for pattern in self.excluded_files
+            for spelled in (os.path.abspath(pattern), os.path.join("*", os.path.normpath(pattern)))
+            for path in (file, *file.parents)
+        )
+
+
+def files_matching(pattern: str, folders: list[Path]) -> list[Path]:
+    """Those in the first of `folders` that has any."""
+    for folder in folders:
+        exact = folder / os.path.expanduser(pattern)
+        wild = os.path.join(glob.escape(str(folder)), pattern)
+        if matches := [exact] if exact.exists() else sorted(glob.glob(wild, recursive=True)):
+            return [f for match in matches for f in files_under(Path(os.path.abspath(match)))]
+    return []
 
 
 def _split(given: Choice | Iterable[Choice]) -> tuple[list[str], list[str]]:

@@ -20,7 +20,8 @@ from modelarchive.capture.state.swaps import has_global_hooks, is_written_in, sw
 from modelarchive.graph.nodes import Global
 from modelarchive.restore.importer import namespace_of
 from modelarchive.restore.persistence import unmarked
-from modelarchive.syntax.computed import computed_name, names_in
+from modelarchive.syntax.slicing.computed import computed_name, names_in
+from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import EXISTS, comes_with_modelarchive
 
 _BUILT_IN_OPERATORS = frozenset({"aten", "prim", "prims", "quantized", "higher_order", "profiler"})
@@ -42,14 +43,14 @@ class Effects:
         libraries = {"torch"}
         for program in list(self._code.programs.values()):
             libraries.update(found.entry.target for found in program.slicer.outside)
-            for code, (source, _) in list(program.slicer.code.items()):
+            for code, source, ring in program.slicer.running(Ring.NONE):
                 assert isinstance(source, LiveSource)
                 attributes |= code.attributes
                 for path, _ in code.uses:
                     if found := re.match(r"torch\.ops\.(\w+)\.", source.resolve(".".join(path))):
                         operators.add(found[1])
                 for call in code.computed_imports if program.namespace is None else ():
-                    self._follow_computed(program, source, call)
+                    self._follow_computed(program, source, call, ring)
         for label, name, function in self._foreign_functions(attributes, libraries):
             self._keep_patch(label, name, function)
         for namespace in sorted(operators - _BUILT_IN_OPERATORS):
@@ -194,7 +195,9 @@ class Effects:
                         if statement.imports and read.isdisjoint(statement.binds):
                             program.slicer.keep(source, statement)
 
-    def _follow_computed(self, program: LiveCodebase, source: LiveSource, call: ast.Call) -> None:
+    def _follow_computed(
+        self, program: LiveCodebase, source: LiveSource, call: ast.Call, ring: Ring
+    ) -> None:
         """Take the modules that `import_module(name)` has imported, or that a string names."""
         name_pattern = computed_name(call, source, source.globals)
         words, prefix = names_in(self._strings()), name_pattern.package
@@ -206,7 +209,7 @@ class Effects:
         for name in sorted(filter(name_pattern.matches, candidates)):
             is_wanted = name_pattern.is_spelled(name, words) or (prefix and name in sys.modules)
             if is_wanted and name != "__main__" and (module := program.find(name)):
-                program.slicer.want(module, (), deferred=True)
+                program.slicer.want(module, (), ring, deferred=True)
 
 
 def _packages_in(home: dict[str, Any]) -> set[str]:

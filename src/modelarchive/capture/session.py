@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from modelarchive.capture.assembly import assemble
-from modelarchive.capture.choices import Choices
+from modelarchive.capture.choices import Choices, files_matching
 from modelarchive.capture.effects import Effects
-from modelarchive.capture.layout import DataFiles, redirect_paths
 from modelarchive.capture.modules.program import LiveCodebase, Ownership
 from modelarchive.capture.objects.code import SET_ATTRIBUTES, CapturedCode
 from modelarchive.capture.objects.reducers import Reducers, TrialReducers
@@ -19,21 +18,27 @@ from modelarchive.capture.objects.stripping import Strip
 from modelarchive.capture.objects.walker import Walker, start
 from modelarchive.capture.state.changes import StateChange
 from modelarchive.capture.state.doubts import doubts_about
+from modelarchive.capture.watching import Observed
 from modelarchive.contents import Codebase, Contents, History
 from modelarchive.environment.stack import requirements_for, running_stack
 from modelarchive.errors import CaptureError
 from modelarchive.graph.nodes import Global, Graph, Name, Object, construct
 from modelarchive.report import Report, add_once
+from modelarchive.report.doubts import as_warnings
+from modelarchive.repos.data_files import DataFiles, redirect_paths
 from modelarchive.syntax.slicing.modules import reads_outside
+from modelarchive.syntax.slicing.reach import entry_points, want_graph
+from modelarchive.syntax.slicing.rings import Ring
+from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
 from modelarchive.util.text import counted
 
 
 class Session:
-    def __init__(self, choices: Choices, strip: Strip) -> None:
+    def __init__(self, choices: Choices, strip: Strip, observed: Observed) -> None:
         self.report = Report()
         archived = choices.included_modules + choices.adopted_packages
         self.code = CapturedCode(Ownership(archived, choices.excluded_modules))
-        self._choices, self._strip = choices, strip
+        self._choices, self._strip, self._observed = choices, strip, observed
         self._reducers = Reducers(self.code, self.report)
         self._walker = Walker(self._reducers, strip)
         self._effects = Effects(self.code, self._strings)
@@ -47,6 +52,11 @@ class Session:
         if examples is not None:
             walkers.append(Walker(self._reducers))
             contents.examples = Graph(walkers[1].walk(examples, start("examples")))
+        for program in self.code.programs.values():
+            for graph in contents.graphs():
+                want_graph(program.slicer, graph, program.key)
+            program.slicer.call(entry_points(contents.examples))
+        self._follow_run()
         self._follow_code()
         self._add_code(contents)
         for walker in walkers:
@@ -63,6 +73,21 @@ class Session:
                 f"strip={pattern!r} matched nothing, so nothing was left out for it."
             )
         return contents
+
+    def _follow_run(self) -> None:
+        """What the examples called and imported is on the forward path, whatever the text shows."""
+        program = self.code.programs.get(None)
+        if program is None:
+            return
+        for home, methods in self._observed.called.values():
+            if self.code.ownership.owns(home):
+                program.slicer.call(methods)
+        for importer, name in self._observed.imports:
+            if name in sys.modules and self.code.ownership.owns(importer):
+                if source := program.find(name):
+                    program.slicer.want(source, (), deferred=True)
+                else:
+                    self.code.installed[name] = None
 
     def _follow_code(self) -> None:
         for name in self._choices.included_modules:
@@ -93,11 +118,17 @@ class Session:
         return [len(self._setup), *(len(s.needs) + len(s.kept) for s in slicers)]
 
     def _store(self, program: LiveCodebase, change: StateChange) -> None:
-        trial = Walker(TrialReducers(CapturedCode(self.code.ownership), Report()), self._strip)
+        named = CapturedCode(self.code.ownership)
+        trial = Walker(TrialReducers(named, Report()), self._strip)
         trial.walk(change.value, start(str(change)))
         if trial.problems:
             self._do_without(program, change, trial.problems)
             return
+        libraries = (name for name in named.installed if name not in self.code.installed)
+        if not (change.is_certain or change.ring is Ring.FORWARD) and not all(
+            map(comes_with_modelarchive, libraries)
+        ):
+            return  # Storing it would make its library required, so its source makes it anew.
         value = self._walker.walk(change.value, start(str(change)))
         target = Global(Name(change.source.name, change.owner, program.key))
         call = Object(Global(SET_ATTRIBUTES), (target, {change.name: value}))
@@ -110,13 +141,16 @@ class Session:
             statements = source.pins.make_anew(change.name)
             if statements and not any(map(reads_outside, statements)):
                 for statement in statements:
-                    program.slicer.keep(source, statement, change.core)
+                    program.slicer.keep(source, statement, change.ring)
                 return
-        if change.is_certain and change.core:
+        if change.is_certain and change.ring is Ring.FORWARD:
             self._problems += problems
-        elif change.is_certain:
-            add_once(self.report.notes, f"{change} cannot be stored. `forward` does not use it.")
-        elif change.core and not callable(change.value) and not change.name.startswith("__"):
+        elif change.is_certain and change.ring < Ring.PUBLIC:
+            add_once(self.report.notes, f"{change} cannot be stored. The model does not use it.")
+        elif change.is_certain or (
+            change.ring >= Ring.PUBLIC
+            and not (callable(change.value) or change.name.startswith("__"))
+        ):
             add_once(
                 self.report.warnings,
                 f"The value of {change} cannot be stored, so its source will make it anew. "
@@ -151,10 +185,23 @@ class Session:
     def _place_files(self, program: LiveCodebase, codebase: Codebase) -> dict[Path, str]:
         if program.namespace is not None:
             return {program.namespace.folder / path: path for path in codebase.files}
-        layout = DataFiles(program, self._choices, self.report)
-        layout.find_included()
-        layout.find_read(cache(self._strings))
-        return layout.place(codebase)
+        remedy = "Name it in include= if the loaded model needs it, and in exclude= if not."
+        data = DataFiles(program.slicer, self._choices.wants, remedy)
+        roots = data.roots()
+        folders = [source.file.parent for source in program.reached() if source.file]
+        for pattern in self._choices.included_files:
+            files = files_matching(pattern, [Path.cwd(), *roots, *folders])
+            if files and roots:
+                data.add(files)
+            else:
+                reason = "has no code to read it" if files else "is neither a module nor a file"
+                program.problems.append(f"include={pattern!r} {reason}. Correct or remove it.")
+        data.add_spelled(cache(self._strings))
+        data.add_opened(self._observed.files())
+        placed = data.place(codebase)
+        program.problems += data.problems
+        self.report.warnings += as_warnings(data.doubts)
+        return placed
 
     def _ordered_setup(self) -> list[Object]:
         """In the order of import, so that a module is changed before others read from it."""

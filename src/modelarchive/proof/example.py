@@ -41,6 +41,11 @@ class Example:
             raise ValueError("An Example's rtol and atol must be zero or more.")
 
 
+def steps_of(example: Example) -> list[str | int]:
+    path = example.path
+    return list(filter(None, path.split(".")) if isinstance(path, str) else path)
+
+
 def as_examples(given: Iterable[Any] | None) -> list[Example]:
     if given is None:
         return []

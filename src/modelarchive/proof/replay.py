@@ -12,7 +12,7 @@ import torch
 
 from modelarchive.errors import CaptureError, UntrustedArchiveError
 from modelarchive.proof import conditions, flags
-from modelarchive.proof.example import Example
+from modelarchive.proof.example import Example, steps_of
 from modelarchive.proof.outputs import Outputs, differences, flatten
 from modelarchive.proof.snapshot import preserved, reachable
 from modelarchive.proof.trace import Trace
@@ -90,12 +90,12 @@ def _set_mode(model: torch.nn.Module, training: bool) -> None:
 def to_record(example: Example) -> Record:
     """The stored form of `example`, with only the outputs that the user gave."""
     args = example.args if type(example.args) is tuple else (example.args,)
-    kwargs, path = dict(example.kwargs or {}), example.path
+    kwargs = dict(example.kwargs or {})
     tensors = [value for value in reachable(args, kwargs) if isinstance(value, torch.Tensor)]
     return {
         "args": args,
         "kwargs": kwargs,
-        "path": list(filter(None, path.split(".")) if isinstance(path, str) else path),
+        "path": steps_of(example),
         "training": example.training,
         # A model that differentiates with respect to its input needs autograd on.
         "grad": any(tensor.requires_grad for tensor in tensors),

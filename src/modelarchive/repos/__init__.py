@@ -6,20 +6,20 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache
 
 from modelarchive.contents import MAIN_CODEBASE, Codebase, Contents
 from modelarchive.environment.installed import distribution_of, locate
 from modelarchive.errors import MigrationError
 from modelarchive.graph.nodes import FORMAT_MODULE, Name
-from modelarchive.graph.walk import globals_in, strings_in
+from modelarchive.graph.walk import globals_in
 from modelarchive.releases import Release, Stack
 from modelarchive.report import Report
-from modelarchive.repos.bases import bases_of
+from modelarchive.report.doubts import as_warnings
 from modelarchive.repos.folders import SourceFolders
 from modelarchive.repos.gathering import Gathering
 from modelarchive.repos.hints import ClassText, Hints
 from modelarchive.repos.search import Search, read_nearby
+from modelarchive.util.collector import collector_paused
 
 _SUPPLY = "Pass source= with the folder, script or notebook that the model was made from."
 
@@ -55,6 +55,7 @@ def bind_names(contents: Contents, code: Codebase) -> None:
         contents.codebases[MAIN_CODEBASE] = code
 
 
+@collector_paused()
 def find_source(
     contents: Contents,
     hints: Hints,
@@ -72,54 +73,52 @@ def find_source(
     are imported by a computed name are looked for among the graph's strings and `strings`.
     """
     code = contents.codebases.get(MAIN_CODEBASE, Codebase())
-    names = [*building[:1], *(node.name for node in globals_in(contents.graph))]
-    names += [Name(module, "") for module in modules]
-    names += [
+    named = [Name(module, "") for module in modules] + [
         Name("__main__", name)
         for module in code.modules.values()
         for imported in re.findall(r"(?m)^ *from __main__ import (.*)", module.text)
         for name in re.findall(r"(?:^|,)[ (]*(\w+)", imported)
     ]
+    names = [*building[:1], *(node.name for node in globals_in(contents.graph)), *named]
     folders = SourceFolders(hints.source, report.notes, model_file)
     search = Search(names, code, class_texts or {}, folders, report)
-    names += building
     stack = contents.history.written_for | hints.source_for
-    spelled = cache(lambda: strings_in(contents.graph).union(strings))
-    gathering = Gathering(search, stack, report, builds=bool(building))
-    gathering.gather(names, list(code.modules), spelled)
-    python = stack.get("python")
+
+    def gathered() -> Gathering:
+        gathering = Gathering(search, folders, stack, building)
+        gathering.slicer.call(hints.entry_points)
+        gathering.gather(contents.graph, named, list(code.modules), strings)
+        return gathering
+
+    gathering, python = gathered(), stack.get("python")
     if python and python.straddles("3") and not python.precedes("3") and gathering.has_python_2():
         stack["python"] = Release("2.7", "inferred", None, "3", ("its source is Python 2",))
-        gathering = Gathering(search, stack, report, builds=bool(building))
-        gathering.gather(names, list(code.modules), spelled)
+        gathering = gathered()
     search.problems += [
         f"The file only imports {name}, and it was not found." for name in gathering.lacking(code)
     ]
-    earlier = len(report.warnings)
-    gathering.add_to(code)
-    report.warnings += gathering.unrecorded_settings(folders)
-    # These doubts go with the archive, so that every load repeats them.
-    report.warnings[earlier:] = map(folders.without_paths, report.warnings[earlier:])
-    contents.history.doubts += report.warnings[earlier:]
+    gathering.add_to(code, contents.graph)
     if search.problems:
         raise incomplete(search.problems)
+    # These doubts go with the archive, so that every load repeats them.
+    doubts = list(map(folders.without_paths, as_warnings(gathering.doubts)))
+    contents.history.doubts += doubts
+    report.warnings += doubts
+    report.notes += gathering.notes
     _report(search, stack, bool(hints.source_for), report)
     bind_names(contents, code)
-    bound = [node.name for node in globals_in(contents.graph)]
-    contents.classes |= bases_of(bound, gathering.find)
-    outside = [name.module for name in bound if name.codebase is None]
+    outside = [node.name.module for node in globals_in(contents.graph) if not node.name.codebase]
     _require(contents, [*outside, *gathering.required()])
 
 
 def _report(search: Search, stack: Stack, is_dated: bool, report: Report) -> None:
-    for suspicion in search.suspicions:
-        if is_dated:
-            report.notes.append(suspicion)
-        else:
-            report.warnings.append(
-                f"{suspicion} It is taken to be written for the stack that saved the file. If it "
-                'has been ported since, say to what, as source_for="torch==2.1".'
-            )
+    if is_dated:
+        report.notes += search.suspicions
+    elif search.suspicions:
+        report.warnings.append(
+            f"{' '.join(search.suspicions)} That source is taken to be written for the stack that "
+            'saved the file. If it has been ported since, say to what, as source_for="torch==2.1".'
+        )
     for module, made in search.reconstructions.items():
         assumed = f" Assumed: {'; '.join(made.assumed)}." if made.assumed else ""
         report.notes.append(f"Made {module} from the classes that the file quotes.{assumed}")

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import chain, takewhile
 from pathlib import Path
 
@@ -21,9 +21,8 @@ from modelarchive.environment.installed import (
 from modelarchive.errors import MigrationError
 from modelarchive.repos.comparison import differing
 from modelarchive.repos.hints import ClassText
-from modelarchive.repos.modules import FoundModule, TrainingScript
+from modelarchive.repos.modules import FoundModule, RepoModule, TrainingScript
 from modelarchive.syntax.nodes import in_scope, names_bound
-from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.slicer import Slicer
 
 _NEVER_SOURCE = re.compile(r"\..*|site-packages|dist-packages|node_modules|__pycache__")
@@ -66,6 +65,7 @@ class SourceFolders:
         #: What stood on `sys.path` when the file was saved, as far as is known.
         self._roots = [path if path.is_dir() else _root_of(path) for path in given]
         self._notes, self._model_file = notes, os.path.basename(model_file)
+        self._read = cache(_read)
 
     def locate(self, name: str) -> Location | None:
         """The module that `import name` would have found. It may be a namespace package."""
@@ -89,7 +89,7 @@ class SourceFolders:
         """A module that is imported from a folder which the code put on `sys.path` itself."""
         roots = {root for _, root in self._ending_in(name)}
         if not roots and "." not in name:
-            folders = {file.parent for file in self._tree if file.parent.name == name}
+            folders = {folder for folder in self._code_folders if folder.name == name}
             roots = {folder.parent for folder in folders}
         if len(roots) != 1:
             return None
@@ -102,7 +102,7 @@ class SourceFolders:
     ) -> FoundModule | None:
         """The module of the graph's classes `wanted`, where several files may have its name."""
         direct = None if name == "__main__" else self.locate(name)
-        found = _read(direct.file) if direct and direct.kind == "source" else None
+        found = self._read(direct.file) if direct and direct.kind == "source" else None
         if found and defines(found, wanted, itself=True) and not differing(found, quoted):
             return found
         if direct is None and is_provided(name, wanted):
@@ -131,7 +131,7 @@ class SourceFolders:
         quoted: dict[str, ClassText],
         direct: FoundModule | None,
     ) -> FoundModule:
-        """Told by the text and path that the file quotes. Without them, only copies may tie."""
+        """The file that best matches the checkpoint's quotes. Raises if different files tie."""
 
         def rank(found: FoundModule) -> tuple[int, ...]:
             shared = max((_shared_ending(found, each.file) for each in quoted.values()), default=0)
@@ -162,6 +162,10 @@ class SourceFolders:
     def _tree(self) -> list[Path]:
         return list(dict.fromkeys(chain(self._files, *map(code_files, self._folders))))
 
+    @cached_property
+    def _code_folders(self) -> set[Path]:
+        return {file.parent for file in self._tree}
+
     def without_paths(self, message: str) -> str:
         """`message`, with its files named from the folders that they were given in."""
         for root in sorted(self._roots, key=lambda root: len(root.parts)):
@@ -171,18 +175,35 @@ class SourceFolders:
     def mentioning(self, pattern: re.Pattern[str]) -> Iterable[tuple[str, FoundModule]]:
         """Each file whose text has `pattern`, with the name that it would be imported by."""
         for file in self._tree:
-            if (found := _read(file)) and pattern.search(found.text):
-                root = next((r for r in self._roots if file.is_relative_to(r)), file.parent)
-                path = file.parent if found.is_package else file.with_suffix("")
-                yield ".".join(path.relative_to(root).parts), found
+            if (found := self._read(file)) and pattern.search(found.text):
+                yield self._name_of(file), found
+
+    def modules(self) -> set[str]:
+        """The names that the files could be imported by."""
+        return {self._name_of(file) for file in self._tree if file.suffix == ".py"} - {"__main__"}
+
+    def holds(self, file: Path) -> bool:
+        return any(map(file.is_relative_to, [*self._folders, *self._roots]))
+
+    def _name_of(self, file: Path) -> str:
+        root = next((r for r in self._roots if file.is_relative_to(r)), file.parent)
+        path = file.parent if file.name == "__init__.py" else file.with_suffix("")
+        return ".".join(path.parts[len(root.parts) :])
 
     def _ending_in(self, name: str) -> Iterable[tuple[Path, Path]]:
         """Each file whose path spells the module's name, with the folder that it starts from."""
         parts = tuple(name.split("."))
-        for file in self._tree:
-            module = file.parent if file.name == "__init__.py" else file.with_suffix("")
-            if file.suffix == ".py" and module.parts[-len(parts) :] == parts:
+        for file, module in self._by_last_name.get(parts[-1], ()):
+            if module.parts[-len(parts) :] == parts:
                 yield file, module.parents[len(parts) - 1]
+
+    @cached_property
+    def _by_last_name(self) -> dict[str, list[tuple[Path, Path]]]:
+        found: dict[str, list[tuple[Path, Path]]] = {}
+        for file in (file for file in self._tree if file.suffix == ".py"):
+            module = file.parent if file.name == "__init__.py" else file.with_suffix("")
+            found.setdefault(module.name, []).append((file, module))
+        return found
 
 
 def code_files(top: Path) -> Iterable[Path]:
@@ -219,9 +240,8 @@ def _shared_ending(found: FoundModule, recorded: str) -> int:
 
 def _slice(found: FoundModule, name: str, wanted: set[str]) -> str:
     """What would be kept of a candidate, less its comments and spacing."""
-    try:
-        source = (TrainingScript if name == "__main__" else SlicedModule)(name, found.copy.text)
-    except SyntaxError:
+    source = (TrainingScript if name == "__main__" else RepoModule)(name, found)
+    if source.error:
         return found.text
     slicer = Slicer({name: source}.get)
     for each in wanted:

@@ -3,267 +3,221 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
-from modelarchive.contents import Codebase, History, SourceModule, module_path
+from modelarchive.contents import MAIN_CODEBASE, Codebase, History, SourceModule, module_path
 from modelarchive.environment.installed import locate
-from modelarchive.graph.nodes import Name
-from modelarchive.releases import Release, Stack
-from modelarchive.report import Report, add_once
-from modelarchive.repos import data_files, settings
+from modelarchive.graph.nodes import Graph, Name
+from modelarchive.graph.walk import strings_in
+from modelarchive.releases import Stack
+from modelarchive.report.doubts import HERE, Doubt
+from modelarchive.repos import settings
 from modelarchive.repos.command_line import parses_command_line, with_defaults
+from modelarchive.repos.data_files import DataFiles, redirect_paths
 from modelarchive.repos.folders import SourceFolders
-from modelarchive.repos.modules import (
-    FoundModule,
-    TrainingScript,
-    follow_implicit_imports,
-    is_script,
-)
-from modelarchive.repos.registries import (
-    changes_torch,
-    keep_registrations,
-    unkept_registrations,
-)
+from modelarchive.repos.modules import PYTHON_3, RepoModule, TrainingScript, is_script
 from modelarchive.repos.search import Search
-from modelarchive.syntax.computed import computed_name, names_in
 from modelarchive.syntax.imports import Import
 from modelarchive.syntax.nodes import DefinitionNode
-from modelarchive.syntax.parse import parses
 from modelarchive.syntax.python2 import with_original_lines
-from modelarchive.syntax.slicing.modules import SlicedModule, reads_outside
+from modelarchive.syntax.slicing.modules import DRAWS, reads_outside
+from modelarchive.syntax.slicing.reach import complete, want_graph
+from modelarchive.syntax.slicing.registrations import changes_torch
+from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import EXISTS, Slicer, comes_with_modelarchive
-from modelarchive.syntax.slicing.statements import Statement
+from modelarchive.syntax.slicing.spares import sliced_texts
+from modelarchive.syntax.slicing.statements import Statement, Use
 
-_DRAWS = re.compile(r"(^|\.)(rand\w*|normal_?|uniform_?|shuffle|choice|permutation)$")
+_SAVES = re.compile(r"\b(save\w*|dump)\(")
 
 
 class Gathering:
     """`stack` is what the source is taken to be written for, until its syntax says otherwise."""
 
-    def __init__(self, search: Search, stack: Stack, report: Report, *, builds: bool) -> None:
-        self.sources: dict[str, SlicedModule | None] = {}
-        self.slicer = Slicer(self.find)
-        self._search, self._stack, self._report, self._builds = search, stack, report, builds
-        self._entries: set[str] = set()
-        #: Why each module that no Python accepts is refused.
-        self._unparsed: dict[str, SyntaxError] = {}
+    def __init__(
+        self, search: Search, folders: SourceFolders, stack: Stack, building: Sequence[Name]
+    ) -> None:
+        self.slicer = Slicer(cache(self._module), builds=bool(building))
+        self.doubts: list[Doubt] = []
+        self.notes: list[str] = []
+        self._search, self._folders, self._stack, self._building = search, folders, stack, building
 
     def gather(
-        self, names: Iterable[Name], whole: Iterable[str], strings: Callable[[], set[str]]
+        self, graph: Graph, names: Iterable[Name], whole: Iterable[str], strings: Iterable[str]
     ) -> None:
-        """Follow the needs of `names`, and of every statement in the modules `whole`."""
-        names = list(names)
-        self._entries = {name.module for name in names}
-        for name in names:
-            if source := self.find(name.module):
-                path = tuple(name.qualname.split(".")) if name.qualname else ()
-                self.slicer.want(source, path[:1])
-        for source in filter(None, map(self.find, whole)):
-            self.slicer.reach(source)
+        """Follow the needs of the graph, of `names` and of all the statements of `whole`."""
+        slicer = self.slicer
+        for codebase in (None, MAIN_CODEBASE):
+            want_graph(slicer, graph, codebase)
+        for name in [*names, *self._building]:
+            if source := slicer.find(name.module):
+                slicer.want(source, (name.qualname,) if name.qualname else (), use=Use.VALUE)
+        for source in filter(None, map(slicer.find, whole)):
+            slicer.reach(source)
             for statement in source.statements:
-                self.slicer.keep(source, statement)
-        self.slicer.solve()
-        while self._follow_computed_imports(strings):
-            self.slicer.solve()
-        keep_registrations(self.slicer, self.find, builds=self._builds)
+                slicer.keep(source, statement, Ring.NONE, Use.NAMED)
+        self._registrations = complete(slicer, graph, cache(self._folders.modules), strings)
 
-    def _follow_computed_imports(self, strings: Callable[[], set[str]]) -> bool:
-        """Take what `import_module(name)` can come to. True if that is anything new."""
-        before = len(self.slicer.needs)
-        imports = [
-            computed_name(call, source, {})
-            for code, (source, core) in self.slicer.code.items()
-            if core or self._builds
-            for call in code.computed_imports
-        ]
-        if not imports:
-            return False
-        quoted = (re.findall(r"[\"']([\w.]+)[\"']", s.text) for s in self.slicer.reached)
-        words = names_in(strings().union(*quoted))
-        for computed in imports:
-            start, end = computed.parts[0] or "", computed.parts[-1] or ""
-            for name in sorted(words | {start + word + end for word in words}):
-                is_plain = computed.matches(name) and name != "__main__"
-                if is_plain and self._search.is_given(name) and (module := self.find(name)):
-                    self.slicer.want(module, (), deferred=True)
-        return len(self.slicer.needs) > before
-
-    def unrecorded_settings(self, folders: SourceFolders) -> list[str]:
-        reads = settings.variables_read(self.slicer)
-        unsettled = {(s, n) for s in self.slicer.reached for n in getattr(s, "unsettled", ())}
-        reads = {key: used for key, used in reads.items() if key not in unsettled}
-        sources = [(source, found.file) for source, found in self.reached() if found.file]
-        taken = {file for _, file in sources}
-        # Only a file that saves something can be the one that ran.
-        words = "|".join(["set_default_", *(rf"\b{re.escape(name)}\b" for _, name in reads)])
-        for name, found in folders.mentioning(re.compile(words)) if sources else ():
-            if (
-                found.file
-                and found.file not in taken
-                and re.search(r"\b(save\w*|dump)\(", found.text)
-            ):
-                with suppress(SyntaxError):
-                    sources.append((TrainingScript(name, found.copy.text), found.file))
-        found_doubts = settings.doubts(reads, self.slicer, sources, self._builds)
-        return [*dict.fromkeys(found_doubts), *unkept_registrations(self.slicer, folders)]
-
-    def find(self, name: str) -> SlicedModule | None:
-        if name not in self.sources:
-            found = self._search.find(name)
-            self.sources[name] = self._source(name, found) if found else None
-        return self.sources[name]
-
-    def _source(self, name: str, found: FoundModule) -> SlicedModule:
-        try:
-            source = SlicedModule(name, found.copy.text, found.is_package)
-        except SyntaxError as error:
-            self._unparsed[name] = error
-            return SlicedModule(name, _imports_in(found.text), found.is_package)
+    def _module(self, name: str) -> RepoModule | None:
+        if (found := self._search.find(name)) is None:
+            return None
+        python = self._stack.get("python", PYTHON_3)
+        arguments = (name, found, python, lambda other: self._search.find(other) is not None)
+        module = RepoModule(*arguments)
         # A module that a pickle names was imported. The one in build= may never have been.
         if found.origin in ("given", "sys.path") and (
             name == "__main__"
             or (found.file is not None and found.file.suffix == ".ipynb")
-            or (self._builds and name in self._entries and is_script(source))
+            or (any(name == each.module for each in self._building) and is_script(module))
         ):
-            source = TrainingScript(name, found.copy.text)
-            source.builds = self._builds
-        if self._python_of(source, found).precedes("3"):
-            follow_implicit_imports(source, lambda other: self._search.find(other) is not None)
-        return source
+            return module if module.error else TrainingScript(*arguments)
+        return module
 
-    def _python_of(self, source: SlicedModule, found: FoundModule) -> Release:
-        assumed = self._stack.get("python", Release("3", "inferred", "3"))
-        if source.name in self._unparsed:
-            return assumed
-        if found.copy.python2 and not assumed.precedes("3"):
-            return Release("2.7", "inferred", None, "3", ("only Python 2 accepts its syntax",))
-        if assumed.precedes("3") and found.needs_python_3(source):
-            return Release("3.6", "inferred", "3", None, ("only Python 3 accepts its syntax",))
-        return assumed
-
-    def reached(self) -> list[tuple[SlicedModule, FoundModule]]:
-        pairs = [(source, self._search.found[source.name]) for source in self.slicer.reached]
-        return [(source, found) for source, found in pairs if found is not None]
+    def reached(self) -> list[RepoModule]:
+        return [source for source in self.slicer.reached if isinstance(source, RepoModule)]
 
     def has_python_2(self) -> bool:
-        return any(s.name not in self._unparsed and f.copy.python2 for s, f in self.reached())
+        return any(not each.error and each.found.copy.python2 for each in self.reached())
 
-    def add_to(self, code: Codebase) -> None:
-        texts = self.slicer.texts(_is_available)
-        for source, found in self.reached():
-            if source.name in code.modules or not (found.text or found.file):
-                continue
-            kept = [statement for statement, owner in self.slicer.kept.items() if owner is source]
-            python = self._python_of(source, found)
-            if python.precedes("3") != self._stack.get("python", python).precedes("3"):
-                self._report.notes.append(
-                    f"Assumed Python {python.version} for {source.name}: {python.evidence[0]}."
-                )
-            code.modules[source.name] = SourceModule(
-                source.name,
-                module_path(source.name, found.is_package),
-                self._text(source, found, texts[source], kept),
-                History(self._stack | {"python": python}),
-                encoding=found.encoding,
-            )
-            for statement in filter(partial(changes_torch, source), kept):
-                self._report.warnings.append(
-                    f"{found.file or source.name}:{statement.node.lineno} changes torch itself, "
-                    "so loading the model does that to the whole process."
-                )
-            if found.file is not None:
-                self._add_files(code, source, found.file, kept)
-        needed = {e.module for e in self.slicer.outside if e.core and not e.entry.optional}
+    def add_to(self, code: Codebase, graph: Graph) -> None:
+        texts = sliced_texts(self.slicer, _is_available)
+        for source in self.reached():
+            if source.name not in code.modules and (source.raw_text or source.file):
+                code.modules[source.name] = self._stored(source, texts[source])
+        required = set(self.required())
         code.optional |= {
             each.module
             for each in self.slicer.outside
-            if not (each.core or each.entry.optional or comes_with_modelarchive(each.module))
-            and each.module not in needed
-            and self.find(each.entry.top_level) is None
+            if not (each.entry.optional or comes_with_modelarchive(each.module))
+            and each.module not in required
+            and self.slicer.find(each.entry.top_level) is None
         }
+        self._add_files(code, graph)
+        self.doubts += [*self._unrecorded_settings(), *self._unkept_registrations()]
 
-    def _text(
-        self, source: SlicedModule, found: FoundModule, sliced: str, kept: list[Statement]
-    ) -> str:
-        if error := self._unparsed.get(source.name):
-            fault = f"{found.file}:{error.lineno or 1} is valid in no Python: {error.msg}."
+    def _stored(self, source: RepoModule, sliced: str) -> SourceModule:
+        python = source.python
+        if python.precedes("3") != self._stack.get("python", python).precedes("3"):
+            self.notes.append(
+                f"Assumed Python {python.version} for {source.name}: {python.evidence[0]}."
+            )
+        kept = [statement for statement in source.statements if statement in self.slicer.kept]
+        self.doubts += [
+            Doubt(
+                source.place(statement.node.lineno),
+                f"{HERE} changes torch itself, so loading the model does that to the whole process.",
+            )
+            for statement in kept
+            if changes_torch(source, statement)
+        ]
+        return SourceModule(
+            source.name,
+            module_path(source.name, source.is_package),
+            self._text(source, sliced, kept),
+            History(self._stack | {"python": python}),
+            encoding=source.found.encoding,
+        )
+
+    def _text(self, source: RepoModule, sliced: str, kept: list[Statement]) -> str:
+        if error := source.error:
             if source.name == "__main__":
-                self._search.problems.append(fault)
-            return found.text
+                place = source.place(error.lineno or 1)
+                self._search.problems.append(f"{place} is valid in no Python: {error.msg}.")
+            return source.raw_text
         running = [each for each in kept if not isinstance(each.node, DefinitionNode)]
-        reached = [each.eager for each in running]
-        reached += [body for eager in reached for body in source.called_by(eager)]
-        parsers = [each for each in kept if any(code in reached for code in each.code())]
-        if any(parses_command_line(each.node) for each in parsers):
-            sliced = self._without_command_line(found, sliced)
+        reached = {code for each in running for code in (each.eager, *source.called_by(each.eager))}
+        if parsers := [s for s in kept if reached & {*s.code()} and parses_command_line(s.node)]:
+            sliced = self._without_command_line(source, sliced, parsers)
         if isinstance(source, TrainingScript):
-            self._doubt_variables(source, found, running)
-        return with_original_lines(sliced, found.copy.text, found.text)
+            self.doubts += _doubts_about_variables(source, running)
+        if source.text == source.raw_text:
+            return sliced
+        return with_original_lines(sliced, source.text, source.raw_text)
 
-    def _without_command_line(self, found: FoundModule, text: str) -> str:
+    def _without_command_line(self, source: RepoModule, text: str, parsers: list[Statement]) -> str:
         text, lost = with_defaults(text)
-        running = [code for code, (_, core) in self.slicer.code.items() if core or self._builds]
-        used = {part for code in running for path, _ in code.uses for part in path[1:]}
+        running = self.slicer.running(Ring.FORWARD)
+        used = {part for code, _, _ in running for path, _ in code.uses for part in path[1:]}
         self._search.problems += [
-            f"The model reads the option {option} of {found.file}, which has no default and "
+            f"The model reads the option {option} of {source.file}, which has no default and "
             "which the file does not record. Give it the default that it had in training."
             for option in lost
             if option in used
         ]
-        self._report.warnings.append(
-            f"{found.file} takes values from its command line, which the file does not record. "
-            "Their defaults are used: if training had others, set them in the source."
-        )
+        rings = (self.slicer.ring_of(code) for each in parsers for code in each.code())
+        if max(rings) >= Ring.PUBLIC:
+            message = (
+                f"{HERE} takes values from its command line, which the file does not record. Their "
+                "defaults are used: if training had others, set them in the source."
+            )
+            self.doubts.append(Doubt(source.place(), message))
         return text
 
-    def _doubt_variables(
-        self, script: TrainingScript, found: FoundModule, kept: list[Statement]
-    ) -> None:
-        for name, statement in script.unsettled.items():
-            self._report.warnings.append(
-                f"The model reads the variable {name}, which {found.file}:{statement.node.lineno} "
-                "sets while training. That is not run, so give the variable its final value there."
-            )
-        for statement in kept:
-            draws = any(map(_DRAWS.search, statement.eager.calls))
-            if draws or (reads_outside(statement) and not parses_command_line(statement.node)):
-                self._report.warnings.append(
-                    f"The model depends on {found.file}:{statement.node.lineno}, which "
-                    f"{'draws random numbers' if draws else 'reads from outside the script'} "
-                    "anew on every load. The file does not record the value that it had."
-                )
+    def _add_files(self, code: Codebase, graph: Graph) -> None:
+        def is_wanted(file: Path) -> bool:
+            """A file's source may name any path, and only the user's own folders are archived."""
+            if self._folders.holds(file) or any(map(file.is_relative_to, data.roots())):
+                return True
+            message = f"The model may read {file}, which is outside source= and is not archived."
+            self.doubts.append(Doubt("", f"{message} Pass a folder that holds it."))
+            return False
 
-    def _add_files(
-        self, code: Codebase, source: SlicedModule, file: Path, kept: list[Statement]
-    ) -> None:
-        depth = source.name.count(".") + source.is_package
-        if depth >= len(file.parents):
-            return
-        root = file.parents[depth]
-        if not data_files.finds_itself(source.text):
-            eager = [
-                s.node for s in kept if not isinstance(s.node, DefinitionNode) and reads_outside(s)
-            ]
-            for named in data_files.files_named(eager, file.parent, root):
-                self._report.warnings.append(
-                    f"{file} reads {named.relative_to(root)} from the working folder, so loading "
-                    "needs it there. Spell its path from __file__ to have it archived."
-                )
-            return
-        for named in data_files.files_named([each.node for each in kept], file.parent, root):
-            path = named.relative_to(root).as_posix()
-            if named.stat().st_size <= data_files.LARGEST:
-                code.files[path] = named.read_bytes()
-            else:
-                add_once(self._report.warnings, f"{file} names {path}, too large to be archived.")
+        def strings() -> set[str]:
+            return strings_in(graph).union(*(each.strings() for each in self.reached()))
+
+        data = DataFiles(
+            self.slicer, is_wanted, "If the model needs it, load it in the constructor."
+        )
+        data.add_spelled(cache(strings))
+        redirect_paths(graph, MAIN_CODEBASE, code, data.place(code))
+        self.doubts += data.doubts
+        self._search.problems += data.problems
+
+    def _others(self, pattern: re.Pattern[str], kind: type[RepoModule]) -> Iterator[RepoModule]:
+        """The files of the source that match, and that loading does not import."""
+        taken = {source.file for source in self._registrations.imported}
+        for name, found in self._folders.mentioning(pattern) if self.reached() else ():
+            if found.file not in taken:
+                yield kind(name, found)
+
+    def _unrecorded_settings(self) -> Iterator[Doubt]:
+        reads = settings.variables_read(self.slicer)
+        sources = [source for source in self.reached() if source.file]
+        taken = {source.file for source in sources}
+        # Only a file that saves something can be the one that ran.
+        sources += [
+            script
+            for script in self._others(settings.setting_lines(reads), TrainingScript)
+            if script.file not in taken and _SAVES.search(script.raw_text)
+        ]
+        return settings.doubts(reads, self.slicer, sources)
+
+    def _unkept_registrations(self) -> Iterator[Doubt]:
+        registrations = self._registrations
+        for source in self._others(registrations.registering_lines(), RepoModule):
+            is_module = not _SAVES.search(source.raw_text)
+            for statement in source.statements:
+                if (
+                    not changes_torch(source, statement)
+                    and (
+                        isinstance(statement.node, DefinitionNode)
+                        or (statement.changes and is_module)
+                    )
+                    and registrations.ring_altered_by(source, statement) >= Ring.PUBLIC
+                ):
+                    yield Doubt(
+                        source.place(),
+                        f"{HERE} adds to a registry that the model reads, but none of the model's "
+                        "modules imports it. If the model needs it, import it in one of them.",
+                    )
+                    break
 
     def lacking(self, carried: Codebase) -> list[str]:
         """What the forward pass needs, and nothing supplies, of a package that a file splits."""
         packages = {name.partition(".")[0] for name in carried.modules if "." in name}
-        needs = [need for need in self.slicer.needs if need.core and need.path]
+        needs = [need for need in self.slicer.needs if need.ring is Ring.FORWARD and need.path]
         used = {(need.source, need.path[0]) for need in needs if need.path[-1] != EXISTS}
         return [
             entry.target
@@ -273,16 +227,35 @@ class Gathering:
         ]
 
     def _is_member(self, entry: Import) -> bool:
-        origin = self.find(entry.module)
+        origin = self.slicer.find(entry.module)
         return bool(origin and entry.name and (origin.binders(entry.name) or origin.stars()))
 
     def required(self) -> list[str]:
-        """The modules from outside that loading imports."""
+        """The modules from outside that the forward path imports."""
         return [
             each.module
             for each in self.slicer.outside
-            if each.core and not each.entry.optional and self.find(each.entry.top_level) is None
+            if each.ring is Ring.FORWARD and not each.entry.optional
+            if self.slicer.find(each.entry.top_level) is None
         ]
+
+
+def _doubts_about_variables(script: TrainingScript, running: list[Statement]) -> Iterator[Doubt]:
+    for name, statement in script.unsettled.items():
+        yield Doubt(
+            script.place(statement.node.lineno),
+            f"The model reads the variable {name}, which {HERE} sets while training. That is not "
+            "run, so give the variable its final value there.",
+        )
+    for statement in running:
+        draws = any(DRAWS.fullmatch(call.rpartition(".")[2]) for call in statement.eager.calls)
+        if draws or (reads_outside(statement) and not parses_command_line(statement.node)):
+            yield Doubt(
+                script.place(statement.node.lineno),
+                f"The model depends on {HERE}, which "
+                f"{'draws random numbers' if draws else 'reads from outside the script'} anew on "
+                "every load. The file does not record the value that it had.",
+            )
 
 
 def _is_available(name: str) -> bool:
@@ -290,10 +263,3 @@ def _is_available(name: str) -> bool:
     if not comes_with_modelarchive(name):
         return False
     return bool(locate(name) or locate(name.rpartition(".")[0] or name))
-
-
-def _imports_in(text: str) -> str:
-    """The imports of a text that does not parse, as a module in which all of them are needed."""
-    pattern = r"(?m)^[ \t]*((?:from +[\w.]+ +)?import +(?:[\w.]+(?: +as +\w+)?(?: *, *\w+)*|\*))"
-    statements = [line for line in re.findall(pattern, text) if parses(line)]
-    return "\n".join([*statements, "globals()"])

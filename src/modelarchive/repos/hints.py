@@ -17,6 +17,8 @@ class Hints:
     source: tuple[Path, ...] = ()
     saved_with: Stack = field(default_factory=dict)
     source_for: Stack = field(default_factory=dict)
+    #: The attributes on the way to what the examples call.
+    entry_points: frozenset[str] = frozenset()
 
 
 class ClassText(NamedTuple):

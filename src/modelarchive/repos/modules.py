@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Literal
 
 from modelarchive.contents import decode_source
+from modelarchive.releases import Release
 from modelarchive.repos.notebooks import script_of
 from modelarchive.syntax.imports import Import
 from modelarchive.syntax.nodes import DefinitionNode
-from modelarchive.syntax.parse import parse
+from modelarchive.syntax.parse import parse, parses
 from modelarchive.syntax.python2 import Python3Copy, needs_python_3, python_3_copy
 from modelarchive.syntax.slicing.modules import Script, SlicedModule, reads_outside, words
+from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.statements import Statement
 
 #: The user's `source=`, the file's whole modules, its quoted classes, or `sys.path`.
@@ -25,6 +27,7 @@ FoundIn = Literal["given", "carried", "quoted", "sys.path"]
 
 _TRAINS = frozenset({"backward", "zero_grad", "fit", "save", "DataLoader", "load_state_dict"})
 _CHEAP_CALLS = frozenset({"device", "is_available", *dir(builtins)}) - {"open", "input", "eval"}
+PYTHON_3 = Release("3", "inferred", "3")
 
 
 @dataclass(eq=False)
@@ -52,30 +55,76 @@ class FoundModule:
     def copy(self) -> Python3Copy:
         return python_3_copy(self.text)
 
+    @property
+    def tree(self) -> ast.Module:
+        return self.copy.tree
+
+
+class RepoModule(SlicedModule):
+    """A module that was found. It is parsed only once something in it is needed."""
+
+    def __init__(
+        self,
+        name: str,
+        found: FoundModule,
+        assumed: Release = PYTHON_3,
+        exists: Callable[[str], bool] = lambda name: False,
+    ) -> None:
+        """`assumed` is the Python that it was written for, unless its syntax says otherwise."""
+        super().__init__(name, found.text, found.is_package)
+        self.found, self._assumed, self._exists = found, assumed, exists
+        self.file, self.folder = found.file, found.file and found.file.parent
+
+    @cached_property
+    def _copy(self) -> Python3Copy | SyntaxError:
+        try:
+            return self.found.copy
+        except SyntaxError as error:
+            return error
+
+    @property
+    def error(self) -> SyntaxError | None:
+        """Why no Python accepts it. Then only its imports are followed."""
+        return self._copy if isinstance(self._copy, SyntaxError) else None
+
+    @cached_property
+    def text(self) -> str:
+        return _imports_in(self.raw_text) if self.error else self.found.copy.text
+
     @cached_property
     def tree(self) -> ast.Module:
-        return parse(self.copy.text)
+        return parse(self.text) if self.error else self.found.tree
 
-    def needs_python_3(self, source: SlicedModule) -> bool:
-        return not self.copy.python2 and needs_python_3(self.tree, source.futures)
+    @cached_property
+    def python(self) -> Release:
+        if self.error:
+            return self._assumed
+        is_python_2, is_assumed = self.found.copy.python2, self._assumed.precedes("3")
+        if is_python_2 and not is_assumed:
+            return Release("2.7", "inferred", None, "3", ("only Python 2 accepts its syntax",))
+        if is_assumed and not is_python_2 and needs_python_3(self.tree, self.futures):
+            return Release("3.6", "inferred", "3", None, ("only Python 3 accepts its syntax",))
+        return self._assumed
+
+    def respell(self, entry: Import) -> Import:
+        """In a package, Python 2 looked for `import x` beside the importer first."""
+        prefix = self.package + "."
+        if (
+            self.package
+            and self.python.precedes("3")
+            and "absolute_import" not in self.futures
+            and entry.module != "__future__"
+            and self._exists(prefix + entry.top_level)
+        ):
+            return replace(entry, module=prefix + entry.module, target=prefix + entry.target)
+        return entry
 
 
-def follow_implicit_imports(source: SlicedModule, exists: Callable[[str], bool]) -> None:
-    """In a package, Python 2 looked for `import x` beside the importer first."""
-
-    def resolved(entry: Import) -> Import:
-        prefix = source.package + "."
-        if entry.module == "__future__" or not exists(prefix + entry.top_level):
-            return entry
-        return replace(entry, module=prefix + entry.module, target=prefix + entry.target)
-
-    if not source.package or "absolute_import" in source.futures:
-        return
-    for statement in source.statements:
-        statement.imports = list(map(resolved, statement.imports))
-        for code in statement.code():
-            code.imports = list(map(resolved, code.imports))
-            code.uses = {(path, via and resolved(via)): None for path, via in code.uses}
+def _imports_in(text: str) -> str:
+    """The imports of a text that does not parse, as a module in which all of them are needed."""
+    pattern = r"(?m)^[ \t]*((?:from +[\w.]+ +)?import +(?:[\w.]+(?: +as +\w+)?(?: *, *\w+)*|\*))"
+    statements = [line for line in re.findall(pattern, text) if parses(line)]
+    return "\n".join([*statements, "globals()"])
 
 
 def trains(source: SlicedModule, statement: Statement) -> bool:
@@ -94,25 +143,24 @@ def is_script(source: SlicedModule) -> bool:
     )
 
 
-class TrainingScript(Script):
+class TrainingScript(RepoModule, Script):
     """A script whose variables have no recorded values, so that keeping one means running it."""
 
-    #: Whether constructors will run, and so need their variables too.
-    builds = False
+    @cached_property
+    def unsettled(self) -> dict[str, Statement]:
+        """Variables that the model reads, each with a statement left out that also sets it."""
+        return {}
 
-    def __init__(self, name: str, text: str) -> None:
-        super().__init__(name, text)
-        #: Variables that a `forward` reads, with the statement left out that also sets them.
-        self.unsettled: dict[str, Statement] = {}
-
-    def providers(self, path: tuple[str, ...], core: bool, deferred: bool) -> list[Statement]:
-        found = super().providers(path, core, deferred)
-        if not (core or self.builds):
-            return [statement for statement in found if self._is_cheap(statement, set())]
-        training = [statement for statement in found if trains(self, statement)]
-        if training:
-            self.unsettled[path[0]] = training[0]
-        return [statement for statement in found if statement not in training]
+    def providers(self, path: tuple[str, ...], ring: Ring, deferred: bool) -> list[Statement]:
+        found = super().providers(path, ring, deferred)
+        if ring is Ring.FORWARD or not deferred:
+            kept = [statement for statement in found if not trains(self, statement)]
+        else:
+            kept = [statement for statement in found if self._is_cheap(statement, set())]
+        # Off the forward path, a variable that is left out whole raises when it is read.
+        if kept != found and (ring is Ring.FORWARD or (ring is Ring.PUBLIC and kept)):
+            self.unsettled[path[0]] = next(each for each in found if each not in kept)
+        return kept
 
     def _is_cheap(self, statement: Statement, seen: set[Statement]) -> bool:
         """Whether it, and all that it needs, only defines things."""

@@ -14,6 +14,7 @@ from modelarchive.repos.comparison import class_statement
 from modelarchive.repos.hints import ClassText
 from modelarchive.repos.modules import FoundModule
 from modelarchive.syntax.slicing.modules import SlicedModule
+from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import Slicer
 
 
@@ -102,7 +103,7 @@ def reconstruct(
             continue
         attributes = [n.path[1] for n in slicer.needs if n.path[:1] == (name,) and n.path[1:]]
         if guesses.setdefault(name, _guess(name, attributes, homes)) is None:
-            running = result.in_forward if need.core else result.elsewhere
+            running = result.in_forward if need.ring is Ring.FORWARD else result.elsewhere
             unknown = running if need.deferred else result.at_import
             unknown += [name] * (name not in unknown)
     if "device" in guesses:

@@ -122,10 +122,6 @@ class Search:
         self.reconstructions[module] = made
         return made.found
 
-    def is_given(self, module: str) -> bool:
-        location = self._folders.locate(module)
-        return location is not None and location.kind == "source"
-
     def find(self, module: str) -> FoundModule | None:
         """Any module that the others import."""
         if module not in self.found:

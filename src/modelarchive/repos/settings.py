@@ -8,43 +8,70 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from dataclasses import dataclass, field
 
-from modelarchive.syntax.nodes import AssignmentNode, FunctionNode, dotted_name
+from modelarchive.report.doubts import HERE, Doubt
+from modelarchive.syntax.imports import lineage
+from modelarchive.syntax.names import NameResolver
+from modelarchive.syntax.nodes import (
+    AssignmentNode,
+    FunctionNode,
+    dotted_name,
+    in_scope,
+    names_bound,
+)
 from modelarchive.syntax.slicing.modules import SlicedModule
+from modelarchive.syntax.slicing.registrations import any_of
+from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import EXISTS, Slicer
-from modelarchive.syntax.slicing.statements import CodeUses, Statement, path_of
+from modelarchive.syntax.slicing.statements import Statement, path_of
 
 _MERGES = re.compile(r"update|merge_from_\w+|__setattr__|__setitem__")
 _SETS_THE_DTYPE = re.compile(
     r"set_default_(dtype|tensor_type)\(.*(float64|[dD]ouble|[hH]alf|float16)"
 )
 
-#: A module's variable, and the attributes or keys of it that are read; "*" for any.
-Reads = dict[tuple[SlicedModule, str], set[str]]
+
+@dataclass
+class Read:
+    #: The attributes or keys that are read of a variable; "*" for any.
+    parts: set[str] = field(default_factory=set)
+    ring: Ring = Ring.PUBLIC
+
+
+#: By the variable's full name.
+Reads = dict[str, Read]
 
 
 def variables_read(slicer: Slicer) -> Reads:
-    """The variables and class attributes that the forward pass reads when it runs."""
-    found: Reads = {}
-    for source, path, core, deferred in slicer.needs:
-        if core and deferred and path and path[-1] != EXISTS:
-            nodes = [binder.node for binder in source.binders(path[0])]
-            if any(isinstance(node, AssignmentNode) for node in nodes):
-                found.setdefault((source, path[0]), set()).add(_bare((*path, "*")[1]))
-    attributes = {a for code, (_, core) in slicer.code.items() if core for a in code.attributes}
+    """The variables and class attributes that the rings read when they run."""
+    found: Reads = defaultdict(Read)
+    for source, path, ring, deferred, _ in slicer.needs:
+        if ring >= Ring.PUBLIC and deferred and path and path[-1] != EXISTS:
+            is_variable = any(isinstance(s.node, AssignmentNode) for s in source.binders(path[0]))
+            if is_variable and path[0] not in getattr(source, "unsettled", ()):
+                read = found[f"{source.name}.{path[0]}"]
+                read.parts.add(_bare((*path, "*")[1]))
+                read.ring = max(read.ring, ring)
     for statement, source in slicer.kept.items():
         if isinstance(statement.node, ast.ClassDef):
-            assigned = [
-                member for member in statement.node.body if isinstance(member, AssignmentNode)
-            ]
-            names = {
-                n.id for member in assigned for n in ast.walk(member) if isinstance(n, ast.Name)
-            }
-            if names & attributes:
-                found[source, statement.node.name] = names & attributes
-    return found
+            assigned = [each for each in statement.node.body if isinstance(each, AssignmentNode)]
+            names = {name for node in in_scope(assigned) for name in names_bound(node)}
+            rings = {name: slicer.attributes.get(name, Ring.NONE) for name in names}
+            if parts := {name for name in names if rings[name] >= Ring.PUBLIC}:
+                found[f"{source.name}.{statement.node.name}"] = Read(parts, max(rings.values()))
+    return dict(found)
+
+
+def setting_lines(reads: Reads) -> re.Pattern[str]:
+    """Matches the text of any script that may set one of them. The others need no analysis."""
+    name = any_of(reads)
+    return re.compile(
+        rf"set_default_|\b{name}(\.\w+|\[.*\])+\s*\W?=(?!=)|\.{name}\s*\W?=(?!=)|\b{name} as "
+        rf"|\b{name}(\.\w+)*\.({_MERGES.pattern})\(|[(,]\s*(\w+\.)*{name}\s*[,)](?!\s*\n\s*\w+,)"
+    )
 
 
 def _bare(part: str) -> str:
@@ -72,7 +99,7 @@ def _written(node: ast.AST, source: SlicedModule) -> Iterator[tuple[str, ...]]:
                             yield (*path, *rest)
 
 
-def _writes(source: SlicedModule, part: ast.AST) -> Iterator[tuple[int, str]]:
+def _writes(source: SlicedModule, part: ast.AST, names: NameResolver) -> Iterator[tuple[int, str]]:
     """Each line of `part` that assigns to a global or into one, with that as a full name."""
     declared = {name for n in ast.walk(part) if isinstance(n, ast.Global) for name in n.names}
     for node in ast.walk(part):
@@ -82,60 +109,51 @@ def _writes(source: SlicedModule, part: ast.AST) -> Iterator[tuple[int, str]]:
         for path in paths:
             name = ".".join(map(_bare, path))
             is_imported = bool(source.imports_binding(path[0]))
-            yield (
-                vars(node)["lineno"],
-                source.resolve(name) if is_imported else f"{source.name}.{name}",
-            )
+            full = source.resolve(name) if is_imported else f"{source.name}.{name}"
+            owner, _, last = full.rpartition(".")
+            yield vars(node)["lineno"], f"{names.follow(owner).name}.{last}"
 
 
 def _parts_not_run(
-    source: SlicedModule, slicer: Slicer, builds: bool
-) -> Iterator[tuple[Statement, ast.AST]]:
-    """The statements and functions that neither loading nor the forward pass runs."""
-    kept = [statement for statement, owner in slicer.kept.items() if owner is source]
+    source: SlicedModule, slicer: Slicer
+) -> Iterator[tuple[Statement, ast.AST, Ring]]:
+    """The statements and functions that loading does not run, each with its ring."""
+    kept = [statement for statement in source.statements if statement in slicer.kept]
     at_import = {body for statement in kept for body in source.called_by(statement.eager)}
-
-    def runs(body: CodeUses | None) -> bool:
-        return body in at_import or (body in slicer.code and (builds or slicer.code[body][1]))
-
     for statement in source.statements:
-        node = statement.node
+        node, is_kept = statement.node, statement in slicer.kept
         if isinstance(node, FunctionNode):
-            is_used = statement in kept or not source.is_imported or node.name == "main"
-            if is_used and not runs(statement.bodies.get("")):
-                yield statement, node
+            is_used = is_kept or not source.is_imported or node.name == "main"
+            if is_used and (body := statement.bodies.get("")) not in at_import:
+                yield statement, node, slicer.ring_of(body)
         elif isinstance(node, ast.ClassDef):
-            for method in node.body if statement in kept else ():
-                is_constructor = isinstance(method, FunctionNode) and method.name == "__init__"
-                if is_constructor and not runs(statement.bodies.get("__init__")):
-                    yield statement, method
-        elif statement not in kept:
-            yield statement, node
+            for method in node.body if is_kept else ():
+                if isinstance(method, FunctionNode) and method.name == "__init__":
+                    yield statement, method, slicer.ring_of(statement.bodies.get("__init__"))
+        elif not is_kept:
+            yield statement, node, Ring.NONE
 
 
-def doubts(
-    reads: Reads, slicer: Slicer, sources: Iterable[tuple[SlicedModule, Path | None]], builds: bool
-) -> Iterator[str]:
-    """`sources` are the modules that were taken and any scripts, each with its file."""
-    pending, is_dtype_named = dict(reads), False
-    for source, file in sources:
-        for statement, part in _parts_not_run(source, slicer, builds):
-            place = file or source.name
-            if not is_dtype_named and statement not in slicer.kept and _sets_the_dtype(part):
-                is_dtype_named = True
-                yield (
-                    f"{place}:{vars(part)['lineno']} changes torch's default dtype, which the file "
-                    "does not record. If that ran, set it before you run the model."
+def doubts(reads: Reads, slicer: Slicer, sources: Iterable[SlicedModule]) -> Iterator[Doubt]:
+    """`sources` are the modules that were taken, and any scripts."""
+    for source in sources:
+        for statement, part, ring in _parts_not_run(source, slicer):
+            is_left_out = statement not in slicer.kept
+            if is_left_out and "set_default_" in source.text and _sets_the_dtype(part):
+                yield Doubt(
+                    source.place(vars(part)["lineno"]),
+                    f"{HERE} changes torch's default dtype, which the file does not record. If it "
+                    "ran, set that dtype before you run the model.",
                 )
-            for line, written in _writes(source, part):
-                for (owner, name), used in list(pending.items()):
-                    key = written.removeprefix(f"{owner.name}.{name}").split(".")
-                    if key[0] == "" and ({"*", *used} & {[*key, "*"][1]} or "*" in used):
-                        del pending[owner, name]
-                        yield (
-                            f"The model reads {owner.name}.{name}, which {place}:{line} changes. "
-                            "The file does not record that, and it is not run. If it ran, give "
-                            f"{name} its final value where {owner.name} defines it."
+            for line, written in _writes(source, part, slicer.names) if ring < Ring.FORWARD else ():
+                for name in filter(reads.__contains__, lineage(written)):
+                    key, read = [*written.removeprefix(name).split("."), "*"][1], reads[name]
+                    if ring < read.ring and (key == "*" or read.parts & {"*", key}):
+                        yield Doubt(
+                            source.place(line),
+                            f"The model reads {name}, which {HERE} changes. The file does not "
+                            "record that, and it is not run. If it ran, give the variable its "
+                            "final value where it is defined.",
                         )
 
 

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
-from modelarchive.syntax.nodes import FUNCTIONS, dotted_name
+from modelarchive.syntax.nodes import FUNCTIONS, blocks_of, dotted_name
 
+#: Code that has none of these words cannot find its own folder.
+FINDS_ITS_FOLDER = re.compile(r"__file__|__path__|getfile|resources|pkgutil")
 _CATCHES_IMPORT_ERROR = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 
 
@@ -36,6 +40,10 @@ class Import:
     def candidates(self) -> list[str]:
         """The modules that it may load, outermost first. The last may be a mere attribute."""
         return lineage(self.module if self.name in (None, "*") else f"{self.module}.{self.name}")
+
+
+#: Gives what an import really names. Python 2 looked beside the importer first.
+Respell = Callable[[Import], Import]
 
 
 def lineage(name: str) -> list[str]:
@@ -123,6 +131,17 @@ def imports_at(
         module = _called_for(node, package)
         if module:
             yield Import(module, None, None, module, node.lineno, deferred, optional)
+
+
+def imports_on_import(tree: ast.Module, package: str) -> Iterator[Import]:
+    """The import statements that importing a module runs. It is quick, since it skips the rest."""
+    pending: list[ast.AST] = list(tree.body)
+    for node in pending:
+        yield from imports_at(node, package)
+        if isinstance(node, ast.If) and never_runs(node):
+            pending += node.orelse
+        elif not isinstance(node, FUNCTIONS):
+            pending += chain(*blocks_of(node), getattr(node, "handlers", ()))
 
 
 def imports_of(tree: ast.AST, package: str) -> list[Import]:

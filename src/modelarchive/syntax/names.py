@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -32,14 +32,29 @@ class Meaning:
     ambiguous: bool = False
 
 
+class _NothingInstalled:
+    """For reading source where no hook needs to know what a library holds."""
+
+    def star_exports(self, module: str, name: str) -> bool:
+        return False
+
+    def is_gone(self, name: str) -> bool:
+        return False
+
+    def normalised(self, name: str) -> str:
+        return name
+
+
 class NameResolver:
     """Modules that are read, never run. `load` gives one by name, or None if it is not ours."""
 
-    def __init__(self, load: Callable[[str], Scopes | None], outside: InstalledNames) -> None:
-        self.load, self._outside = load, outside
+    def __init__(
+        self, load: Callable[[str], Scopes | None], outside: InstalledNames | None = None
+    ) -> None:
+        self.load, self._outside = load, outside or _NothingInstalled()
         self._meanings: dict[ast.AST, Meaning | None] = {}
         self._followed: dict[str, Meaning] = {}
-        self._exporting: set[tuple[str, str]] = set()
+        self._starred: dict[tuple[Scopes, str], list[Binding]] = {}
 
     def meaning(self, module: Scopes, node: ast.AST) -> Meaning | None:
         """None for a local value, and for whatever is not a name or an attribute of one."""
@@ -79,28 +94,57 @@ class NameResolver:
         return module.reaching(name, at, self._stars(module, name))
 
     def _stars(self, module: Scopes, name: str) -> list[Binding]:
-        return [
-            replace(star, name=name, imported=replace(star.imported, target=f"{source}.{name}"))
-            for star in module.table[module.tree].get("*", ())
-            if star.imported and self._exports(source := star.imported.module, name)
-        ]
+        """The star imports that bring in `name`, each pointed at the module that binds it."""
+        if (module, name) not in self._starred:
+            self._starred[module, name] = [
+                replace(star, name=name, imported=replace(star.imported, target=f"{home}.{name}"))
+                for star in module.table[module.tree].get("*", ())
+                if star.imported and (home := self._home(module, star.imported.module, name))
+            ]
+        return self._starred[module, name]
 
-    def _exports(self, source: str, name: str) -> bool:
-        module = self.load(source)
-        if module is None:
-            return self._outside.star_exports(source, name)
-        listed = module.table[module.tree].get("__all__", [])
-        if len(listed) == 1 and listed[0].value is not None:
-            names = literal_value(listed[0].value)
-            if isinstance(names, list | tuple):
-                return name in names
-        if name.startswith("_") or (source, name) in self._exporting:
+    def _home(self, importer: Scopes, starred: str, name: str) -> str | None:
+        """Where `from starred import *` gets `name` from. Cycles of star imports are common."""
+        pending, seen = [starred], {importer.name}
+        while pending:
+            if (current := pending.pop()) in seen:
+                continue
+            seen.add(current)
+            module = self.load(current)
+            if module is None:
+                if self._outside.star_exports(current, name):
+                    return current
+                continue
+            variables, listed = module.table[module.tree], _listed_exports(module)
+            if name not in listed if listed is not None else name.startswith("_"):
+                continue
+            if name in variables or (listed and "*" not in variables):
+                return current
+            if module.name == module.package and self.load(f"{current}.{name}"):
+                return current
+            pending += [star.imported.module for star in variables.get("*", ()) if star.imported]
+        return None
+
+    def lacks(self, name: str) -> bool:
+        """Whether a dotted name that leads into the program is surely not defined there."""
+        module, rest = self.split(self.follow(name).name)
+        if module is None or not rest or rest[0].startswith("__"):
             return False
-        self._exporting.add((source, name))
-        try:
-            return bool(self.globals_named(module, name))
-        finally:
-            self._exporting.remove((source, name))
+        if self.globals_named(module, rest[0]):
+            return False
+        starred, seen = [module], {module}
+        for each in starred:
+            if each.has_hidden_names:
+                return False
+            for star in each.table[each.tree].get("*", ()):
+                origin = star.imported.module if star.imported else ""
+                other = self.load(origin)
+                if other is None and not self._outside.is_gone(f"{origin}.{rest[0]}"):
+                    return False
+                if other is not None and other not in seen:
+                    seen.add(other)
+                    starred.append(other)
+        return True
 
     def globals_named(self, module: Scopes, name: str) -> list[Binding]:
         """The bindings that may hold once the module has been imported."""
@@ -189,6 +233,15 @@ class NameResolver:
                 seen.add(base)
                 pending[:0] = self.bases(*found)
         return None
+
+
+def _listed_exports(module: Scopes) -> Collection[object] | None:
+    """The names in `__all__`, if one literal gives them all."""
+    listed = module.table[module.tree].get("__all__", [])
+    if len(listed) != 1 or listed[0].value is None or "__all__." in module.text:
+        return None
+    names = literal_value(listed[0].value)
+    return names if isinstance(names, list | tuple) else None
 
 
 def _is_placeholder(module: Scopes, binding: Binding) -> bool:

@@ -96,3 +96,9 @@ def bare(function: _Function) -> _Function:
     if not isinstance(function, ast.Lambda):
         function.decorator_list, function.returns = [], None
     return function
+
+
+def blocks_of(node: ast.AST) -> list[list[ast.stmt]]:
+    """The lists of statements that a node holds directly."""
+    fields = (getattr(node, name, None) for name in ("body", "orelse", "finalbody"))
+    return [block for block in fields if block and isinstance(block, list)]

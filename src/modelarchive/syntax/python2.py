@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from modelarchive.syntax.nodes import dotted_name
@@ -27,21 +28,19 @@ _PYTHON_3_NODES = (
 class Python3Copy(NamedTuple):
     #: It parses, and has the original's statements on the original's lines.
     text: str
+    tree: ast.Module
     #: Whether only Python 2 accepts the original.
     python2: bool = False
 
 
 def python_3_copy(text: str) -> Python3Copy:
     """Raises SyntaxError if no Python accepts `text`."""
-    if parses(text):
-        return Python3Copy(text)
+    with suppress(SyntaxError):
+        return Python3Copy(text, parse(text))
     text = _ASYNC_AS_NAME.sub("async_", text)
-    if parses(text):
-        return Python3Copy(text)
-    if (copy := _from_python_2(text)) is not None and parses(copy):
-        return Python3Copy(copy, python2=True)
-    parse(copy or text)
-    raise SyntaxError("it cannot be parsed")
+    if parses(text) or (ported := _from_python_2(text)) is None:
+        return Python3Copy(text, parse(text))
+    return Python3Copy(ported, parse(ported), python2=True)
 
 
 def with_original_lines(sliced: str, copy: str, original: str) -> str:

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from modelarchive.syntax.imports import Import, imports_at
-from modelarchive.syntax.nodes import COMPREHENSIONS, FUNCTIONS
+from modelarchive.syntax.imports import Import, Respell, imports_at
+from modelarchive.syntax.nodes import COMPREHENSIONS, FUNCTIONS, blocks_of, dotted_name
 from modelarchive.syntax.parse import shared_tree
 
 _NAMED = (
@@ -53,12 +53,26 @@ def start_of(node: ast.AST) -> tuple[int, int]:
 class Scopes:
     """A parsed module. A scope is the node that opens it."""
 
-    def __init__(self, name: str, text: str, package: str) -> None:
-        self.name, self.text, self.package = name, text, package
-        self.tree = shared_tree(text, name)
+    def __init__(
+        self,
+        name: str,
+        text: str,
+        package: str,
+        tree: ast.Module | None = None,
+        respell: Respell = lambda entry: entry,
+    ) -> None:
+        self.name, self.text, self.package, self._respell = name, text, package, respell
+        self.tree = tree or shared_tree(text, name)
         #: Parents before their children.
-        self.nodes = list(ast.walk(self.tree))
-        self.parents = {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
+        self.nodes: list[ast.AST] = [self.tree]
+        self.parents: dict[ast.AST, ast.AST] = {}
+        for node in self.nodes:
+            for child in ast.iter_child_nodes(node):
+                # Operators and contexts have no fields, and one instance serves all their uses.
+                if child._fields or isinstance(child, ast.stmt):
+                    self.nodes.append(child)
+                    self.parents[child] = node
+        self._scopes: dict[ast.AST, ast.AST] = {}
 
     def ancestors(self, node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
         """Each node around `node`, innermost first, with its child that leads there."""
@@ -67,6 +81,11 @@ class Scopes:
             node = parent
 
     def scope_of(self, node: ast.AST) -> ast.AST:
+        if node not in self._scopes:
+            self._scopes[node] = self._find_scope(node)
+        return self._scopes[node]
+
+    def _find_scope(self, node: ast.AST) -> ast.AST:
         outermost_iterable = None
         for parent, child in self.ancestors(node):
             if isinstance(parent, ast.comprehension) and child is parent.iter:
@@ -125,7 +144,7 @@ class Scopes:
             if isinstance(node.ctx, ast.Store):
                 yield node.id, *self._assignment(node), None
         elif isinstance(node, ast.Import | ast.ImportFrom):
-            for imported in imports_at(node, self.package):
+            for imported in map(self._respell, imports_at(node, self.package)):
                 yield imported.binds or "*", node, None, imported
         elif isinstance(node, ast.arg):
             yield node.arg, node, None, None
@@ -168,6 +187,8 @@ class Scopes:
             bindings = self.table[scope].get(name, [])
             if scope is self.tree and stars:
                 bindings = sorted([*bindings, *stars], key=lambda binding: binding.position)
+            if immediate and (latest := self._since_last_in_block(bindings, at, scope)):
+                return latest
             if immediate and not self._repeats(at, scope):
                 earlier = [b for b in bindings if b.remote or b.position <= start_of(at)]
                 if earlier:
@@ -177,6 +198,23 @@ class Scopes:
             elif bindings:
                 return last_to_hold(bindings) if scope is self.tree and not immediate else bindings
             immediate = immediate and not isinstance(scope, FUNCTIONS)
+        return []
+
+    def _since_last_in_block(
+        self, bindings: list[Binding], at: ast.AST, scope: ast.AST
+    ) -> list[Binding]:
+        """The last binding that an earlier statement of a block around `at` makes, and those after.
+
+        Empty if there is none, or if a loop may come round to `at` without passing it again.
+        """
+        earlier = [b for b in bindings if b.position <= start_of(at)]
+        for parent, child in self.ancestors(at) if earlier else ():
+            block = next((b for b in blocks_of(parent) if child in b), ())
+            for index in reversed(range(len(earlier)) if block else ()):
+                if earlier[index].node in block and earlier[index].node is not child:
+                    return earlier[index:] + [b for b in bindings if b.remote]
+            if parent is scope or isinstance(parent, _LOOPS):
+                break
         return []
 
     def _repeats(self, node: ast.AST, scope: ast.AST) -> bool:
@@ -194,11 +232,43 @@ class Scopes:
                 return parent, child
         return None
 
-    def may_define(self, name: str) -> bool:
-        """False only if the module surely has no such attribute."""
-        dynamic = {"*", "__getattr__", "globals", "setattr", "exec", "vars", "locals"}
-        is_dynamic = bool(dynamic & self.variables) or "sys.modules" in self.text
-        return name in self.table[self.tree] or name.startswith("__") or is_dynamic
+    @cached_property
+    def has_hidden_names(self) -> bool:
+        """Whether the module may give itself names that no statement of it spells."""
+        return "__getattr__" in self.table[self.tree] or any(map(self._opens_globals, self.nodes))
+
+    def _opens_globals(self, node: ast.AST) -> bool:
+        match node:
+            case ast.Call(func=ast.Name(id="exec")):
+                return True
+            case ast.Call(func=ast.Name(id="globals" | "vars" | "locals" as called), args=[]):
+                if called != "globals" and self.scope_of(node) is not self.tree:
+                    return False
+            case ast.Subscript(value=modules) if dotted_name(modules) == "sys.modules":
+                pass
+            case _:
+                return False
+        match self.parents[node]:
+            case ast.Subscript(ctx=ast.Load()) | ast.Attribute(attr="get") | ast.Compare():
+                return False
+            case ast.Call(func=ast.Name(id="getattr" | "hasattr")):
+                return False
+        return True
+
+    @cached_property
+    def assigned_attributes(self) -> dict[str, list[ast.AST]]:
+        """The places that set an attribute of any object, by the attribute's name."""
+        found: dict[str, list[ast.AST]] = {}
+        for node in self.nodes:
+            match node:
+                case ast.Attribute(attr=name, ctx=ast.Store()):
+                    pass
+                case ast.Call(func=ast.Name(id="setattr"), args=[_, ast.Constant(str(name)), _]):
+                    pass
+                case _:
+                    continue
+            found.setdefault(name, []).append(node)
+        return found
 
     @cached_property
     def variables(self) -> set[str]:

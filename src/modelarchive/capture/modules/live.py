@@ -31,6 +31,7 @@ from modelarchive.syntax.imports import Import
 from modelarchive.syntax.nodes import DefinitionNode, FunctionNode, first_line
 from modelarchive.syntax.parse import parse
 from modelarchive.syntax.slicing.modules import Script, SlicedModule, reads_outside, words
+from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.statements import AccessPath, Statement, analyse
 
 
@@ -51,7 +52,12 @@ class LiveSource(SlicedModule):
     def __init__(self, name: str, text: str, is_package: bool, origin: Origin) -> None:
         super().__init__(name, text, is_package)
         self.origin = origin
+        if not self.is_imported:
+            self.tree = parse(text, name)  # A script's is edited, and so cannot be shared.
         self.globals = origin.globals
+        if (location := origin.location) is not None:
+            self.file = location.file
+            self.folder = next(iter(location.folders), self.file and self.file.parent)
         self.pins = StoredGlobals(self)
         self.expectations = Expectations(self)
         #: Optional imports that fail in this process.
@@ -59,6 +65,9 @@ class LiveSource(SlicedModule):
         #: The definitions that were added to the text.
         self._appended: dict[Statement, str] = {}
         self._stand_ins: set[Statement] = set()
+
+    def live_value(self, name: str) -> object:
+        return self.globals.get(name)
 
     def full_name(self, module: str) -> str:
         """What this module's imports of `module` are called in `sys.modules`."""
@@ -108,10 +117,10 @@ class LiveSource(SlicedModule):
             and not self.depends_on(name, {"__file__", "resources", "pkgutil"})
         )
 
-    def providers(self, path: AccessPath, core: bool, deferred: bool) -> list[Statement]:
+    def providers(self, path: AccessPath, ring: Ring, deferred: bool) -> list[Statement]:
         if self.is_pinned(path[0]):
-            return self.pins.providers(path, core, deferred)
-        return super().providers(path, core, deferred)
+            return self.pins.providers(path, ring, deferred)
+        return super().providers(path, ring, deferred)
 
     def is_essential(self, statement: Statement, own: Collection[str]) -> bool:
         if self.origin.stored is not None and statement.imports:
@@ -243,7 +252,7 @@ class LiveScript(LiveSource, Script):
         for holder, key in [slot for s in self.statements for slot in settable_values(s.node)]:
             if self._reads_data(holder[key]):
                 holder[key] = ast.copy_location(ast.Constant(None), holder[key])
-        self.index()
+        del self._index
 
     def _reads_data(self, expression: ast.expr) -> bool:
         """Whether it reads a variable that cannot be written into the text."""
@@ -281,10 +290,10 @@ class LiveScript(LiveSource, Script):
         value = getattr(sys.modules.get(star.module), name, UNKNOWN)
         return value is not UNKNOWN and value is self.globals.get(name, UNKNOWN)
 
-    def providers(self, path: AccessPath, core: bool, deferred: bool) -> list[Statement]:
+    def providers(self, path: AccessPath, ring: Ring, deferred: bool) -> list[Statement]:
         name = path[0]
         if self.is_pinned(name):
-            return self.pins.providers(path, core, deferred)
+            return self.pins.providers(path, ring, deferred)
         makers = self._makers(name)
         if name not in self.globals and not makers:
             # The script has not got that far, or has deleted the name.

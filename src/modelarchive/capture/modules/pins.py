@@ -15,6 +15,7 @@ from modelarchive.capture.modules.expectations import UNKNOWN, is_as_expected
 from modelarchive.capture.modules.literals import literal, narrowed
 from modelarchive.syntax.nodes import AssignmentNode, FunctionNode
 from modelarchive.syntax.slicing.modules import reads_outside
+from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.statements import AccessPath, Statement
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 #: A longer value goes into the graph, unless the module needs it while it is imported.
 _LONGEST_LITERAL = 2000
-#: What should be asked again of the machine that loads the model.
+#: Globals computed from these are recomputed on loading, not stored.
 _ABOUT_THE_HOST = frozenset({"__file__", "is_available", "device_count"})
 
 
@@ -36,7 +37,7 @@ class StoredGlobals:
         #: Values that are needed at import, and can be neither written down nor made again.
         self.unavailable: dict[str, None] = {}
 
-    def providers(self, path: AccessPath, core: bool, deferred: bool) -> list[Statement]:
+    def providers(self, path: AccessPath, ring: Ring, deferred: bool) -> list[Statement]:
         source, name = self._source, path[0]
         value = source.globals[name]
         if isinstance(value, ModuleType):
@@ -46,7 +47,8 @@ class StoredGlobals:
             return [self._stand_ins[name]]
         if self._follows_the_host(name):
             return source.binders(name)
-        if not core and source.is_imported and source.depends_on(name, {"environ", "getenv"}):
+        is_off_path = deferred and ring < Ring.FORWARD
+        if is_off_path and source.is_imported and source.depends_on(name, {"environ", "getenv"}):
             # Most likely a credential, and `forward` does not need it.
             return []
         self.paths.setdefault(name, set()).add(path)

@@ -244,9 +244,11 @@ def _parsed(
     kind: type[LiveSource], name: str, text: str, is_package: bool, origin: Origin
 ) -> LiveSource:
     try:
-        return kind(name, text, is_package, origin)
-    except (SyntaxError, ValueError) as error:
+        source = kind(name, text, is_package, origin)
+        _ = source.tree
+    except SyntaxError as error:
         raise CaptureError(
             f"the source of the module {name} does not parse ({error})",
             remedy="If it was edited since it was imported, undo the edit or restart Python.",
         ) from None
+    return source

@@ -35,6 +35,7 @@ from modelarchive.syntax.nodes import (
     names_bound,
 )
 from modelarchive.syntax.slicing.modules import reads_outside
+from modelarchive.syntax.slicing.rings import Ring
 
 #: Libraries whose objects are plumbing, which the source makes again as well as we could.
 _PLUMBING = frozenset(
@@ -59,8 +60,7 @@ class StateChange(NamedTuple):
     value: Any
     #: Whether the source is known to give something else, rather than not known to give this.
     is_certain: bool = True
-    #: Whether `forward` can reach it.
-    core: bool = True
+    ring: Ring = Ring.FORWARD
 
     def __str__(self) -> str:
         return ".".join(filter(None, [self.source.name, self.owner, self.name]))
@@ -85,47 +85,47 @@ class Changes:
 
     def find(self, is_in_graph: Callable[[object], bool]) -> Iterator[StateChange]:
         """The changes to what is needed so far, less those given before."""
-        reads: dict[tuple[LiveSource, str], tuple[bool, bool]] = {}
-        for source, path, core, deferred in list(self._program.slicer.needs):
+        reads: dict[tuple[LiveSource, str], tuple[Ring, bool]] = {}
+        for source, path, ring, deferred, _ in list(self._program.slicer.needs):
             if isinstance(source, LiveSource) and path and path[0] in source.globals:
-                was_core, was_deferred = reads.get((source, path[0]), (False, False))
-                reads[source, path[0]] = (was_core or core, was_deferred or deferred)
-        for (source, name), (core, deferred) in reads.items():
+                before, was_deferred = reads.get((source, path[0]), (Ring.NONE, False))
+                reads[source, path[0]] = (max(before, ring), was_deferred or deferred)
+        for (source, name), (ring, deferred) in reads.items():
             if (source, name) in self._stored or _is_dunder(name):
                 continue
             live = source.globals[name]
             if deferred and isinstance(live, _CONTAINERS) and is_in_graph(live):
                 # Made anew by its source, it would no longer be the one that the model holds.
                 self._stored.add((source, name))
-                yield StateChange(source, "", name, live, is_certain=False, core=core)
+                yield StateChange(source, "", name, live, is_certain=False, ring=ring)
                 continue
             if source.is_pinned(name):
-                yield from self._pinned(source, name, core, deferred)
+                yield from self._pinned(source, name, ring, deferred)
                 continue
             if (source, name, deferred) not in self._settled or not source.binders(name):
-                for change in self._global(source, name, core, deferred):
+                for change in self._global(source, name, ring, deferred):
                     if not change.owner:
                         self._stored.add((source, name))
-                    yield change._replace(core=core)
+                    yield change._replace(ring=ring)
             # What an import gives can still turn out to be changed where it comes from.
             if not source.imports_binding(name):
                 self._settled.add((source, name, deferred))
 
     def _pinned(
-        self, source: LiveSource, name: str, core: bool, deferred: bool
+        self, source: LiveSource, name: str, ring: Ring, deferred: bool
     ) -> Iterator[StateChange]:
         pins = source.pins
         if deferred and name in pins.paths and not pins.is_written(name):
-            count = len(pins.paths[name]) + core
+            count = len(pins.paths[name]) + ring
             if self._pinned_reads.get((source, name)) != count:
                 self._pinned_reads[source, name] = count
-                yield StateChange(source, "", name, pins.value(name), core=core)
+                yield StateChange(source, "", name, pins.value(name), ring=ring)
 
     def _global(
-        self, source: LiveSource, name: str, core: bool, deferred: bool
+        self, source: LiveSource, name: str, ring: Ring, deferred: bool
     ) -> Iterator[StateChange]:
         live = source.globals[name]
-        block = [binder.node for binder in source.providers((name,), True, deferred)]
+        block = [binder.node for binder in source.providers((name,), Ring.FORWARD, deferred)]
         imports = source.imports_binding(name) or [
             Import(star.module, name, name, f"{star.module}.{name}", star.line)
             for _, star in source.stars()
@@ -133,7 +133,7 @@ class Changes:
         ]
         for entry in imports:
             if source.imported(entry) is live:
-                is_chosen = core and _is_chosen_at_import(source, block)
+                is_chosen = ring >= Ring.PUBLIC and _is_chosen_at_import(source, block)
                 if deferred and (is_chosen or self._is_stored(entry)):
                     yield StateChange(source, "", name, live)
                 return

@@ -20,10 +20,10 @@ from modelarchive.capture.modules.literals import literal
 from modelarchive.capture.modules.live import LiveSource
 from modelarchive.capture.modules.program import LiveCodebase
 from modelarchive.syntax.nodes import DefinitionNode, FunctionNode, dotted_name
-from modelarchive.syntax.slicing.modules import reads_outside
+from modelarchive.syntax.slicing.modules import DRAWS, reads_outside
+from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.statements import AccessPath, Statement, analyse
 
-_DRAWS = re.compile(r"rand\w*|normal_?|uniform_?|bernoulli_?|choice|shuffle|permutation")
 #: These say where things are, and should differ on another machine.
 _OF_THE_HOST = frozenset({"PATH", "HOME", "USER", "TMPDIR", "XDG_CACHE_HOME", "CUDA_HOME"})
 _CACHED = type(functools.lru_cache(len))
@@ -32,8 +32,8 @@ _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 def doubts_about(program: LiveCodebase) -> list[str]:
     found = list(_about_statements(program))
-    for source, path, core, deferred in program.slicer.needs:
-        if isinstance(source, LiveSource) and path and core and deferred:
+    for source, path, ring, deferred, _ in program.slicer.needs:
+        if isinstance(source, LiveSource) and path and ring >= Ring.PUBLIC and deferred:
             found += _about_global(source, path[0])
     return list(dict.fromkeys(found))
 
@@ -59,13 +59,14 @@ def _about_statements(program: LiveCodebase) -> Iterator[str]:
 
 
 def _unstored_parts(program: LiveCodebase, statement: Statement) -> Iterator[tuple[ast.AST, bool]]:
-    """Decorators, which are settled at import, and the functions that `forward` can reach."""
+    """Decorators, which are settled at import, and the functions in the rings."""
     for node in ast.walk(statement.node):
-        yield from ((decorator, True) for decorator in getattr(node, "decorator_list", ()))
-        if isinstance(node, FunctionNode):
-            body = statement.bodies.get("" if node is statement.node else node.name)
-            if body in program.slicer.code and program.slicer.code[body][1]:
-                yield node, False
+        code = statement.eager
+        if is_function := isinstance(node, FunctionNode):
+            code = statement.bodies.get("" if node is statement.node else vars(node)["name"], code)
+        if program.slicer.ring_of(code) >= Ring.PUBLIC:
+            yield from ((decorator, True) for decorator in getattr(node, "decorator_list", ()))
+            yield from [(node, False)] if is_function and code is not statement.eager else []
 
 
 def _variables_read(code: ast.AST) -> Iterator[str]:
@@ -153,7 +154,7 @@ def _hides_state(source: LiveSource, value: Any) -> bool:
         if (function := next(functions_in(value), None)) is None:
             return False
         code = function.__code__
-        if any(map(_DRAWS.fullmatch, code.co_names)):
+        if any(map(DRAWS.fullmatch, code.co_names)):
             return True
         # Without arguments it is a singleton, which its callers may have changed.
         takes_nothing = not (code.co_argcount or code.co_kwonlyargcount or code.co_flags & _STARRED)

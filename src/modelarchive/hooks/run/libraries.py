@@ -194,7 +194,8 @@ class Libraries:
             return False if location and location.kind == "namespace" else None
         if attribute in module.table[module.tree]:
             return True
-        return None if module.may_define(attribute) else False
+        is_open = "*" in module.table[module.tree] or attribute.startswith("__")
+        return None if is_open or module.has_hidden_names else False
 
     def star_exports(self, module: str, name: str) -> bool:
         """Whether `from module import *` binds `name`, or did before a change that a hook names."""

@@ -58,14 +58,12 @@ class Codebases:
 
     def trees(self, key: str) -> dict[str, ast.Module]:
         if key not in self._trees:
-            parsed = [self.scopes(key, name) for name in self._contents.codebases[key].modules]
-            self._trees[key] = {scopes.name: scopes.tree for scopes in parsed if scopes}
+            self._trees[key] = {scopes.name: scopes.tree for scopes in self.all_scopes(key)}
         return self._trees[key]
 
     def owner(self, key: str, node: ast.AST) -> Scopes | None:
         """The module that a node is in."""
-        parsed = (self.scopes(key, name) for name in self.trees(key))
-        return next((scopes for scopes in parsed if scopes and node in scopes.parents), None)
+        return next((scopes for scopes in self.all_scopes(key) if node in scopes.parents), None)
 
     def lacks(self, key: str, name: str) -> bool:
         """Whether a dotted name is surely not in a codebase."""
@@ -73,11 +71,23 @@ class Codebases:
         home = next((prefix for prefix in reversed(lineage(name)) if prefix in modules), None)
         if home == name or any(is_under(module, name) for module in modules):
             return False
-        scopes = self.scopes(key, home) if home else None
-        if home is None or scopes is None:
-            return home is None
+        if home is None or not self.program(key).lacks(name):
+            return home is None or self._lacks_inner_class(key, name)
+        # Another module may put it there.
         member = name[len(home) + 1 :].partition(".")[0]
-        return not scopes.may_define(member)
+        return not any(member in each.assigned_attributes for each in self.all_scopes(key))
+
+    def _lacks_inner_class(self, key: str, name: str) -> bool:
+        outer, _, inner = name.rpartition(".")
+        is_nested = inner[:1].isupper() and self.program(key).class_named(outer)
+        return bool(is_nested) and not self.mentions(key, inner)
+
+    def mentions(self, key: str, word: str) -> bool:
+        return any(word in module.text for module in self._contents.codebases[key].modules.values())
+
+    def all_scopes(self, key: str) -> list[Scopes]:
+        names = self._contents.codebases[key].modules
+        return [scopes for name in names if (scopes := self.scopes(key, name))]
 
     def forget(self) -> None:
         """Parse again whatever has changed."""

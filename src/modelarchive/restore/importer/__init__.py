@@ -30,10 +30,8 @@ from modelarchive.restore.importer.stand_ins import MissingModule, stand_ins
 from modelarchive.restore.importer.tracebacks import show_archived_lines
 from modelarchive.restore.importer.unloading import namespace_of, register
 from modelarchive.restore.importer.warning_filters import our_warnings_kept
-from modelarchive.syntax.imports import lineage
+from modelarchive.syntax.imports import FINDS_ITS_FOLDER, lineage
 from modelarchive.util.scratch import Scratch
-
-_READS_ITS_FOLDER = re.compile(r"__file__|__path__|getfile|resources|pkgutil")
 
 __all__ = ["Namespace", "Namespaces", "namespace_of"]
 
@@ -107,7 +105,7 @@ class Namespace:
     def _unpack(self) -> Path:
         """The folder that `__file__` points into. It is written only if some code may look."""
         modules = self.codebase.modules.values()
-        if not self.codebase.files and not any(_READS_ITS_FOLDER.search(m.text) for m in modules):
+        if not self.codebase.files and not any(FINDS_ITS_FOLDER.search(m.text) for m in modules):
             return Path(os.path.abspath(os.sep), self.prefix)
         self._scratch = Scratch()
         folder = self._scratch.path

@@ -6,23 +6,30 @@ import ast
 import re
 import textwrap
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 
-from modelarchive.syntax.imports import Import, is_main_guard
+from modelarchive.syntax.imports import Import, imports_of, is_main_guard, never_runs
 from modelarchive.syntax.nodes import (
     AssignmentNode,
     DefinitionNode,
     FunctionNode,
-    dotted_name,
+    blocks_of,
     first_line,
     futures_of,
     in_scope,
 )
-from modelarchive.syntax.parse import parse, split_lines
+from modelarchive.syntax.parse import parse, shared_tree, split_lines
+from modelarchive.syntax.scopes import Scopes
+from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.statements import AccessPath, CodeUses, Statement, analyse
 
 #: Names whose values come from the command line, the environment or the user.
 _OUTSIDE = frozenset({"parse_args", "parse_known_args", "argv", "environ", "getenv", "input"})
-_READS_FILES = re.compile(r"open|load(_\w+|txt)?|read(_\w+)?|fromfile|from_pretrained")
+READS_FILES = re.compile(r"open|load(_\w+|txt)?|read(_\w+)?|fromfile|from_pretrained")
+_STAR_IMPORT = re.compile(r"import[\s\\]*\*")
+DRAWS = re.compile(r"rand\w*|normal_?|uniform_?|bernoulli_?|choice|shuffle|permutation")
 #: Calls of torch and NumPy that change how later code behaves.
 _CONFIGURES = re.compile(r"(torch|numpy)\.(.*\b(set_|register|backends|library|load_library).*)")
 
@@ -35,67 +42,152 @@ def words(statement: Statement) -> set[str]:
 def reads_outside(statement: Statement) -> bool:
     """Whether running it again elsewhere would read other arguments, variables or files."""
     return not _OUTSIDE.isdisjoint(words(statement)) or any(
-        _READS_FILES.fullmatch(call.rpartition(".")[2]) for call in statement.eager.calls
+        READS_FILES.fullmatch(call.rpartition(".")[2]) for call in statement.eager.calls
     )
+
+
+@dataclass
+class _Index:
+    statements: list[Statement] = field(default_factory=list)
+    binders: dict[str, list[Statement]] = field(default_factory=dict)
+    changers: dict[str, list[Statement]] = field(default_factory=dict)
+    stars: list[tuple[Statement, Import]] = field(default_factory=list)
+
+    def add(self, statements: list[Statement]) -> list[Statement]:
+        for statement in statements:
+            self.statements.append(statement)
+            self.stars += [(statement, entry) for entry in statement.imports if entry.name == "*"]
+            for name in statement.binds:
+                self.binders.setdefault(name, []).append(statement)
+            changed = {name.partition(".")[0] for name in statement.changes}
+            # `@f.register` adds to the function `f`.
+            for call in statement.eager.calls if isinstance(statement.node, DefinitionNode) else ():
+                name, _, method = call.partition(".")
+                binders = self.binders.get(name, ()) if method else ()
+                if any(isinstance(binder.node, DefinitionNode) for binder in binders):
+                    changed.add(name)
+            for name in changed:
+                self.changers.setdefault(name, []).append(statement)
+        return statements
 
 
 class SlicedModule:
     """An imported module. What it does at import is kept unless it is plainly not needed."""
 
-    #: Whether statements that nothing needs stay, where they cost nothing.
+    #: True for a module, which keeps harmless unused statements. False for a script.
     is_imported = True
+    #: Where it is on this machine, and the folder of its data files.
+    file: Path | None = None
+    folder: Path | None = None
 
     def __init__(self, name: str, text: str, is_package: bool = False) -> None:
-        self.name, self.text, self.is_package = name, text, is_package
+        self.name, self.is_package = name, is_package
         self.package = name if is_package else name.rpartition(".")[0]
-        self.tree = parse(text, name)
-        self.futures = futures_of(self.tree)
-        self.index()
+        #: Unlike `text` and all that follows from it, this takes no parsing to get.
+        self.raw_text = text
 
-    def index(self) -> None:
-        """Analyse `tree` as it is now."""
-        self.statements: list[Statement] = []
-        self._binders: dict[str, list[Statement]] = {}
-        self._changers: dict[str, list[Statement]] = {}
+    @cached_property
+    def text(self) -> str:
+        return self.raw_text
+
+    @cached_property
+    def tree(self) -> ast.Module:
+        return shared_tree(self.text, self.name)
+
+    @cached_property
+    def futures(self) -> frozenset[str]:
+        return futures_of(self.tree)
+
+    @cached_property
+    def scopes(self) -> Scopes:
+        return Scopes(self.name, self.text, self.package, self.tree, self.respell)
+
+    def respell(self, entry: Import) -> Import:
+        """What one of the module's imports really names."""
+        return entry
+
+    def live_value(self, name: str) -> object:
+        """The value of a global, if the module has been imported. Otherwise None."""
+        return None
+
+    @property
+    def root(self) -> Path | None:
+        """The folder that stands for the top of the codebase, seen from this module."""
+        depth = self.name.count(".") + self.is_package
+        return self.file.parents[depth] if self.file and depth < len(self.file.parents) else None
+
+    def place(self, line: int = 0) -> str:
+        """For messages."""
+        root = self.root
+        file = self.file.relative_to(root).as_posix() if self.file and root else self.name
+        return f"{file}:{line}" if line else file
+
+    def strings(self) -> list[str]:
+        """The short words in quotes, any of which may be the computed part of a name."""
+        return re.findall(r"""["']([\w./-]+)["']""", self.text)
+
+    def may_bind(self, name: str) -> bool:
+        """False where the text alone shows that the module neither binds nor imports `name`."""
+        return name in self.raw_text or _STAR_IMPORT.search(self.raw_text) is not None
+
+    @cached_property
+    def _index(self) -> _Index:
+        index = _Index()
         for node in self._top_level():
-            self.add(node)
+            index.add(self._analyse(node))
+        return index
+
+    @property
+    def statements(self) -> list[Statement]:
+        return self._index.statements
 
     def _top_level(self) -> Iterable[ast.stmt]:
         return self.tree.body
 
     def add(self, node: ast.stmt) -> list[Statement]:
+        return self._index.add(self._analyse(node))
+
+    def _analyse(self, node: ast.stmt) -> list[Statement]:
         lazy = self.is_imported and "annotations" in self.futures
-        added = list(analyse(node, self.package, lazy))
-        for statement in added:
-            self.statements.append(statement)
-            for name in statement.binds:
-                self._binders.setdefault(name, []).append(statement)
-            for name in {changed.partition(".")[0] for changed in statement.changes}:
-                self._changers.setdefault(name, []).append(statement)
-            for decorator in getattr(node, "decorator_list", ()):
-                # `@f.register` adds to the function `f`.
-                name, _, method = (
-                    dotted_name(getattr(decorator, "func", decorator)) or ""
-                ).partition(".")
-                if method and any(isinstance(s.node, DefinitionNode) for s in self.binders(name)):
-                    self._changers.setdefault(name, []).append(statement)
-        return added
+        return list(analyse(node, self.package, lazy, self.respell))
 
     def names(self) -> list[str]:
-        return sorted(self._binders)
+        return sorted(self._index.binders)
 
     def binders(self, name: str) -> list[Statement]:
-        return self._binders.get(name, [])
+        return self._index.binders.get(name, [])
+
+    def is_definition(self, name: str) -> bool:
+        return any(isinstance(binder.node, DefinitionNode) for binder in self.binders(name))
 
     def imports_binding(self, name: str) -> list[Import]:
         return [i for binder in self.binders(name) for i in binder.imports if i.binds == name]
 
     def changers(self, name: str) -> list[Statement]:
         """The statements that alter the value of one of the module's own names."""
-        return [] if self.imports_binding(name) else self._changers.get(name, [])
+        return [] if self.imports_binding(name) else self._index.changers.get(name, [])
 
     def stars(self) -> list[tuple[Statement, Import]]:
-        return [(s, entry) for s in self.statements for entry in s.imports if entry.name == "*"]
+        return self._index.stars
+
+    def declared(self, name: str) -> list[Import]:
+        """Where a package that imports lazily tells type checkers that `name` is from."""
+        return [*self._declarations.get(name, ()), *self._declarations.get(None, ())]
+
+    @cached_property
+    def _declarations(self) -> dict[str | None, list[Import]]:
+        found: dict[str | None, list[Import]] = {}
+        for node in self.tree.body:
+            if isinstance(node, ast.If) and never_runs(node) and not is_main_guard(node):
+                for entry in imports_of(ast.Module(node.body, []), self.package):
+                    found.setdefault(entry.binds, []).append(entry)
+        return found
+
+    @cached_property
+    def lazy_loaders(self) -> list[Statement]:
+        """What gives the module names that it does not bind: `__getattr__`, or a replacement."""
+        replacing = [s for s in self.statements if "sys.modules" in s.changes]
+        return [*self.binders("__getattr__"), *replacing]
 
     def may_take(self, name: str, star: Import) -> bool:
         """Whether `name` can have come from this `import *`."""
@@ -107,7 +199,7 @@ class SlicedModule:
         imports = self.imports_binding(first)
         return imports[-1].target + dot + rest if imports else dotted
 
-    def providers(self, path: AccessPath, core: bool, deferred: bool) -> list[Statement]:
+    def providers(self, path: AccessPath, ring: Ring, deferred: bool) -> list[Statement]:
         """The statements to keep so that the name at the start of `path` has its value."""
         return [*self.binders(path[0]), *self.changers(path[0])]
 
@@ -137,21 +229,27 @@ class SlicedModule:
                     paths += [".".join(path) for path, _ in binder.eager.uses]
         return any(re.match(r"torch\.(library|ops\.load_library)", self.resolve(p)) for p in paths)
 
+    def configures_torch(self, statement: Statement) -> bool:
+        """Whether it changes torch, NumPy or Python itself, or defines operators."""
+        for target in map(self.resolve, statement.changes):
+            if (
+                _CONFIGURES.fullmatch(target)
+                or target.partition(".")[0] in ("copyreg", "globals", "exec")
+                or (target.startswith("torch.") and isinstance(statement.node, AssignmentNode))
+            ):
+                return not reads_outside(statement)
+        return self.defines_operators(statement)
+
     def is_essential(self, statement: Statement, own: Collection[str]) -> bool:
         """Whether it matters although nothing names it. `own` has the user's own names."""
         if any(entry.module == "__future__" for entry in statement.imports):
             return True
         is_call = isinstance(statement.node, ast.Expr)
         for changed in statement.changes:
-            target, name = self.resolve(changed), changed.partition(".")[0]
-            if (
-                _CONFIGURES.fullmatch(target)
-                or target.partition(".")[0] in ("copyreg", "globals", "exec")
-                or (target.startswith("torch.") and isinstance(statement.node, AssignmentNode))
-                or (name in own and (name == changed or not is_call or target != changed))
-            ):
+            name = changed.partition(".")[0]
+            if name in own and (name == changed or not is_call or self.imports_binding(name)):
                 return not reads_outside(statement)
-        return self.defines_operators(statement)
+        return self.configures_torch(statement)
 
     def is_harmless(self, statement: Statement, own: Collection[str]) -> bool:
         """Whether running it at import costs next to nothing and cannot fail elsewhere."""
@@ -212,7 +310,7 @@ class Script(SlicedModule):
                 isinstance(part, DefinitionNode | ast.Import | ast.ImportFrom)
                 for part in in_scope([node])
             )
-            blocks = list(_blocks(node))
+            blocks = _blocks(node)
             if blocks and (is_main_guard(node) or (declares and not self._stays_whole(node))):
                 pending += [child for block in blocks for child in block][::-1]
             else:
@@ -230,7 +328,7 @@ class Script(SlicedModule):
         )
 
     def changers(self, name: str) -> list[Statement]:
-        is_definition = any(isinstance(s.node, DefinitionNode) for s in self.binders(name))
+        is_definition = self.is_definition(name)
         return [
             statement
             for statement in super().changers(name)
@@ -281,11 +379,11 @@ class Script(SlicedModule):
         return list(ordered)
 
 
-def _blocks(node: ast.stmt) -> Iterator[list[ast.stmt]]:
-    if not isinstance(node, DefinitionNode):
-        for part in [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]:
-            for name in ("body", "orelse", "finalbody"):
-                yield from filter(None, [getattr(part, name, None)])
+def _blocks(node: ast.stmt) -> list[list[ast.stmt]]:
+    if isinstance(node, DefinitionNode):
+        return []
+    parts = [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]
+    return [block for part in parts for block in blocks_of(part)]
 
 
 def own_text(node: ast.stmt, lines: list[str]) -> str:

@@ -1,34 +1,41 @@
-"""Finds the statements that some names need, across modules, so that the rest can be left out.
-
-Code is *core* if importing the modules or running a model's `forward` can reach it. The other
-methods of a needed class are kept too, but what only they import is not needed for loading.
-"""
+"""Finds the statements that some names need, across modules, and the ring that each is in."""
 
 from __future__ import annotations
 
 import ast
 import builtins
+import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from modelarchive.environment.installed import ALWAYS_INSTALLED
 from modelarchive.syntax.imports import Import, lineage
-from modelarchive.syntax.nodes import DefinitionNode
+from modelarchive.syntax.names import NameResolver
+from modelarchive.syntax.nodes import dotted_name
 from modelarchive.syntax.slicing.modules import SlicedModule
-from modelarchive.syntax.slicing.statements import AccessPath, CodeUses, Statement
+from modelarchive.syntax.slicing.rings import Ring
+from modelarchive.syntax.slicing.statements import AccessPath, CodeUses, Statement, Use, Uses
 
-#: Ends a path of which only the rest has to exist: a module there is not needed as a whole.
+#: Suffix for a name that only has to be importable. If it is a module, its contents are not kept.
 EXISTS = "__name__"
+
+Find = Callable[[str], SlicedModule | None]
+
+_CONSTRUCTORS = ("__init__", "__post_init__")
+#: These bases call no private method of a subclass that it would have a reason to define.
+_PLAIN_BASES = re.compile(r"(.*\.)?(Module(List|Dict)?|Sequential|Function|ABC|object)")
 
 
 class Need(NamedTuple):
     source: SlicedModule
     #: Empty for the module itself, as a value.
     path: AccessPath
-    core: bool
+    ring: Ring
     #: Whether a function reads it when called, rather than a module when imported.
     deferred: bool
+    use: Use
 
 
 class OutsideImport(NamedTuple):
@@ -38,7 +45,7 @@ class OutsideImport(NamedTuple):
     entry: Import
     #: The first of its candidates that is not the user's.
     module: str
-    core: bool
+    ring: Ring
 
 
 def comes_with_modelarchive(module: str) -> bool:
@@ -47,267 +54,310 @@ def comes_with_modelarchive(module: str) -> bool:
     return bundled and not module.startswith("torch.utils.tensorboard")
 
 
-def _is_entry_point(method: str) -> bool:
-    special = method.startswith("__") and method.endswith("__") and method != "__init__"
-    return special or method in ("", "forward", "backward", "setup_context")
-
-
 class Slicer:
-    """`find` gives the user's module of a name, or None for an installed or missing one."""
+    """`find` gives the user's module of a name, or None for an installed or missing one.
 
-    def __init__(self, find: Callable[[str], SlicedModule | None]) -> None:
+    With `builds`, the model is yet to be made, so it may hold any class that is constructed.
+    """
+
+    def __init__(self, find: Find, builds: bool = False) -> None:
+        self.find, self._builds = find, builds
         self.reached: dict[SlicedModule, None] = {}
         self.needs: dict[Need, None] = {}
         #: Each needed statement, with its module.
         self.kept: dict[Statement, SlicedModule] = {}
-        #: The code that can run, with its module and whether it is core.
-        self.code: dict[CodeUses, tuple[SlicedModule, bool]] = {}
+        #: The code of those statements, with its module and its ring.
+        self.code: dict[CodeUses, tuple[SlicedModule, Ring]] = {}
         self.outside: dict[OutsideImport, None] = {}
-        self._find = find
-        self._pending: list[Need] = []
-        self._core_attributes: set[str] = set()
-        self._waiting: dict[str, list[tuple[SlicedModule, CodeUses]]] = {}
+        #: Any method of such a name may be called, from this ring.
+        self.attributes: dict[str, Ring] = {}
+        self._pending: list[Callable[[], None]] = []
+        self._kept_as: set[tuple[Statement, Ring, Use]] = set()
+        self._methods: dict[str, dict[tuple[SlicedModule, Statement, Ring], None]] = {}
+        self._stars: dict[tuple[SlicedModule, str], list[tuple[Statement, Import]]] = {}
+
+    @cached_property
+    def names(self) -> NameResolver:
+        return NameResolver(lambda name: source.scopes if (source := self.find(name)) else None)
 
     def want(
-        self, source: SlicedModule, path: AccessPath, core: bool = True, deferred: bool = False
+        self,
+        source: SlicedModule,
+        path: AccessPath,
+        ring: Ring = Ring.FORWARD,
+        deferred: bool = False,
+        use: Use = Use.RUNS | Use.HELD,
     ) -> None:
-        need = Need(source, path, core, deferred)
+        need = Need(source, path, ring, deferred, use)
         if need not in self.needs:
             self.needs[need] = None
-            self._pending.append(need)
+            self._pending.append(lambda: self._satisfy(need))
+
+    def call(self, attributes: Iterable[str], ring: Ring = Ring.FORWARD) -> None:
+        """Note that methods of these names may be called."""
+        for name in sorted(attributes):
+            if name not in _CONSTRUCTORS and self.attributes.get(name, Ring.NONE) < ring:
+                self.attributes[name] = ring
+                self._pending.append(lambda name=name: self._call(name))  # type: ignore[misc]
 
     def solve(self) -> None:
         while self._pending:
-            self._satisfy(self._pending.pop())
+            self._pending.pop()()
+
+    def running(self, least: Ring) -> list[tuple[CodeUses, SlicedModule, Ring]]:
+        """The code in this ring and those above it."""
+        return [(code, source, ring) for code, (source, ring) in self.code.items() if ring >= least]
+
+    def ring_of(self, code: CodeUses | None) -> Ring:
+        return self.code[code][1] if code is not None and code in self.code else Ring.NONE
 
     def reach(self, source: SlicedModule) -> None:
         """Note that `source` gets imported."""
-        if source in self.reached:
-            return
-        self.reached[source] = None
-        for parent in filter(None, map(self._find, lineage(source.name)[:-1])):
+        if source not in self.reached:
+            self.reached[source] = None
+            self._pending.append(lambda: self._keep_essentials(source))
+
+    def _keep_essentials(self, source: SlicedModule) -> None:
+        for parent in filter(None, map(self.find, lineage(source.name)[:-1])):
             self.reach(parent)
-        own = self._own_names(source)
+        own = self.own_names(source)
         for statement in list(source.statements):
             if source.is_essential(statement, own):
-                self.keep(source, statement)
+                is_global = source.configures_torch(statement)
+                self.keep(source, statement, Ring.FORWARD if is_global else Ring.NONE)
 
-    def _own_names(self, source: SlicedModule) -> set[str]:
+    def own_names(self, source: SlicedModule) -> set[str]:
         """The names that stand for the user's modules, functions and classes."""
         return {
             name
             for name in source.names()
-            if any(isinstance(binder.node, DefinitionNode) for binder in source.binders(name))
-            or any(self._find(entry.top_level) for entry in source.imports_binding(name))
+            if source.is_definition(name)
+            or any(self.find(entry.top_level) for entry in source.imports_binding(name))
         }
 
-    def keep(self, source: SlicedModule, statement: Statement, core: bool = True) -> None:
+    def keep(
+        self,
+        source: SlicedModule,
+        statement: Statement,
+        ring: Ring = Ring.FORWARD,
+        use: Use = Use.VALUE,
+    ) -> None:
+        if (statement, ring, use) in self._kept_as:
+            return
+        self._kept_as.add((statement, ring, use))
         self.kept[statement] = source
         for entry in statement.imports:
-            self._import(source, entry, core)
-        self._run(source, statement.eager, core=True, deferred=False)
+            self._import(source, entry, ring)
+        self._want_all(source, dict.fromkeys(statement.eager.uses, Use.NAMED), Ring.NONE, False)
+        inherited = {
+            key: use | (own & ~Use.INHERITED)
+            for key, own in statement.frame.items()
+            if Use.INHERITED in own
+        }
+        self._run(source, statement.eager, statement.frame | inherited, ring, deferred=False)
         for body in source.called_by(statement.eager):
-            for path, via in body.uses:
-                if via is None:
-                    self.want(source, path)
-        for method, body in statement.bodies.items():
-            is_called = _is_entry_point(method) or method in self._core_attributes
-            if core and not is_called:
-                self._waiting.setdefault(method, []).append((source, body))
-            self._run(source, body, core and is_called, deferred=True)
+            self._want_all(source, dict.fromkeys(body.uses, Use.NAMED), Ring.NONE, False)
+        for method in statement.bodies:
+            self._methods.setdefault(method, {})[source, statement, ring] = None
+            called = self.attributes.get(method, Ring.NONE)
+            reach = max(self._entry_ring(source, statement, method, use), called)
+            self._run_method(source, statement, method, min(reach, ring))
 
-    def _run(self, source: SlicedModule, code: CodeUses, core: bool, deferred: bool) -> None:
-        if code in self.code and self.code[code][1] >= core:
+    def _entry_ring(
+        self, source: SlicedModule, statement: Statement, method: str, use: Use
+    ) -> Ring:
+        """The ring from which a method is entered although no code names it as an attribute."""
+        if method in _CONSTRUCTORS:
+            return Ring.FORWARD if Use.CONSTRUCTS in use else Ring.CONSTRUCTOR if use else Ring.NONE
+        is_special = method.startswith("__") and method.endswith("__")
+        if is_special or method in ("", "forward", "backward", "setup_context"):
+            return Ring.FORWARD if use else Ring.NONE
+        # The class body may give it another name, as in `forward = _forward`.
+        if ((method,), None) in statement.frame and use:
+            return Ring.FORWARD
+        if not method.startswith("_"):
+            is_held = Use.HELD in use or (self._builds and Use.CONSTRUCTS in use)
+            return Ring.PUBLIC if is_held else Ring.NONE
+        # A decorator, a library's base class or `getattr(self, name)` may call a private method.
+        bases = [dotted_name(base) or "" for base in getattr(statement.node, "bases", ())]
+        is_hidden = (
+            any(
+                self.find(source.resolve(path[0]).partition(".")[0])
+                or source.is_definition(path[0])
+                for path, _ in statement.bodies[method].header
+            )
+            or any(body.picks_methods for body in statement.bodies.values())
+            or any(self._is_library_class(source, base) for base in bases)
+        )
+        return Ring.PUBLIC if is_hidden and use else Ring.NONE
+
+    def _is_library_class(self, source: SlicedModule, base: str) -> bool:
+        first = base.partition(".")[0]
+        is_own = source.is_definition(first) or self.find(source.resolve(first).partition(".")[0])
+        return not (is_own or _PLAIN_BASES.fullmatch(base))
+
+    def _call(self, method: str) -> None:
+        for source, statement, ring in list(self._methods.get(method, ())):
+            self._run_method(source, statement, method, min(ring, self.attributes[method]))
+
+    def _run_method(
+        self, source: SlicedModule, statement: Statement, method: str, ring: Ring
+    ) -> None:
+        body = statement.bodies[method]
+        if body in self.code and self.ring_of(body) >= ring:
             return
-        self.code[code] = (source, core)
-        for entry in code.imports:
-            self._import(source, entry, core)
-            if entry.binds is None:
-                self._follow(source, entry, (), core, deferred)
-        for path, via in code.uses:
-            if via is None:
-                self.want(source, path, core, deferred)
-            else:
-                self._follow(source, via, path[1:], core, deferred)
-        if code.is_reflective:
-            self.want(source, (), core, deferred)
-        if core:
-            fresh = sorted(code.attributes - self._core_attributes)
-            self._core_attributes.update(fresh)
-            for attribute in fresh:
-                for owner, body in self._waiting.pop(attribute, ()):
-                    self._run(owner, body, core=True, deferred=True)
+        self._want_all(source, body.header, ring, deferred=False)
+        self._run(source, body, body.uses, ring, deferred=True)
+        if body.constructs_own_class and method not in ("", *_CONSTRUCTORS):
+            # A class method such as `from_pretrained` makes another model, as a constructor does.
+            made = ring if ring is Ring.FORWARD else min(ring, Ring.CONSTRUCTOR)
+            self.keep(source, statement, made, Use.VALUE)
 
-    def _import(self, source: SlicedModule, entry: Import, core: bool) -> None:
+    def _run(
+        self, source: SlicedModule, code: CodeUses, uses: Uses, ring: Ring, deferred: bool
+    ) -> None:
+        self.code[code] = (source, max(ring, self.ring_of(code)))
+        for entry in code.imports:
+            self._import(source, entry, ring)
+            if entry.binds is None:
+                self._follow(Need(source, (), ring, deferred, Use.VALUE), entry)
+        self._want_all(source, uses, ring, deferred)
+        if code.is_reflective:
+            self.want(source, (), ring, deferred, Use.VALUE)
+        self.call(code.attributes, ring)
+
+    def _want_all(self, source: SlicedModule, uses: Uses, ring: Ring, deferred: bool) -> None:
+        for (path, via), use in uses.items():
+            if via is None:
+                self.want(source, path, ring, deferred, use)
+            else:
+                self._follow(Need(source, path[1:], ring, deferred, use), via)
+
+    def _import(self, source: SlicedModule, entry: Import, ring: Ring) -> None:
         """Make the import itself succeed."""
         if source.skips(entry):
             return
         for name in entry.candidates():
-            found = self._find(name)
+            found = self.find(name)
             if found is None:
-                self.outside[OutsideImport(source, entry, name, core)] = None
+                self.outside[OutsideImport(source, entry, name, ring)] = None
                 break
             self.reach(found)
-        if entry.name is not None and (origin := self._find(entry.module)):
+        if entry.name is not None and (origin := self.find(entry.module)):
             name = "__all__" if entry.name == "*" else entry.name
-            if not (self._find(f"{entry.module}.{name}") and not origin.binders(name)):
-                self.want(origin, (name, EXISTS), core)
+            if not (self.find(f"{entry.module}.{name}") and not origin.binders(name)):
+                self.want(origin, (name, EXISTS), ring, use=Use.NAMED)
 
-    def _follow(
-        self, source: SlicedModule, entry: Import, rest: AccessPath, core: bool, deferred: bool
-    ) -> None:
-        """Need `rest` of what the import binds."""
-        origin, path = self._origin(entry, rest)
-        if origin is not None and not source.skips(entry):
-            self.want(origin, path, core, deferred)
+    def _follow(self, need: Need, entry: Import) -> None:
+        """Pass on a need, whose path starts at what the import binds, to where that is from."""
+        origin, path = self.origin_of(entry, need.path)
+        if origin is not None and not need.source.skips(entry):
+            self.want(origin, path, need.ring, need.deferred, need.use)
 
-    def _origin(self, entry: Import, rest: AccessPath) -> tuple[SlicedModule | None, AccessPath]:
+    def origin_of(self, entry: Import, rest: AccessPath) -> tuple[SlicedModule | None, AccessPath]:
         if entry.name in (None, "*"):
-            return self._find(entry.target), rest
-        return self._find(entry.module), (entry.name, *rest)
+            return self.find(entry.target), rest
+        return self.find(entry.module), (entry.name, *rest)
 
     def _satisfy(self, need: Need) -> None:
-        source, path, core, deferred = need
+        source, path, ring, deferred, use = need
         self.reach(source)
         if not path:
-            for name in source.reflected():
-                is_import = bool(source.imports_binding(name))
-                self.want(source, (name, EXISTS), core and not is_import, deferred)
-            for statement, entry in source.stars() if source.is_imported else ():
-                self.keep(source, statement, core)
-                self._follow(source, entry, (), core, deferred)
+            self._satisfy_whole(need)
             return
         name, rest = path[0], path[1:]
-        for statement in _serving(source.providers(path, core, deferred), path):
-            self.keep(source, statement, core)
+        # Taking a member of a class, as in `Function.apply`, makes no instance of it.
+        own_use = use if rest in ((), (EXISTS,)) else use & ~Use.CONSTRUCTS
+        for statement in serving(source.providers(path, ring, deferred), path):
+            self.keep(source, statement, ring, own_use)
             for entry in statement.imports:
                 if entry.binds == name:
-                    self._follow(source, entry, rest, core, deferred)
-        submodule = self._submodule(source, name)
+                    self._follow(need._replace(path=rest), entry)
+        submodule = self.submodule(source, name)
         if submodule is not None:
-            self.want(submodule, rest, core, deferred)
+            self.want(submodule, rest, ring, deferred, use)
             for statement in source.statements:
                 if any(submodule.name in entry.candidates() for entry in statement.imports):
-                    self.keep(source, statement, core)
+                    self.keep(source, statement, ring)
                     break
-        for statement, entry in self._stars_giving(source, name):
-            self.keep(source, statement, core)
-            self._follow(source, entry, path, core, deferred)
-        if not source.binders(name) and not hasattr(builtins, name) and name != "__getattr__":
-            self.want(source, ("__getattr__",), core)
+        for statement, entry in self.stars_giving(source, name):
+            self.keep(source, statement, ring)
+            self._follow(need, entry)
+        if not (source.binders(name) or hasattr(builtins, name) or name.startswith("__")):
+            self._satisfy_lazily(need, is_submodule=submodule is not None)
 
-    def _submodule(self, source: SlicedModule, name: str) -> SlicedModule | None:
+    def _satisfy_whole(self, need: Need) -> None:
+        source, _, ring, deferred, use = need
+        for name in source.reflected():
+            # A computed name seldom means a library, which would then be required.
+            reach = min(ring, Ring.PUBLIC) if source.imports_binding(name) else ring
+            self.want(source, (name, EXISTS), reach, deferred, use)
+        for statement, entry in source.stars() if source.is_imported else ():
+            self.keep(source, statement, ring)
+            self._follow(need, entry)
+
+    def _satisfy_lazily(self, need: Need, is_submodule: bool) -> None:
+        """A name that the module does not bind may be imported when it is first asked for."""
+        source, (name, *rest) = need.source, need.path
+        for statement in source.lazy_loaders:
+            self.keep(source, statement, need.ring)
+        if source.lazy_loaders and not is_submodule:
+            for entry in source.declared(name) or self._guessed_homes(source, name):
+                path = need.path if entry.name == "*" else tuple(rest)
+                if entry.name != "*" or self._gives(source, entry, name):
+                    self._follow(need._replace(path=path), entry)
+
+    def _guessed_homes(self, package: SlicedModule, name: str) -> Iterator[Import]:
+        """The submodules that a package names in its strings, and that have `name`."""
+        for word in sorted({word.strip(".") for word in package.strings()}):
+            home = self.find(f"{package.name}.{word}") if package.is_package else None
+            if home and home.may_bind(name) and (home.binders(name) or home.declared(name)):
+                yield Import(home.name, name, name, f"{home.name}.{name}", 0)
+
+    def submodule(self, source: SlicedModule, name: str) -> SlicedModule | None:
         """The submodule that `name` stands for in a package, unless something else took it."""
         full = f"{source.name}.{name}"
-        imports = source.imports_binding(name)
-        is_free = not source.binders(name) or any(entry.target == full for entry in imports)
-        return self._find(full) if source.is_package and is_free else None
+        found = self.find(full) if source.is_package else None
+        if found is None or not source.binders(name):
+            return found
+        return found if any(i.target == full for i in source.imports_binding(name)) else None
 
-    def _stars_giving(
-        self, source: SlicedModule, name: str, seen: tuple[SlicedModule, ...] = ()
-    ) -> list[tuple[Statement, Import]]:
-        found = []
-        for statement, entry in source.stars():
-            origin = self._find(entry.module)
+    def stars_giving(self, source: SlicedModule, name: str) -> list[tuple[Statement, Import]]:
+        """The module's star imports through which `name` may come."""
+        if (source, name) not in self._stars:
+            self._stars[source, name] = [
+                (statement, entry)
+                for statement, entry in source.stars()
+                if source.may_take(name, entry) and self._gives(source, entry, name)
+            ]
+        return self._stars[source, name]
+
+    def _gives(self, importer: SlicedModule, star: Import, name: str) -> bool:
+        pending, seen = [(importer, star.module)], {importer.name}
+        for source, module in pending:
+            origin = self.find(module)
             if origin is None:
-                unbound = not source.binders(name) and not name.startswith("__")
-                gives = unbound and (
-                    comes_with_modelarchive(entry.module) or not hasattr(builtins, name)
-                )
-            else:
-                gives = origin not in seen and bool(
-                    origin.binders(name)
-                    or self._submodule(origin, name)
-                    or self._stars_giving(origin, name, (*seen, source))
-                )
-            if gives and source.may_take(name, entry):
-                found.append((statement, entry))
-        return found
-
-    def texts(self, is_available: Callable[[str], bool]) -> dict[SlicedModule, str]:
-        """Each reached module's text, less what is not needed and would not be harmless.
-
-        An unneeded statement stays if it only defines things, from what stays and from the
-        installed modules that `is_available` accepts. So most modules stay as they are.
-        """
-        spare = {
-            statement: source
-            for source in self.reached
-            if source.is_imported
-            for own in [self._own_names(source)]
-            for statement in source.statements
-            if statement not in self.kept and source.is_harmless(statement, own)
-        }
-        staying = {*self.kept, *spare}
-        while broken := [
-            statement
-            for statement, source in spare.items()
-            if statement in staying and not self._works(source, statement, staying, is_available)
-        ]:
-            staying.difference_update(broken)
-        return {
-            source: source.render(staying.intersection(source.statements))
-            for source in self.reached
-        }
-
-    def _works(
-        self,
-        source: SlicedModule,
-        statement: Statement,
-        staying: set[Statement],
-        is_available: Callable[[str], bool],
-    ) -> bool:
-        for entry in [*statement.imports, *(i for code in statement.code() for i in code.imports)]:
-            origin = self._find(entry.module)
-            if origin is None:
-                if not is_available(entry.candidates()[-1]):
-                    return False
-            elif origin not in self.reached or not self._has(*self._origin(entry, ()), staying):
-                return False
-        return all(
-            self._has(source, path, staying)
-            if via is None
-            else self._has(*self._origin(via, path[1:]), staying)
-            for code in statement.code()
-            for path, via in code.uses
-        )
-
-    def _has(
-        self,
-        source: SlicedModule | None,
-        path: AccessPath,
-        staying: set[Statement],
-        depth: int = 20,
-    ) -> bool:
-        """Whether `path` still leads to what it did."""
-        if source is None or depth == 0:
-            return True
-        if source not in self.reached or not path:
-            return source in self.reached
-        name, rest = path[0], path[1:]
-        submodule = self._submodule(source, name)
-        if not self._has(submodule, rest, staying, depth - 1):
-            return False
-        providers = _serving([*source.binders(name), *source.changers(name)], path)
-        origins = [(i, rest) for s in providers for i in s.imports if i.binds == name]
-        stars = self._stars_giving(source, name)
-        origins += [(entry, path) for _, entry in stars]
-        return staying.issuperset([*providers, *(statement for statement, _ in stars)]) and all(
-            entry.target == f"{source.name}.{name}"
-            or self._has(*self._origin(entry, tail), staying, depth - 1)
-            for entry, tail in origins
-        )
+                is_unbound = not source.binders(name) and not name.startswith("__")
+                if is_unbound and (comes_with_modelarchive(module) or not hasattr(builtins, name)):
+                    return True
+            elif module not in seen:
+                seen.add(module)
+                may_bind = origin.may_bind(name)
+                if self.submodule(origin, name) or (may_bind and origin.binders(name)):
+                    return True
+                pending += [(origin, e.module) for _, e in origin.stars()] if may_bind else []
+        return False
 
 
-def _serving(statements: Iterable[Statement], path: AccessPath) -> list[Statement]:
+def serving(statements: Iterable[Statement], path: AccessPath) -> list[Statement]:
     """Of `import a.b` and `import a.c`, which both bind `a`, only the first serves `a.b.f`."""
     statements = list(statements)
     on_the_way = lineage(".".join(path))
-    serving = [
+    found = [
         statement
         for statement in statements
         if not isinstance(statement.node, ast.Import)
         or statement.node.names[0].asname
         or statement.node.names[0].name in on_the_way
     ]
-    return serving if serving and len(path) > 1 else statements
+    return found if found and len(path) > 1 else statements

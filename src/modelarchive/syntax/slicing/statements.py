@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import enum
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from modelarchive.syntax.imports import (
     Import,
+    Respell,
     imports_at,
     is_dynamic_import,
     never_runs,
     survives_import_error,
 )
 from modelarchive.syntax.nodes import (
-    COMPREHENSIONS,
     DefinitionNode,
     FunctionNode,
     dotted_name,
@@ -28,6 +30,27 @@ from modelarchive.syntax.nodes import (
 AccessPath = tuple[str, ...]
 
 _LOOKS_UP_BY_NAME = frozenset({"globals", "eval", "exec"})
+#: These are given a class only to tell its instances.
+_TYPE_TESTS = ("isinstance", "issubclass", "super")
+
+
+class Use(enum.Flag):
+    """What code does with a name. For a class, that decides which of its methods can run."""
+
+    #: It only has to exist, as for `isinstance`.
+    NAMED = 0
+    #: It, or an instance of it, may be called.
+    RUNS = enum.auto()
+    #: Instances of it may be made.
+    CONSTRUCTS = enum.auto()
+    #: The saved object holds an instance, whose public methods anyone may call.
+    HELD = enum.auto()
+    #: It is a base of the class whose statement names it, and is used as that class is.
+    INHERITED = enum.auto()
+    VALUE = RUNS | CONSTRUCTS
+
+
+Uses = dict[tuple[AccessPath, Import | None], Use]
 
 
 @dataclass(eq=False)
@@ -35,15 +58,25 @@ class CodeUses:
     """What some code needs when it runs."""
 
     #: Each with the import in its own function that binds it, or None if it is a global.
-    uses: dict[tuple[AccessPath, Import | None], None] = field(default_factory=dict)
+    uses: Uses = field(default_factory=dict)
+    #: For a function, what its defaults and decorators use when it is defined.
+    header: Uses = field(default_factory=dict)
+    #: The dotted names that it assigns into, or calls for their effect.
+    changes: set[str] = field(default_factory=set)
     #: Those that bind no global.
     imports: list[Import] = field(default_factory=list)
     #: Calls of `import_module` whose name is computed.
     computed_imports: list[ast.Call] = field(default_factory=list)
     attributes: set[str] = field(default_factory=set)
     calls: set[str] = field(default_factory=set)
+    #: The dotted names whose values it hands on: to a function, a variable or its caller.
+    passed: set[str] = field(default_factory=set)
     #: Whether it can reach any global by a computed name.
     is_reflective: bool = False
+    #: Whether it can reach any method of its class by a computed name.
+    picks_methods: bool = False
+    #: Whether it makes another instance of its own class, or initialises this one again.
+    constructs_own_class: bool = False
 
 
 @dataclass(eq=False)
@@ -56,18 +89,27 @@ class Statement:
     binds: set[str] = field(default_factory=set)
     #: The imports that bind globals.
     imports: list[Import] = field(default_factory=list)
-    #: The dotted names that it assigns into, or calls for their effect.
-    changes: set[str] = field(default_factory=set)
     #: What runs when the module is imported.
     eager: CodeUses = field(default_factory=CodeUses)
+    #: The uses of `eager` that are neither annotations nor in a function's header.
+    frame: Uses = field(default_factory=dict)
     #: What runs when a function is called, by the name of the method; else under "".
     bodies: dict[str, CodeUses] = field(default_factory=dict)
+
+    @property
+    def changes(self) -> set[str]:
+        return self.eager.changes
 
     def code(self) -> list[CodeUses]:
         return [self.eager, *self.bodies.values()]
 
 
-def analyse(node: ast.stmt, package: str, lazy_annotations: bool = False) -> Iterator[Statement]:
+def analyse(
+    node: ast.stmt,
+    package: str,
+    lazy_annotations: bool = False,
+    respell: Respell = lambda entry: entry,
+) -> Iterator[Statement]:
     parts: list[ast.stmt] = [node]
     if isinstance(node, ast.Import):
         parts = [ast.copy_location(ast.Import([alias]), node) for alias in node.names]
@@ -78,7 +120,7 @@ def analyse(node: ast.stmt, package: str, lazy_annotations: bool = False) -> Ite
         ]
     for part in parts:
         statement = Statement(part, node)
-        _Reader(statement, package, lazy_annotations).read(part)
+        _Reader(statement, package, lazy_annotations, respell).read(part)
         yield statement
 
 
@@ -112,71 +154,105 @@ class _Scope:
     names: dict[str, list[Import]]
     #: Those of them that a function defined here sees: not a class's attributes.
     inherited: dict[str, list[Import]]
+    #: Where uses are recorded as well as in `code`.
+    part: Uses | None
     is_module: bool = False
     optional: bool = False
+    use: Use = Use.VALUE
+
+
+_Visits = Iterable[tuple[ast.AST, _Scope]]
 
 
 class _Reader:
-    def __init__(self, statement: Statement, package: str, lazy_annotations: bool) -> None:
+    def __init__(
+        self, statement: Statement, package: str, lazy_annotations: bool, respell: Respell
+    ) -> None:
         self._statement = statement
-        self._package = package
+        self._package, self._respell = package, respell
         self._lazy_annotations = lazy_annotations
 
     def read(self, root: ast.stmt) -> None:
-        pending: list[tuple[ast.AST, _Scope]] = [
-            (root, _Scope(self._statement.eager, {}, {}, True))
-        ]
+        top = _Scope(self._statement.eager, {}, {}, self._statement.frame, is_module=True)
+        pending: list[tuple[ast.AST, _Scope]] = [(root, top)]
         while pending:
             node, scope = pending.pop()
-            if scope.is_module:
-                self._note_effects(node)
-            pending += list(self._visit(node, scope))[::-1]
+            if type(node) is not ast.Constant and node._fields:
+                if scope.is_module:
+                    self._statement.binds.update(names_bound(node))
+                self._note_changes(node, scope)
+                pending += reversed(list(self._visit(node, scope)))
 
-    def _note_effects(self, node: ast.AST) -> None:
-        self._statement.binds.update(names_bound(node))
-        subjects: list[ast.AST] = []
+    def _note_changes(self, node: ast.AST, scope: _Scope) -> None:
+        subject: ast.AST
         match node:
-            case ast.Expr(value=ast.Call(func=ast.Name(id="setattr" | "delattr"), args=[obj, *_])):
-                subjects = [obj]
-            case ast.Expr(value=ast.Call() as call):
-                subjects = [call]
             case ast.Attribute() | ast.Subscript() if not isinstance(node.ctx, ast.Load):
-                subjects = [node]
-            case ast.Name(ctx=ast.Del()):
-                subjects = [node]
-        self._statement.changes.update(filter(None, map(_subject, subjects)))
+                subject = node
+            case ast.Name(ctx=ast.Del()) if scope.is_module:
+                subject = node
+            case ast.Expr(value=ast.Call(func=ast.Name(id="setattr" | "delattr"), args=[obj, *_])):
+                subject = obj
+            case ast.Expr(value=ast.Call() as call):
+                subject = call
+            case (
+                ast.Assign(value=value)
+                | ast.Return(value=ast.expr() as value)
+                | ast.keyword(value=value)
+            ):
+                scope.code.passed.update(filter(None, [dotted_name(value)]))
+                return
+            case ast.Global():
+                scope.code.changes.update(node.names)
+                return
+            case _:
+                return
+        name = _subject(subject)
+        is_own = scope.is_module or scope.code is not self._statement.eager
+        if name and is_own and scope.names.get(name.partition(".")[0]) != []:
+            scope.code.changes.add(name)
 
-    def _visit(self, node: ast.AST, scope: _Scope) -> Iterator[tuple[ast.AST, _Scope]]:
-        children: Iterable[ast.AST] = ast.iter_child_nodes(node)
+    def _visit(self, node: ast.AST, scope: _Scope) -> _Visits:
         if path := path_of(node):
             self._use(node, path, scope)
-            return
+            return ()
         if isinstance(node, DefinitionNode):
-            scope.code.calls.update(filter(None, map(dotted_name, node.decorator_list)))
-        if isinstance(node, FunctionNode | ast.Lambda):
-            yield from self._function(node, scope)
-            return
-        if isinstance(node, ast.ClassDef):
-            yield from ((c, scope) for c in [*node.decorator_list, *node.bases, *node.keywords])
-            inner = _Scope(scope.code, dict(scope.inherited), scope.inherited)
-            yield from ((child, inner) for child in node.body)
-            return
-        if isinstance(node, COMPREHENSIONS):
-            yield node.generators[0].iter, scope
-            targets = in_scope(generator.target for generator in node.generators)
-            own: dict[str, list[Import]] = {n: [] for t in targets for n in names_bound(t)}
-            scope = _Scope(scope.code, scope.names | own, scope.inherited | own)
-        elif isinstance(node, ast.If) and never_runs(node):
-            children = [node.test, *node.orelse]
-        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-            children = [ast.Name(node.target.id, ast.Load()), *children]
-        elif isinstance(node, ast.Attribute):
-            scope.code.attributes.add(node.attr)
-        elif isinstance(node, ast.Import | ast.ImportFrom | ast.Call):
-            self._note_imports(node, scope)
-        guarded = getattr(node, "body", ()) if survives_import_error(node) else ()
-        within = _Scope(scope.code, scope.names, scope.inherited, scope.is_module, True)
-        yield from ((child, within if child in guarded else scope) for child in children)
+            decorators = (dotted_name(getattr(d, "func", d)) for d in node.decorator_list)
+            scope.code.calls.update(filter(None, decorators))
+        children: Iterable[ast.AST] = ast.iter_child_nodes(node)
+        match node:
+            case ast.Call():
+                return self._call(node, scope)
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.Lambda():
+                return self._function(node, scope)
+            case ast.ClassDef():
+                return self._class(node, scope)
+            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+                targets = in_scope(generator.target for generator in node.generators)
+                own: dict[str, list[Import]] = {n: [] for t in targets for n in names_bound(t)}
+                inner = _Scope(scope.code, scope.names | own, scope.inherited | own, scope.part)
+                return [(node.generators[0].iter, scope), *((c, inner) for c in children)]
+            case ast.Try() | ast.With() if survives_import_error(node):
+                within = replace(scope, optional=True)
+                return ((child, within if child in node.body else scope) for child in children)
+            case ast.AnnAssign(target=target, annotation=annotation, value=value):
+                return [(target, scope), (annotation, _annotating(scope))] + (
+                    [(value, scope)] if value else []
+                )
+            case ast.If() if never_runs(node):
+                children = [node.test, *node.orelse]
+            case ast.AugAssign(target=ast.Name(id=name)):
+                children = [ast.Name(name, ast.Load()), *children]
+            case ast.Subscript(value=ast.Call(func=ast.Name(id="globals")), slice=key) if (
+                isinstance(key, ast.Constant) and isinstance(node.ctx, ast.Load)
+            ):
+                children = [ast.Name(str(key.value), ast.Load())]
+            case ast.Subscript(ctx=ast.Store()) if dotted_name(node.value) == "sys.modules":
+                children = [ast.Name("sys", ast.Load()), node.slice]
+            case ast.Attribute():
+                scope.code.attributes.add(node.attr)
+            case ast.Import() | ast.ImportFrom():
+                self._import(node, scope)
+        return ((child, scope) for child in children)
 
     def _use(self, node: ast.AST, path: AccessPath, scope: _Scope) -> None:
         scope.code.attributes.update(path[1:])
@@ -184,47 +260,77 @@ class _Reader:
             path = path[:-1]
         if not path:
             return
-        if path[0] not in scope.names:
-            scope.code.uses[path, None] = None
-            scope.code.is_reflective |= path[0] in _LOOKS_UP_BY_NAME or path == ("sys", "modules")
-        for via in scope.names.get(path[0], ()):
-            scope.code.uses[path, via] = None
+        is_global = path[0] not in scope.names
+        if is_global and (path[0] in _LOOKS_UP_BY_NAME or path == ("sys", "modules")):
+            scope.code.is_reflective = True
+        for via in [None] if is_global else scope.names[path[0]]:
+            for uses in (scope.code.uses, scope.part):
+                if uses is not None:
+                    uses[path, via] = uses.get((path, via), Use.NAMED) | scope.use
 
-    def _note_imports(self, node: ast.Import | ast.ImportFrom | ast.Call, scope: _Scope) -> None:
+    def _imports_at(self, node: ast.AST, scope: _Scope) -> list[Import]:
         deferred = scope.code is not self._statement.eager
-        found = list(imports_at(node, self._package, deferred, scope.optional))
-        if not isinstance(node, ast.Call):
-            (self._statement.imports if scope.is_module else scope.code.imports).extend(found)
-            for entry in found:
-                if entry.binds and not scope.is_module:
-                    scope.names.setdefault(entry.binds, []).append(entry)
-            return
-        called = dotted_name(node.func) or ""
-        scope.code.calls.add(called or getattr(node.func, "attr", ""))
-        scope.code.imports += found
-        if is_dynamic_import(node) and not found:
-            scope.code.computed_imports.append(node)
-        match node.args:
-            case [ast.Constant(value=str() as name)] if called.endswith("find_spec"):
-                scope.code.imports.append(Import(name, None, None, name, node.lineno, True, True))
+        return list(map(self._respell, imports_at(node, self._package, deferred, scope.optional)))
 
-    def _function(
-        self, node: FunctionNode | ast.Lambda, scope: _Scope
-    ) -> Iterator[tuple[ast.AST, _Scope]]:
-        header: list[ast.AST | None] = [*node.args.defaults, *node.args.kw_defaults]
-        if not isinstance(node, ast.Lambda):
-            header += node.decorator_list
-            if not self._lazy_annotations:
-                header += [node.returns, *(arg.annotation for arg in parameters(node))]
-        yield from ((child, scope) for child in header if child is not None)
-        code = scope.code
+    def _import(self, node: ast.Import | ast.ImportFrom, scope: _Scope) -> None:
+        for entry in self._imports_at(node, scope):
+            (self._statement.imports if scope.is_module else scope.code.imports).append(entry)
+            if entry.binds and not scope.is_module:
+                scope.names.setdefault(entry.binds, []).append(entry)
+
+    def _call(self, node: ast.Call, scope: _Scope) -> _Visits:
+        code, called = scope.code, dotted_name(node.func) or ""
+        code.calls.add(called or getattr(node.func, "attr", ""))
+        if not hasattr(builtins, called):
+            code.passed.update(filter(None, map(dotted_name, node.args)))
+        if is_dynamic_import(node):
+            found = self._imports_at(node, scope)
+            code.imports += found
+            code.computed_imports += [] if found else [node]
+        match called, node.args:
+            case _, [ast.Constant(value=str() as name)] if called.endswith("find_spec"):
+                code.imports.append(Import(name, None, None, name, node.lineno, True, True))
+            case "getattr", [_, ast.Constant(value=str() as name), *_]:
+                code.attributes.add(name)
+            case "getattr", [ast.Name(id="self"), *_]:
+                code.picks_methods = True
+        match node.func:
+            case (
+                ast.Attribute(attr="__init__" | "__class__")
+                | ast.Call(func=ast.Name(id="type"))
+                | ast.Name(id="cls")
+            ):
+                code.constructs_own_class = True
+        named = replace(scope, use=Use.NAMED) if called in _TYPE_TESTS else scope
+        classes = node.args[:1] if called == "super" else node.args[1:]
+        return ((c, named if c in classes else scope) for c in ast.iter_child_nodes(node))
+
+    def _class(self, node: ast.ClassDef, scope: _Scope) -> _Visits:
+        yield from ((child, scope) for child in [*node.decorator_list, *node.keywords])
+        heir = replace(scope, use=Use.INHERITED) if node is self._statement.node else scope
+        yield from ((base, heir if dotted_name(base) else scope) for base in node.bases)
+        inner = _Scope(scope.code, dict(scope.inherited), scope.inherited, scope.part)
+        yield from ((child, inner) for child in node.body)
+
+    def _function(self, node: FunctionNode | ast.Lambda, scope: _Scope) -> _Visits:
+        code, outer = scope.code, scope
         if code is self._statement.eager:
             is_method = not scope.is_module and not isinstance(node, ast.Lambda)
             code = self._statement.bodies.setdefault(
-                getattr(node, "name", "") * is_method, CodeUses()
+                getattr(node, "name", "") if is_method else "", CodeUses()
             )
-        names = dict(scope.inherited)
-        names.update({name: [] for name in sorted(local_names(node))})
-        inner = _Scope(code, names, names)
+            outer = replace(scope, part=code.header)
+        header = [*node.args.defaults, *node.args.kw_defaults, *getattr(node, "decorator_list", ())]
+        yield from ((child, outer) for child in header if child is not None)
+        if not isinstance(node, ast.Lambda) and not self._lazy_annotations:
+            annotations = [node.returns, *(arg.annotation for arg in parameters(node))]
+            yield from ((child, _annotating(scope)) for child in annotations if child is not None)
+        own: dict[str, list[Import]] = {name: [] for name in sorted(local_names(node))}
+        names = scope.inherited | own
+        inner = _Scope(code, names, names, None)
         body = node.body if isinstance(node.body, list) else [node.body]
         yield from ((child, inner) for child in body)
+
+
+def _annotating(scope: _Scope) -> _Scope:
+    return replace(scope, part=None, use=Use.NAMED)

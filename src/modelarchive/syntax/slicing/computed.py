@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from modelarchive.syntax.imports import absolute_name, lineage
+from modelarchive.syntax.nodes import dotted_name
+from modelarchive.syntax.scopes import Binding, start_of
 from modelarchive.syntax.slicing.modules import SlicedModule
+from modelarchive.syntax.slicing.rings import Ring
+from modelarchive.syntax.slicing.slicer import Slicer
 
 _LONGEST_NAME = 250
+_LISTS_MODULES = frozenset({"iter_modules", "walk_packages", "listdir", "glob", "iterdir"})
 
 
 class ComputedName(NamedTuple):
@@ -92,19 +97,40 @@ def _name_parts(
 
 
 def _only_value(source: SlicedModule, variable: ast.Name) -> ast.expr | None:
-    """What a function assigns, just once, to a variable that it then reads."""
-    for function in ast.walk(source.tree):
-        if isinstance(function, ast.FunctionDef) and variable in (
-            nodes := list(ast.walk(function))
-        ):
-            uses = [n for n in nodes if isinstance(n, ast.Name) and n.id == variable.id]
-            stores = [use for use in uses if isinstance(use.ctx, ast.Store)]
-            for node in nodes:
-                if isinstance(node, ast.Assign) and node.targets == stores:
-                    is_built = isinstance(node.value, ast.BinOp | ast.JoinedStr | ast.Call)
-                    return (
-                        node.value
-                        if is_built and (node.end_lineno or 0) < variable.lineno
-                        else None
-                    )
+    """The text that a function builds in a variable, if it does so in just one way."""
+    if source.scopes.scope_of(variable) is not source.tree:
+        match source.scopes.reaching(variable.id, variable):
+            case [Binding(value=ast.BinOp() | ast.JoinedStr() | ast.Call() as value) as binding]:
+                return value if binding.position <= start_of(variable) else None
     return None
+
+
+def follow_computed_imports(
+    slicer: Slicer, strings: Callable[[], set[str]], modules: Callable[[], Collection[str]]
+) -> None:
+    """Take what each `import_module(name)` in the rings can come to.
+
+    `modules` are the names that may be imported. The computed part is looked for among `strings`,
+    and on the forward path in the code too.
+    """
+    for code, source, ring in slicer.running(Ring.PUBLIC):
+        for call in code.computed_imports:
+            if _serves_a_lazy_package(source, call):
+                continue
+            quoted = [each.strings() for each in slicer.reached if ring is Ring.FORWARD]
+            words = names_in(strings().union(*quoted))
+            computed = computed_name(call, source, {})
+            # Plug-ins are found by listing their package, and no string need name them.
+            lists = computed.package and not _LISTS_MODULES.isdisjoint(code.attributes | code.calls)
+            for name in sorted(filter(computed.matches, modules())):
+                if (lists or computed.is_spelled(name, words)) and (module := slicer.find(name)):
+                    slicer.want(module, (), ring, deferred=True)
+
+
+def _serves_a_lazy_package(source: SlicedModule, call: ast.Call) -> bool:
+    """The slicer follows such imports one name at a time. Here they would take a whole package."""
+    for outer, _ in source.scopes.ancestors(call):
+        if isinstance(outer, ast.ClassDef):
+            return any((dotted_name(base) or "").endswith("ModuleType") for base in outer.bases)
+    loaders = [body for each in source.lazy_loaders for body in each.bodies.values()]
+    return source.is_package and any(call in body.computed_imports for body in loaders)

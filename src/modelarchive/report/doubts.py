@@ -1,0 +1,39 @@
+"""Turns the doubts about a model's outputs into warnings: one for each cause, with its places."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+#: Starts the part of a message that only gives advice, and that may differ from place to place.
+ADVICE = " To settle it"
+HERE = "\0"
+_MOST_PLACES = 12
+
+
+class Doubt(NamedTuple):
+    #: A file and line, or a path in the object graph. Empty for the whole file.
+    place: str
+    #: It follows the place, unless it has `HERE` for that.
+    message: str
+
+    @property
+    def cause(self) -> str:
+        return self.message.partition(ADVICE)[0]
+
+    def __str__(self) -> str:
+        if HERE in self.message:
+            return self.message.replace(HERE, self.place)
+        return f"{self.place}: {self.message}" if self.place else self.message
+
+
+def as_warnings(doubts: Iterable[Doubt]) -> list[str]:
+    by_cause: dict[str, list[Doubt]] = {}
+    for doubt in doubts:
+        by_cause.setdefault(doubt.cause, []).append(doubt)
+    warnings = []
+    for alike in by_cause.values():
+        places = list(dict.fromkeys(doubt.place for doubt in alike if doubt.place))
+        more = f" and {len(places) - _MOST_PLACES} more" if len(places) > _MOST_PLACES else ""
+        warnings.append(str(Doubt(", ".join(places[:_MOST_PLACES]) + more, alike[0].message)))
+    return warnings

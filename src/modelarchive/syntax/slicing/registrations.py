@@ -1,0 +1,235 @@
+"""Finds statements that nothing names but that matter, since they alter what the model reads.
+
+They fill a registry, patch a class or set a module's variable, often in a module that was imported
+only for that. A statement is taken to do so unless the code that it runs only reads the state.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+from collections.abc import Iterable, Iterator
+
+from modelarchive.syntax.imports import Import, imports_on_import, lineage
+from modelarchive.syntax.nodes import (
+    AssignmentNode,
+    DefinitionNode,
+    dotted_name,
+    in_scope,
+    names_bound,
+)
+from modelarchive.syntax.slicing.modules import SlicedModule
+from modelarchive.syntax.slicing.rings import Ring
+from modelarchive.syntax.slicing.slicer import Slicer, comes_with_modelarchive
+from modelarchive.syntax.slicing.statements import CodeUses, Statement, Use
+
+_PART_OF_TORCH = re.compile(r"torch\.(?!backends\.)")
+#: What these make holds nothing that another statement could add to.
+_MAKES_NO_STATE = re.compile(
+    r"(logging|re|typing|os\.path|pathlib|torch)\..*|collections\.namedtuple|functools\.partial"
+    r"|(.*\.)?get_?[lL]ogger|(builtins\.)?(bool|float|frozenset|int|len|object|str|tuple)"
+)
+_ONLY_READS = (".get", ".items", ".keys", ".values", ".index", ".count", ".copy")
+_MUTABLE = ast.List | ast.Dict | ast.Set | ast.ListComp | ast.DictComp | ast.SetComp
+
+
+class Registrations:
+    """Each table has full dotted names, with the highest ring that depends on them."""
+
+    def __init__(self, slicer: Slicer) -> None:
+        self._slicer = slicer
+        #: What the rings use. Assigning into one of these, or calling a method of it, alters it.
+        self._watched: dict[str, Ring] = {}
+        #: Mutable state that the rings use, and whatever can lead to it when it runs.
+        self._state: dict[str, Ring] = {}
+        #: Classes that notice their subclasses.
+        self._bases: dict[str, Ring] = {}
+        #: The modules that loading imported before anything was left out, each with its importer.
+        self.imported: dict[SlicedModule, tuple[SlicedModule, Import] | None] = {}
+
+    def keep_all(self) -> None:
+        """Keep those statements, and the imports that lead to them."""
+        self._watch()
+        self._follow_imports()
+        known = None
+        while known != (known := len(self._state) + len(self._bases)):
+            pattern = self._pattern()
+            for source in self.imported:
+                if pattern.search(source.raw_text):
+                    for statement in source.statements:
+                        if ring := self.ring_altered_by(source, statement):
+                            self._keep(source, statement, ring)
+                        self._spread(source, statement)
+
+    def ring_altered_by(self, source: SlicedModule, statement: Statement) -> Ring:
+        """The highest ring that running `statement` may make a difference to."""
+        if changes_torch(source, statement) and source.configures_torch(statement):
+            return Ring.FORWARD
+        if source.defines_operators(statement):
+            return self._slicer.attributes.get("ops", Ring.NONE)
+        eager, is_definition = statement.eager, isinstance(statement.node, DefinitionNode)
+        handed = [self._full_name(source, name) for name in eager.passed]
+        if not (
+            source.is_imported or is_definition or any(map(source.is_definition, eager.passed))
+        ):
+            return Ring.NONE  # It is a script's own work.
+        rings = [self._ring_touched_by(source, eager)]
+        for (path, _), use in statement.frame.items():
+            if Use.INHERITED in use:
+                rings.append(self._bases.get(self._full_name(source, ".".join(path)), Ring.NONE))
+        for call in eager.calls:
+            name = self._full_name(source, call)
+            is_own = self._slicer.find(name.partition(".")[0]) and not hasattr(builtins, call)
+            if "." in call and ("regist" in call or (is_own and is_definition)):
+                rings.append(_highest(self._watched, name.rpartition(".")[0]))
+            if is_own and isinstance(statement.node, ast.Expr):
+                # `patch(Net)` may do anything to `Net`.
+                rings += [self._watched.get(each, Ring.NONE) for each in handed]
+        return max(rings)
+
+    def registering_lines(self) -> re.Pattern[str]:
+        """Matches the text of any module that plainly adds to the state at its top level."""
+        state, bases = any_of(self._state), any_of(self._bases)
+        return re.compile(
+            rf"(?m)^(@(\w+\.)*{state}\b|(\w+\.)*{state}[.(\[]|class \w+\(.*\b{bases}\b)"
+        )
+
+    def _pattern(self) -> re.Pattern[str]:
+        """Matches the text of any module that can matter. The others need no analysis."""
+        watched = any_of(self._watched)
+        return re.compile(
+            rf"(?m)\b{any_of(self._state | self._bases)}\b|\b{watched}(\s*[.\[]| as )"
+            rf"|\.{watched}\s*\W?=(?!=)|(\bglobal .*|setattr\(.*|^[\w.]+\(.*)\b{watched}\b"
+            r"|^(?!\s*self\.)\s{0,4}\w+(\.\w+)+\s*=(?!=)|set_default_|\.library\b|load_library"
+        )
+
+    def _watch(self) -> None:
+        slicer = self._slicer
+        for each in slicer.outside:
+            if each.ring is Ring.FORWARD and not comes_with_modelarchive(each.module):
+                self._watched[each.entry.top_level] = Ring.FORWARD
+        for source, path, ring, _, _ in slicer.needs:
+            if ring < Ring.PUBLIC or not path or source.imports_binding(path[0]):
+                continue
+            name = f"{source.name}.{path[0]}"
+            if self._watched.get(name, Ring.NONE) >= ring:
+                continue
+            self._watched[name] = ring
+            for node in in_scope(binder.node for binder in source.binders(path[0])):
+                if isinstance(node, ast.ClassDef):
+                    self._watch_class(source, node, name, ring)
+                elif _makes_state(source, node):
+                    self._state[name] = ring
+
+    def _watch_class(self, source: SlicedModule, node: ast.ClassDef, name: str, ring: Ring) -> None:
+        if self._slicer.attributes.get("__subclasses__", Ring.NONE) >= Ring.PUBLIC:
+            self._bases[name] = ring
+        for member in node.body:
+            if _makes_state(source, member):
+                for attribute in (n for part in in_scope([member]) for n in names_bound(part)):
+                    self._state[f"{name}.{attribute}"] = ring
+
+    def _follow_imports(self) -> None:
+        slicer = self._slicer
+        loaded = {need.source.name for need in slicer.needs if need.ring >= Ring.PUBLIC}
+        starts = filter(None, map(slicer.find, sorted({p for n in loaded for p in lineage(n)})))
+        pending = [source for source in starts if source not in self.imported]
+        self.imported |= dict.fromkeys(pending)
+        for source in pending:
+            for entry in map(source.respell, imports_on_import(source.tree, source.package)):
+                for other in filter(None, map(slicer.find, entry.candidates())):
+                    if other not in self.imported:
+                        self.imported[other] = (source, entry)
+                        pending.append(other)
+
+    def _keep(self, source: SlicedModule, statement: Statement, ring: Ring) -> None:
+        # The model may never call what is registered, so the libraries of that stay optional.
+        self._slicer.keep(source, statement, min(ring, Ring.PUBLIC))
+        while step := self.imported[source]:
+            source, entry = step
+            for each in source.statements:
+                if any((i.line, i.target) == (entry.line, entry.target) for i in each.imports):
+                    self._slicer.keep(source, each, Ring.NONE, Use.NAMED)
+
+    def _spread(self, source: SlicedModule, statement: Statement) -> None:
+        """Note the names that `statement` binds, if using them can lead to the state."""
+        rings = {
+            method: self._ring_touched_by(source, body) for method, body in statement.bodies.items()
+        }
+        for name in (f"{source.name}.{bound}" for bound in statement.binds):
+            for method, body in statement.bodies.items():
+                # A method reaches its class's own attributes through `self` or `cls`.
+                own = (self._state.get(f"{name}.{each}", Ring.NONE) for each in body.attributes)
+                rings[method] = max([rings[method], *own])
+            ring = max([Ring.NONE, *rings.values()])
+            inherited = rings.get("__init_subclass__", Ring.NONE)
+            for (path, _), use in statement.frame.items():
+                used = self._full_name(source, ".".join(path))
+                ring = max(ring, _highest(self._state, used))
+                if Use.INHERITED in use:
+                    inherited = max(inherited, self._bases.get(used, Ring.NONE))
+                elif getattr(statement.node, "keywords", None):  # A metaclass.
+                    inherited = max(inherited, _highest(self._state, used))
+            for table, found in ((self._state, ring), (self._bases, inherited)):
+                if found > table.get(name, Ring.NONE):
+                    table[name] = found
+
+    def _ring_touched_by(self, source: SlicedModule, code: CodeUses) -> Ring:
+        starts = {path[0]: via for path, via in code.uses}
+
+        def full(names: Iterable[str]) -> list[str]:
+            """Less those that start at a local variable."""
+            firsts = ((name, name.partition(".")[0]) for name in names)
+            return [
+                self._full_name(source, n, starts[first]) for n, first in firsts if first in starts
+            ]
+
+        changed = [
+            self._full_name(source, n, starts.get(n.partition(".")[0])) for n in code.changes
+        ]
+        rings = [_highest(self._watched, name) for name in changed]
+        rings += [self._state.get(name, Ring.NONE) for name in full(code.passed)]
+        rings += [_highest(self._state, n) for n in full(code.calls) if not n.endswith(_ONLY_READS)]
+        return max([Ring.NONE, *rings])
+
+    def _full_name(self, source: SlicedModule, dotted: str, via: Import | None = None) -> str:
+        first, dot, rest = dotted.partition(".[")[0].partition(".")
+        if via is None and not source.imports_binding(first) and not source.stars():
+            return f"{source.name}.{first}{dot}{rest}"
+        start = via.target if via else f"{source.name}.{first}"
+        return self._slicer.names.follow(start + dot + rest).name
+
+
+def changes_torch(source: SlicedModule, statement: Statement) -> bool:
+    """Whether it replaces a part of torch or its default dtype."""
+    if isinstance(statement.node, AssignmentNode):
+        return any(_PART_OF_TORCH.match(source.resolve(name)) for name in statement.changes)
+    return isinstance(statement.node, ast.Expr) and any(
+        re.search(r"\.set_default_(dtype|tensor_type)$", name) for name in statement.changes
+    )
+
+
+def _makes_state(source: SlicedModule, node: ast.AST) -> bool:
+    def parts(value: ast.expr) -> Iterator[ast.AST]:
+        yield value
+        yield from value.elts if isinstance(value, ast.Tuple) else ()
+
+    return isinstance(node, AssignmentNode) and any(
+        isinstance(part, _MUTABLE)
+        or (
+            isinstance(part, ast.Call)
+            and not _MAKES_NO_STATE.fullmatch(source.resolve(dotted_name(part.func) or ""))
+        )
+        for part in (parts(node.value) if node.value else ())
+    )
+
+
+def _highest(table: dict[str, Ring], name: str) -> Ring:
+    """The ring of `name`, or of what it is a part of."""
+    return max(table.get(prefix, Ring.NONE) for prefix in lineage(name))
+
+
+def any_of(names: Iterable[str]) -> str:
+    words = sorted({re.escape(name.rpartition(".")[2]) for name in names})
+    return f"(?:{'|'.join(words) or '(?!)'})"
