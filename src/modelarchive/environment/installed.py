@@ -9,10 +9,12 @@ import sys
 import sysconfig
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import lru_cache
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
+from importlib.metadata import PathDistribution
+from inspect import getmodulename
 from pathlib import Path
 from typing import Literal
 
@@ -23,6 +25,8 @@ ALWAYS_INSTALLED = frozenset({"torch", "numpy", "modelarchive", "modelarchive_mi
 
 _SUFFIXES = (*EXTENSION_SUFFIXES, ".py", ".pyc")
 _SITE_FOLDERS = ("site-packages", "dist-packages")
+#: An old `.egg-info` is one file, which the empty name reads.
+_HEADER_FILES = ("METADATA", "PKG-INFO", "")
 #: This finder of setuptools imports a package when it is only asked about it, and ours raises.
 _NOT_TO_BE_ASKED = ("DistutilsMetaFinder", "_StrayRefuser")
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
@@ -52,16 +56,55 @@ class Location:
         return start.parents[depth] if start and depth < len(start.parents) else None
 
 
-@dataclass(frozen=True)
-class Distribution:
-    #: Canonical, as "pytorch-lightning".
-    name: str
-    version: str
-    #: The canonical names of the distributions that it needs, extras aside.
-    requires: tuple[str, ...] = field(compare=False)
-    #: Its `.dist-info` or `.egg-info`.
-    metadata: Path = field(compare=False)
-    editable: bool = False
+class Distribution(PathDistribution):
+    """A `.dist-info` or `.egg-info`. Every load and save lists them all, so each is parsed late."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.path = path
+
+    def read_text(self, filename: str | os.PathLike[str]) -> str:
+        """One library's unreadable file must not stop every load."""
+        try:
+            text = (self.path / filename).read_text("utf-8", "replace")
+        except OSError:
+            return ""
+        # The description after the headers is a whole README, and slow to parse.
+        return text.partition("\n\n")[0] if filename in _HEADER_FILES else text
+
+    @cached_property
+    def name(self) -> str:
+        """Canonical, as "pytorch-lightning"."""
+        name, *rest = self.path.stem.split("-")
+        return canonicalize_name(name if len(rest) == 1 else super().name or name)
+
+    @cached_property
+    def version(self) -> str:
+        return super().version
+
+    @cached_property
+    def needs(self) -> list[str]:
+        """The canonical names of the distributions that it requires, extras aside."""
+        lines = [line for line in self.requires or () if "extra" not in line.partition(";")[2]]
+        # `packaging` refuses requirements that old releases have, such as "torch>=1.8.*".
+        return [canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in lines]
+
+    @cached_property
+    def editable(self) -> bool:
+        if self.path.suffix == ".egg-info":
+            return self.path.parent.name not in _SITE_FOLDERS
+        with suppress(ValueError, LookupError, TypeError):
+            return json.loads(self.read_text("direct_url.json"))["dir_info"]["editable"]
+        return False
+
+    @cached_property
+    def modules(self) -> set[str]:
+        """The top-level ones. `files` is too slow: it makes an object of each of torch's files."""
+        if declared := self.read_text("top_level.txt").split():
+            return set(declared)
+        tops = {row.partition("/")[0] for row in self.read_text("RECORD").splitlines()}
+        names = {getmodulename(top.partition(",")[0]) or top for top in tops}
+        return set(filter(str.isidentifier, names)) or {self.name.replace("-", "_")}
 
 
 def _in_folders(name: str, folders: Iterable[Path]) -> Location | None:
@@ -129,54 +172,18 @@ def locate(name: str, roots: Sequence[Path] | None = None) -> Location | None:
     return found
 
 
-def _read(path: Path) -> str:
-    try:
-        return path.read_text("utf-8", "replace")
-    except OSError:
-        return ""
-
-
-def _read_distribution(metadata: Path) -> Distribution | None:
-    """`importlib.metadata` takes most of a second over what this reads in milliseconds."""
-    text = _read(metadata / "METADATA") or _read(metadata / "PKG-INFO") or _read(metadata)
-    headers = text.partition("\n\n")[0]
-    name, version = (re.search(rf"^{key}: *(\S+)", headers, re.M) for key in ("Name", "Version"))
-    if name is None or version is None:
-        return None
-    requires = re.findall(r"^Requires-Dist: *([\w.-]+)(?!.*\bextra\b)", headers, re.M)
-    if metadata.suffix == ".egg-info":
-        editable = metadata.parent.name not in _SITE_FOLDERS
-    else:
-        try:
-            editable = json.loads(_read(metadata / "direct_url.json"))["dir_info"]["editable"]
-        except (ValueError, LookupError, TypeError):
-            editable = False
-    needs = tuple(map(canonicalize_name, requires))
-    return Distribution(canonicalize_name(name[1]), version[1], needs, metadata, editable)
-
-
 @lru_cache(maxsize=256)
-def _scan(folder: Path, _modified: int) -> dict[Distribution, frozenset[str]]:
-    """The distributions in `folder`, each with the top-level modules that it provides."""
-    found = {}
-    for entry in sorted(os.listdir(folder)):
-        if entry.endswith((".dist-info", ".egg-info")):
-            distribution = _read_distribution(folder / entry)
-            if distribution is not None:
-                modules = _read(folder / entry / "top_level.txt").split() or re.findall(
-                    r"^(\w+)(?:/|\.py,|[\w.-]*\.(?:so|pyd),)",
-                    _read(folder / entry / "RECORD"),
-                    re.M,
-                )
-                found[distribution] = frozenset(modules or [distribution.name.replace("-", "_")])
-    return found
+def _scan(folder: Path, _modified: int) -> list[Distribution]:
+    found = map(Distribution, sorted([*folder.glob("*.dist-info"), *folder.glob("*.egg-info")]))
+    # An upgrade that was cut short leaves a folder that names no release.
+    return [d for d in found if any("\nVersion:" in "\n" + d.read_text(f) for f in _HEADER_FILES)]
 
 
-def _distributions_in(folder: Path) -> dict[Distribution, frozenset[str]]:
+def _distributions_in(folder: Path) -> list[Distribution]:
     try:
         return _scan(folder, folder.stat().st_mtime_ns)
     except OSError:
-        return {}
+        return []
 
 
 def distributions() -> dict[str, Distribution]:
@@ -195,10 +202,10 @@ def owner_of(location: Location) -> Distribution | None:
         return distributions().get(top.partition("_")[0])
     if (root := location.root) is None:
         return None
-    owners = [d for d, tops in _distributions_in(root).items() if top in tops and not d.editable]
+    owners = [d for d in _distributions_in(root) if top in d.modules and not d.editable]
     if len(owners) > 1 and location.file and location.file.is_relative_to(root):
         row = location.file.relative_to(root).as_posix() + ","
-        owners = [d for d in owners if row in _read(d.metadata / "RECORD")] or owners
+        owners = [d for d in owners if row in d.read_text("RECORD")] or owners
     return owners[0] if owners else None
 
 
@@ -240,11 +247,7 @@ def is_stray(module: str) -> bool:
     if top in sys.modules or (location := locate(top)) is None or is_installed(location):
         return False
     folders = {Path(os.path.abspath(entry)) for entry in sys.path} - {Path.cwd()}
-    return not any(
-        distribution.editable and top in modules
-        for folder in folders
-        for distribution, modules in _distributions_in(folder).items()
-    )
+    return not any(d.editable and top in d.modules for f in folders for d in _distributions_in(f))
 
 
 class _StrayRefuser:

@@ -16,7 +16,7 @@ def _own_dependencies() -> set[str]:
     found = ["modelarchive", "torch"]
     for name in found:
         if name in installed:
-            found += [needed for needed in installed[name].requires if needed not in found]
+            found += [needed for needed in installed[name].needs if needed not in found]
     return set(found)
 
 

@@ -11,11 +11,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from modelarchive.environment.installed import distributions
+from modelarchive.environment.installed import Distribution, distributions
 from modelarchive.errors import MigrationError
 from modelarchive.hooks.targets import Condition, is_under, op_spelling
 from modelarchive.releases import Stack, library_name, parse_stack, release_numbers
@@ -117,18 +117,16 @@ _packs_hidden = False
 
 
 def installed_packs() -> list[Pack]:
-    return [pack for found in distributions().values() for pack in _published_in(found.metadata)]
+    return [pack for found in distributions().values() for pack in _published_by(found)]
 
 
-@cache
-def _published_in(metadata: Path) -> list[Pack]:
-    """`importlib.metadata` would add its slow scan to every load."""
-    try:
-        text = (metadata / "entry_points.txt").read_text("utf-8")
-    except OSError:
+@lru_cache(maxsize=4096)
+def _published_by(distribution: Distribution) -> list[Pack]:
+    # Other libraries' entry points are not parsed, which is faster and cannot fail.
+    if ENTRY_POINT_GROUP not in distribution.read_text("entry_points.txt"):
         return []
-    section = text.partition(f"[{ENTRY_POINT_GROUP}]")[2].partition("\n[")[0]
-    return [Pack(*entry) for entry in re.findall(r"^\s*([^\s=#;]+)\s*=\s*([\w.]+)", section, re.M)]
+    points = distribution.entry_points.select(group=ENTRY_POINT_GROUP)
+    return [Pack(point.name, point.module) for point in points]
 
 
 def pack_of(module: str) -> Pack | None:
