@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from modelarchive.hooks.registry import USER, load_packs, pack_of
+from modelarchive.hooks import registry
 
-Reducer = Callable[[Any], "tuple[Any, ...] | None"]
-_R = TypeVar("_R", bound=Reducer)
-
-#: By the class's top-level package and name, then by pack.
-_reducers: dict[tuple[str, str], dict[str, Reducer]] = {}
-
-
-def _key(dotted: str) -> tuple[str, str]:
-    # A library moves its classes among its modules, and publishes them under shorter names.
-    return dotted.partition(".")[0], dotted.rpartition(".")[2]
+Reduce = Callable[[Any], "tuple[Any, ...] | None"]
+_R = TypeVar("_R", bound=Reduce)
 
 
 def register_reducer(*classes: type | str) -> Callable[[_R], _R]:
@@ -27,27 +20,44 @@ def register_reducer(*classes: type | str) -> Callable[[_R], _R]:
     optionally a state. Or it returns None, and the instance is stored as pickle stores it.
 
     A class may be given by name, as "transformers.PreTrainedModel", so that a pack need not
-    import its library. A user's reducer overrides a pack's.
+    import its library. The name must lead to the class: it is where the class is defined, or
+    where its library publishes it. A user's reducer overrides a pack's.
     """
     names = [c if isinstance(c, str) else f"{c.__module__}.{c.__qualname__}" for c in classes]
     if not names or not all("." in name for name in names):
         raise ValueError('Name each class with its package, as in "acme.Model".')
 
     def register(reducer: _R) -> _R:
-        pack = pack_of(reducer.__module__)
+        module = reducer.__module__
+        pack = found.name if (found := registry.pack_of(module)) else registry.USER
         for name in names:
-            _reducers.setdefault(_key(name), {})[pack.name if pack else USER] = reducer
+            entry = registry.Reducer(name=name, function=reducer, pack=pack, module=module)
+            registry.add(entry, replace=True)
         return reducer
 
     return register
 
 
-def reducer_for(cls: type, *, ask_packs: bool) -> Reducer | None:
+def reducer_for(cls: type, *, ask_packs: bool) -> Reduce | None:
     """The reducer of the nearest ancestor that has one."""
-    active = [USER, *(pack.name for pack in load_packs())] if ask_packs else [USER]
+    reducers = registry.reducers(ask_packs=ask_packs)
     for ancestor in cls.__mro__:
-        by_pack = _reducers.get(_key(f"{ancestor.__module__}.{ancestor.__qualname__}"), {})
-        for pack in active:
-            if pack in by_pack:
-                return by_pack[pack]
+        for reducer in reducers:
+            if _leads_to(reducer.name, ancestor):
+                return reducer.function
     return None
+
+
+def _leads_to(name: str, cls: type) -> bool:
+    """Whether `name` is where the class is defined, or where its library publishes it."""
+    defined = f"{cls.__module__}.{cls.__qualname__}"
+    if name == defined:
+        return True
+    # Following a name may import a module, so it is done only within the class's own library.
+    given, own = name.split("."), defined.split(".")
+    if (given[0], given[-1]) != (own[0], own[-1]):
+        return False
+    try:
+        return pkgutil.resolve_name(name) is cls
+    except (ImportError, AttributeError, ValueError):
+        return False

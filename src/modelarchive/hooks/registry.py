@@ -1,4 +1,4 @@
-"""The hooks that are registered, by the user and by installed packs."""
+"""The hooks and reducers that are registered, by the user and by installed packs."""
 
 from __future__ import annotations
 
@@ -102,6 +102,22 @@ class Hook:
         return rank, library, numbers, stage, self.pack != USER, depth
 
 
+@dataclass(frozen=True, kw_only=True)
+class Reducer:
+    """How `save` stores the instances of one class."""
+
+    #: A dotted name of the class.
+    name: str
+    function: Callable[[Any], tuple[Any, ...] | None]
+    pack: str
+    #: The module that defines the function.
+    module: str
+
+    @property
+    def slot(self) -> tuple[object, ...]:
+        return "reducer", self.name
+
+
 @dataclass(frozen=True)
 class Pack:
     name: str
@@ -112,7 +128,8 @@ class Pack:
         return parse_stack(getattr(sys.modules.get(self.root), constant, None), constant)
 
 
-_hooks: dict[tuple[object, ...], Hook] = {}
+#: One for the process, since a hook must also apply in a thread that saves or loads.
+_entries: dict[tuple[object, ...], Hook | Reducer] = {}
 _packs_hidden = False
 
 
@@ -139,20 +156,19 @@ def _pack_of(module: str, _path: tuple[str, ...]) -> Pack | None:
     return max(owners, key=lambda pack: len(pack.root), default=None)
 
 
-def add(hook: Hook, replace: bool) -> None:
-    key = (hook.pack, *hook.slot)
-    if key in _hooks and not replace:
-        first = _hooks[key]
-        where = f" for {hook.boundary}" if hook.boundary else ""
+def add(entry: Hook | Reducer, replace: bool) -> None:
+    key = (entry.pack, *entry.slot)
+    if isinstance(first := _entries.get(key), Hook) and not replace:
+        where = f" for {first.boundary}" if first.boundary else ""
         raise ValueError(
-            f"{hook.target or hook.id} already has a hook{where}: {first.id}, from "
+            f"{first.target or first.id} already has a hook{where}: {first.id}, from "
             f"{first.module}. Pass replace=True to replace it."
         )
-    _hooks[key] = hook
+    _entries[key] = entry
 
 
 def is_taken(hook: Hook) -> bool:
-    return (hook.pack, *hook.slot) in _hooks
+    return (hook.pack, *hook.slot) in _entries
 
 
 def load_packs() -> list[Pack]:
@@ -185,13 +201,13 @@ def load_hook_file(path: str | os.PathLike[str]) -> None:
 
 @contextmanager
 def _all_or_nothing(what: str) -> Iterator[None]:
-    before, imported = dict(_hooks), set(sys.modules)
+    before, imported = dict(_entries), set(sys.modules)
     try:
         yield
     except Exception as error:
-        for key in _hooks.keys() - before.keys():
+        for key in _entries.keys() - before.keys():
             # Otherwise a second attempt would not run the module, and its hooks would be lost.
-            if (module := _hooks.pop(key).module) not in imported:
+            if (module := _entries.pop(key).module) not in imported:
                 sys.modules.pop(module, None)
         raise MigrationError(
             f"{what} cannot be loaded: {type(error).__name__}: {error}",
@@ -202,22 +218,32 @@ def _all_or_nothing(what: str) -> Iterator[None]:
 def registered() -> list[Hook]:
     """Every hook that is in force, in the order in which they run."""
     names = {USER, *(pack.name for pack in load_packs())}
-    return sorted((h for h in _hooks.values() if h.pack in names), key=lambda hook: hook.order)
+    hooks = [e for e in _entries.copy().values() if isinstance(e, Hook) and e.pack in names]
+    return sorted(hooks, key=lambda hook: hook.order)
+
+
+def reducers(*, ask_packs: bool) -> list[Reducer]:
+    """Every reducer that is in force: the user's first, and within a pack the latest first."""
+    packs = [USER, *(pack.name for pack in load_packs())] if ask_packs else [USER]
+    found = [e for e in reversed(_entries.copy().values()) if isinstance(e, Reducer)]
+    return [reducer for pack in packs for reducer in found if reducer.pack == pack]
 
 
 @contextmanager
 def scoped_hooks(*, packs: bool = True) -> Iterator[None]:
-    """Forget, on leaving, the user's hooks that were registered inside.
+    """Forget, on leaving, the user's hooks and reducers that were registered inside.
 
-    With `packs=False`, the hooks of installed packs do not apply inside.
+    With `packs=False`, those of installed packs do not apply inside.
     """
     global _packs_hidden
-    own = {key: hook for key, hook in _hooks.items() if hook.pack == USER}
+    own = {key: entry for key, entry in _entries.copy().items() if entry.pack == USER}
     hidden, _packs_hidden = _packs_hidden, not packs
     try:
         yield
     finally:
         _packs_hidden = hidden
-        for key in [key for key, hook in _hooks.items() if hook.pack == USER]:
-            del _hooks[key]
-        _hooks.update(own)
+        # What was there before is never taken out, since another thread may be using it.
+        for key, entry in _entries.copy().items():
+            if entry.pack == USER and key not in own:
+                _entries.pop(key, None)
+        _entries.update(own)
