@@ -49,7 +49,7 @@ def join(index: Contents, input: Input) -> None:
     ranks = Ranks(input, layout)
     match index.graph.root:
         case {"values": dict() as values, "opaque": dict() as opaque}:
-            flat: dict[str, Node] = values | opaque
+            flat: dict[Node, Node] = values | opaque
         case _:
             raise ranks.damaged("its index holds no values")
     for name, tensor in layout.tensors.items():

@@ -10,7 +10,7 @@ from modelarchive import container
 from modelarchive.checkpoint.layout import INDEX_KEY, RANK_KEY, Chunk, Layout
 from modelarchive.errors import CorruptArchiveError
 from modelarchive.files.inputs import Input
-from modelarchive.graph.nodes import Storage, Tensor
+from modelarchive.graph.nodes import Node, Storage, Tensor
 from modelarchive.tensors.dtypes import DTYPES
 from modelarchive.tensors.layouts import is_contiguous
 
@@ -26,7 +26,7 @@ def described_by(index: Input) -> Any:
 class Ranks:
     def __init__(self, index: Input, layout: Layout) -> None:
         self._index, self._layout = index, layout
-        self._chunks: dict[int, dict[str, Any]] = {}
+        self._chunks: dict[int, dict[Node, Node]] = {}
         # A signal handler may read from an open checkpoint while this thread is opening a file.
         self._lock = threading.RLock()
 
@@ -36,21 +36,21 @@ class Ranks:
             remedy="Copy the whole folder again.",
         )
 
-    def _open(self, rank: int) -> dict[str, Any]:
+    def _open(self, rank: int) -> dict[Node, Node]:
         name = self._layout.file_of(rank)
         try:
             return self._chunks_in(self._index.open_beside(name), rank)
         except FileNotFoundError:
             raise self.damaged(f"{name} is missing") from None
 
-    def _chunks_in(self, file: Input, rank: int) -> dict[str, Any]:
+    def _chunks_in(self, file: Input, rank: int) -> dict[Node, Node]:
         contents = container.read_contents(file)
         expected = {"save_id": self._layout.id_of(rank), "rank": rank}
         if contents.metadata.get(RANK_KEY) != expected or type(contents.graph.root) is not dict:
             raise self.damaged(f"{self._layout.file_of(rank)} is another save's or another rank's")
         return contents.graph.root
 
-    def _storage(self, held: dict[str, Any], chunk: Chunk, dtype: str) -> Storage:
+    def _storage(self, held: dict[Node, Node], chunk: Chunk, dtype: str) -> Storage:
         node = held.get(chunk.key)
         if not (
             type(node) is Tensor

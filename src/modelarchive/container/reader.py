@@ -15,7 +15,7 @@ from modelarchive.container.zip_writer import COMMENT_PREFIX, LOCAL
 from modelarchive.contents import Codebase, Contents, SourceModule
 from modelarchive.errors import CorruptArchiveError
 from modelarchive.files.inputs import Input
-from modelarchive.graph.nodes import Graph, Storage, Tensor
+from modelarchive.graph.nodes import Graph, Node, Storage, Tensor
 from modelarchive.graph.references import read_graph
 from modelarchive.graph.walk import with_parts
 from modelarchive.tensors.layouts import fault_of
@@ -122,7 +122,16 @@ def graph_from(
     input: Input, table: str, tensors: dict[str, Tensor], files: dict[str, bytes]
 ) -> Graph:
     name = GRAPH_FOLDERS[table] + GRAPH
-    return read_graph(files[name], tensors, f"{name} in {input.name}", input.limits)
+    graph = read_graph(files[name], tensors, f"{name} in {input.name}", input.limits)
+    if table == "example_tensors" and not _are_examples(graph.root):
+        raise damaged(input, f"{name}: it is not a list of examples")
+    return graph
+
+
+def _are_examples(root: Node) -> bool:
+    return type(root) is list and all(
+        type(record) is dict and isinstance(record.get("path", ()), list | tuple) for record in root
+    )
 
 
 def assemble(members: Members, graphs: dict[str, Graph], files: dict[str, bytes]) -> Contents:

@@ -2,20 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from modelarchive.files.inputs import Input
 from modelarchive.formats.reading import Reading
 from modelarchive.formats.unrecognised import not_a_model
 from modelarchive.graph.nodes import Node
-
-
-@dataclass
-class Unwrapped:
-    """What a wrapper's `read` returns if it has read the format inside it."""
-
-    format: str
-    root: Node
 
 
 def read_root(reading: Reading) -> tuple[str, Node]:
@@ -24,7 +14,7 @@ def read_root(reading: Reading) -> tuple[str, Node]:
     if container is None:
         raise not_a_model(reading)
     root = container.read(reading)
-    return (root.format, root.root) if isinstance(root, Unwrapped) else (container.name, root)
+    return reading.inner_format or container.name, root
 
 
 def read_nested(outer: Reading, input: Input) -> Node:

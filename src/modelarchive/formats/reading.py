@@ -48,6 +48,8 @@ class Reading:
     #: A normaliser's name for the format, where it says more than the container's.
     origin: str | None = None
     depth: int = 0
+    #: Set by a mere wrapper, such as gzip, to the name of the format that it found inside.
+    inner_format: str | None = field(default=None, init=False)
 
     @cached_property
     def head(self) -> bytes:
@@ -116,14 +118,13 @@ class Format:
     name: str
     recognises: Callable[[Reading], bool]
     #: Returns the root of the graph, as the file spells it: normalisers run afterwards.
-    #: A mere wrapper, such as gzip, returns a `nesting.Unwrapped`.
     read: Callable[[Reading], Node]
 
 
 #: Respells what a library pickles, in any container. It edits the graph in place.
 Normaliser = Callable[[Graph, Reading], None]
 #: Given an object's offset, returns its root, or the `Input` that holds it, and its end.
-ReadAt = Callable[[Reading, int], tuple[Node, int]]
+ReadAt = Callable[[Reading, int], tuple[Node | Input, int]]
 
 
 @dataclass(frozen=True)

@@ -68,16 +68,16 @@ def _leaf(node: Node) -> bytes:
         return fingerprint("name", node.name.module, node.name.qualname, repr(node.name.codebase))
     if isinstance(node, bytes | bytearray):
         return fingerprint("bytes", bytes(node))
-    return b"none" if node is None else fingerprint("text", node)
+    return b"none" if node is None else fingerprint("text", str(node))
 
 
 def _combine(node: Node, held: list[tuple[bytes, bool]]) -> tuple[bytes, bool]:
     kind = type(node)
     label = kind.__name__
-    if kind is Object:
+    if type(node) is Object:
         sizes = [len(part or ()) for part in (node.args, node.items, node.entries)]
         label += repr((node.new, sizes, list(node.kwargs or ())))
-    elif kind is Tensor:
+    elif type(node) is Tensor:
         label += node.kind
     elif kind is dict:
         pairs = zip(held[::2], held[1::2], strict=True)

@@ -11,7 +11,7 @@ _OBJECT = Name("builtins", "object")
 _LATIN_1 = ("latin1", "latin-1")
 
 
-def called(maker: Global | Object, args: tuple[Node, ...]) -> Node:
+def called(maker: Node, args: tuple[Node, ...]) -> Node:
     """The node for `maker(*args)`."""
     if not isinstance(maker, Global) or maker.name.codebase is not None:
         return Object(maker, args)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from modelarchive.graph.nodes import Node, Object, Set, Tensor, mapping_of
+from modelarchive.graph.nodes import Node, Object, Set, Tensor, attributes_of, expect, mapping_of
 
 #: Shared submodules can make exponentially many names; no real model has this many.
 _MOST_VISITS = 10_000_000
 
 
 def _is_module(node: Node) -> bool:
-    return type(node) is Object and type(node.state) is dict and "_modules" in node.state
+    return "_modules" in attributes_of(node)
 
 
 def weights_argument(node: Node) -> dict[Node, Node] | None:
@@ -26,24 +26,25 @@ def state_dict_of(root: Node) -> dict[str, Tensor] | None:
     if not _is_module(root) and not weights_argument(root):
         return None
     tensors: dict[str, Tensor] = {}
-    pending: list[tuple[str, Object, tuple[Object, ...]]] = [("", root, ())]
+    pending: list[tuple[str, Node, tuple[Node, ...]]] = [("", root, ())]
     for _ in range(_MOST_VISITS):
         if not pending:
             return tensors
         prefix, module, above = pending.pop()
         if module in above:
             return None
-        if not _is_module(module):
-            tensors |= {f"{prefix}{n}": t for n, t in (weights_argument(module) or {}).items()}
+        state = attributes_of(module)
+        if "_modules" not in state:
+            weights = (weights_argument(module) or {}).items()
+            tensors |= {prefix + str(name): expect(tensor, Tensor) for name, tensor in weights}
             continue
-        transient = module.state.get("_non_persistent_buffers_set")
+        transient = state.get("_non_persistent_buffers_set")
+        skipped = transient.items if type(transient) is Set else []
         for registry in ("_parameters", "_buffers"):
-            for name, tensor in (mapping_of(module.state.get(registry)) or {}).items():
-                if type(tensor) is Tensor and not (
-                    type(transient) is Set and name in transient.items
-                ):
-                    tensors[f"{prefix}{name}"] = tensor
-        for name, child in reversed((mapping_of(module.state["_modules"]) or {}).items()):
+            for name, tensor in (mapping_of(state.get(registry)) or {}).items():
+                if type(tensor) is Tensor and name not in skipped:
+                    tensors[prefix + str(name)] = tensor
+        for name, child in reversed((mapping_of(state["_modules"]) or {}).items()):
             if _is_module(child) or weights_argument(child):
-                pending.append((f"{prefix}{name}.", child, (*above, module)))
+                pending.append((f"{prefix}{name!s}.", child, (*above, module)))
     return None

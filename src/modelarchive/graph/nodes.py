@@ -9,9 +9,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar, final
 
-Node = Any
+_T = TypeVar("_T")
 
 #: Where the constructors that the format itself defines live. It is not an importable module.
 FORMAT_MODULE = "modelarchive.format"
@@ -28,6 +28,7 @@ class Name(NamedTuple):
         return f"{self.module}.{self.qualname}" if self.qualname else self.module
 
 
+@final
 @dataclass(eq=False, slots=True)
 class Global:
     """A class, function or module, by name. Setting `name` repoints every use of this node."""
@@ -35,6 +36,7 @@ class Global:
     name: Name
 
 
+@final
 @dataclass(eq=False, slots=True, repr=False)
 class Object:
     """An instance, as `__reduce__` describes it."""
@@ -44,7 +46,7 @@ class Object:
     args: tuple[Node, ...] = ()
     #: True for `maker.__new__(maker, *args, **kwargs)`, False for `maker(*args)`.
     new: bool = False
-    kwargs: dict[str, Node] | None = None
+    kwargs: dict[Node, Node] | None = None
     #: Appended to it, and set on it by key, before its state is.
     items: list[Node] | None = None
     entries: dict[Node, Node] | None = None
@@ -60,6 +62,7 @@ class Object:
         return f"<Object {self.maker_name or '...'}>"
 
 
+@final
 @dataclass(eq=False, slots=True, repr=False)
 class Set:
     """A set or frozenset. A list holds its items, so that their order is kept."""
@@ -116,6 +119,7 @@ class MemoryStorage(Storage):
 TensorKind = Literal["tensor", "parameter", "array", "storage", "untyped_storage"]
 
 
+@final
 @dataclass(eq=False, slots=True, repr=False)
 class Tensor:
     """A torch tensor or a NumPy array. `tensors/layouts.py` lists the parts and options."""
@@ -149,11 +153,39 @@ class Tensor:
         return f"<Tensor {self.dtype}{list(self.shape)}>"
 
 
+@final
 @dataclass(eq=False, repr=False)
 class Graph:
     root: Node
     #: Calls made for their effect, in order, before `root` is built: setting a module's global.
-    setup: list[Object] = field(default_factory=list)
+    setup: list[Node] = field(default_factory=list)
+
+
+Node: TypeAlias = Any
+
+
+class MalformedNode(ValueError):
+    """A file has another kind of node than its format puts there. Readers report it as damage."""
+
+
+def expect(node: Node, kind: type[_T]) -> _T:
+    """Return `node` if it is of this kind, and raise `MalformedNode` otherwise."""
+    if not isinstance(node, kind):
+        raise MalformedNode(f"{type(node).__name__} stands in place of {kind.__name__}")
+    return node
+
+
+def expect_dict(node: Node) -> dict[Node, Node]:
+    return expect(node, dict)
+
+
+def expect_items(node: Node) -> list[Node] | tuple[Node, ...]:
+    return node if type(node) is list else expect(node, tuple)
+
+
+def attributes_of(node: Node) -> dict[Node, Node]:
+    """An object's state if that is a dict. For any other node, an empty dict."""
+    return node.state if type(node) is Object and type(node.state) is dict else {}
 
 
 def installed(module: str, qualname: str) -> Global:

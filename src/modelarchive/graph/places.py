@@ -28,10 +28,9 @@ def _keyed(mapping: dict[Node, Node], rank: int) -> Iterator[tuple[str, Node, in
 
 
 def _edges(node: Node) -> Iterator[tuple[str, Node, int]]:
-    kind = type(node)
-    if kind is dict:
+    if type(node) is dict:
         yield from _keyed(node, _KEYED)
-    elif kind is Object or kind is Tensor:
+    elif type(node) is Object or type(node) is Tensor:
         if type(node.state) is dict:
             for label, value, rank in _keyed(node.state, _KEYED):
                 registry = mapping_of(value) if label in _REGISTRIES else None
@@ -41,7 +40,7 @@ def _edges(node: Node) -> Iterator[tuple[str, Node, int]]:
                     yield label, value, rank
         elif node.state is not None:
             yield "state", node.state, _INCIDENTAL
-        if kind is Tensor:
+        if type(node) is Tensor:
             yield "class", node.subclass, _INCIDENTAL
             return
         if node.entries:
@@ -55,8 +54,8 @@ def _edges(node: Node) -> Iterator[tuple[str, Node, int]]:
             yield from _keyed(node.kwargs, _KEYED)
         if type(node.maker) is Object or node.state_setter is not None:
             yield "class", (node.maker, node.state_setter), _INCIDENTAL
-    else:
-        for index, item in enumerate(node.items if kind is Set else node):
+    elif type(node) is list or type(node) is tuple or type(node) is Set:
+        for index, item in enumerate(node.items if type(node) is Set else node):
             yield str(index), item, _INCIDENTAL
 
 

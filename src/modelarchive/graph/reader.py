@@ -13,7 +13,16 @@ from typing import Any
 
 from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
 from modelarchive.graph.idioms import called, is_same_call
-from modelarchive.graph.nodes import Global, Name, Node, Object, Python2String, Set, Tensor
+from modelarchive.graph.nodes import (
+    Global,
+    Name,
+    Node,
+    Object,
+    Python2String,
+    Set,
+    Tensor,
+    expect_items,
+)
 from modelarchive.limits import DEFAULT_LIMITS, Limits
 
 
@@ -238,7 +247,9 @@ class _Parser:
             )
         self.stack.append(Global(Name(module, qualname)))
 
-    def push_object(self, maker: Node, args: Node, new: bool, kwargs: Node = None) -> None:
+    def push_object(
+        self, maker: Node, args: Node, new: bool, kwargs: dict[Node, Node] | None = None
+    ) -> None:
         if type(maker) not in (Global, Object) or type(args) is not tuple:
             raise MalformedPickle("something that is not a class or function is called")
         node = Object(maker, args, True, kwargs or None) if new else called(maker, args)
@@ -255,7 +266,9 @@ class _Parser:
             if type(pairs) is list and not others:
                 node.args = ()
                 self.stack.append(node)
-                self.set_entries([part for key, value in pairs for part in (key, value)])
+                self.set_entries(
+                    [x for key, value in map(expect_items, pairs) for x in (key, value)]
+                )
                 self.stack.pop()
 
     def push_persistent(self, identifier: Node) -> None:
@@ -271,7 +284,7 @@ class _Parser:
         if self.repeats_next_get(node):
             return
         is_setter = len(node.args) == 2 and node.args[0] is below and not node.new
-        if is_setter and type(below) in (Object, Tensor) and below.state is None:
+        if is_setter and isinstance(below, Object | Tensor) and below.state is None:
             self.set_state(below, node.args[1], node.maker)
         else:
             self.effects.append(node)
@@ -450,8 +463,8 @@ class _Parser:
 
     def op_REDUCE(self) -> None:
         args, maker = self.stack.pop(), self.stack.pop()
-        is_bare = type(args) in (int, float, str) and type(maker) is Global
-        if is_bare and maker.name.module.partition(".")[0] == "__torch__":
+        is_bare = type(args) in (int, float, str)
+        if is_bare and type(maker) is Global and maker.name.module.partition(".")[0] == "__torch__":
             # That is how TorchScript calls an enum.
             args = (args,)
         self.push_object(maker, args, False)

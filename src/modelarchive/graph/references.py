@@ -30,4 +30,4 @@ def read_graph(
         raise MalformedPickle("it holds a reference of an unknown kind")
 
     parsed = read_pickle(data, what=what, persistent=resolve, limits=limits)
-    return Graph(parsed.root, parsed.effects)
+    return Graph(parsed.root, list(parsed.effects))

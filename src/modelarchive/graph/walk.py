@@ -6,15 +6,14 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
-from modelarchive.graph.nodes import Global, Graph, Node, Object, Python2String, Set, Tensor
+from modelarchive.graph.nodes import Global, Graph, Node, Object, Python2String, Set, Tensor, expect
 
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes})
 
 
 def children(node: Node) -> Sequence[Node]:
     """What `node` holds directly, in the order that a pickle writes it."""
-    kind = type(node)
-    if kind is Object:
+    if type(node) is Object:
         found = [node.maker, *node.args]
         if node.kwargs:
             found += node.kwargs.values()
@@ -24,15 +23,15 @@ def children(node: Node) -> Sequence[Node]:
             found += children(node.entries)
         found += (node.state_setter, node.state)
         return found
-    if kind is dict:
+    if type(node) is dict:
         return list(chain.from_iterable(node.items())) if node else ()
-    if kind is list or kind is tuple:
+    if type(node) is list or type(node) is tuple:
         return node
-    if kind is Tensor:
+    if type(node) is Tensor:
         return (node.subclass, node.state)
-    if kind is Set:
+    if type(node) is Set:
         return node.items
-    if kind is Graph:
+    if type(node) is Graph:
         return [*node.setup, node.root]
     return ()
 
@@ -97,11 +96,12 @@ class _Substitution:
 
     def __init__(self, replacements: dict[int, Node]) -> None:
         self._replacements = replacements
-        self._tuples: dict[int, tuple[Node, Node]] = {}
+        self._tuples: dict[int, tuple[Node, tuple[Node, ...]]] = {}
 
     def __call__(self, node: Node) -> Node:
-        if type(node) is not tuple:
-            return self._replacements.get(id(node), node)
+        return self._tuple(node) if type(node) is tuple else self._replacements.get(id(node), node)
+
+    def _tuple(self, node: tuple[Node, ...]) -> tuple[Node, ...]:
         # A tuple cannot be edited, so it is rebuilt, after the tuples that it holds.
         pending = [node]
         while pending:
@@ -119,24 +119,23 @@ class _Substitution:
         return {self(key): self(value) for key, value in mapping.items()}
 
     def apply_to(self, node: Node) -> None:
-        kind = type(node)
-        if kind is Object:
-            node.maker, node.args = self(node.maker), self(node.args)
+        if type(node) is Object:
+            node.maker, node.args = self(node.maker), self._tuple(node.args)
             node.state, node.state_setter = self(node.state), self(node.state_setter)
             node.kwargs = None if node.kwargs is None else self._mapping(node.kwargs)
             node.entries = None if node.entries is None else self._mapping(node.entries)
             node.items = None if node.items is None else list(map(self, node.items))
-        elif kind is dict:
+        elif type(node) is dict:
             entries = self._mapping(node)
             node.clear()
             node.update(entries)
-        elif kind is list:
+        elif type(node) is list:
             node[:] = map(self, node)
-        elif kind is Tensor:
+        elif type(node) is Tensor:
             node.subclass, node.state = self(node.subclass), self(node.state)
-        elif kind is Set:
+        elif type(node) is Set:
             node.items = list(map(self, node.items))
-        elif kind is Graph:
+        elif type(node) is Graph:
             node.root, node.setup = self(node.root), list(map(self, node.setup))
 
 
@@ -172,7 +171,7 @@ def copy_graph(graph: Graph) -> Graph:
         if type(node) is Tensor:
             node.options = copy.deepcopy(node.options)
             node.parts = node.parts and {k: copy.copy(part) for k, part in node.parts.items()}
-    return copies[id(graph)]
+    return expect(copies[id(graph)], Graph)
 
 
 def strings_in(graph: Graph) -> set[str]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import pickle
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from modelarchive.graph.nodes import (
     FORMAT_MODULE,
@@ -79,7 +79,7 @@ class _Writer:
         self._written: dict[int, bytes] = {}
         self._alive: list[Node] = []
         self._entered_at: dict[int, int] = {}
-        self._steps: dict[type, Callable[[Node], Iterator[Node]]] = {
+        self._steps: dict[type, Callable[..., Iterator[Node]]] = {
             Object: self._object,
             Tensor: self._tensor,
             Global: self._global,
@@ -94,10 +94,9 @@ class _Writer:
         pending: list[Iterator[Node]] = [iter((root,))]
         while pending:
             for node in pending[-1]:
-                kind = type(node)
-                if kind is str and node in strings:
+                if type(node) is str and node in strings:
                     out += strings[node]
-                elif kind not in steps:
+                elif (kind := type(node)) not in steps:
                     self._atom(node)
                 elif id(node) in written:
                     out += written[id(node)]
@@ -109,20 +108,20 @@ class _Writer:
 
     def _leaf(self, node: Node) -> bool:
         """Write `node` if it is a leaf. Most nodes are, and a generator would double the cost."""
-        kind, out = type(node), self.out
-        if kind is Object:
+        out = self.out
+        if type(node) is Object:
             maker = self._written.get(id(node.maker))
             if not maker or node.state is not None:
                 return False
             if node.args or node.kwargs or node.items or node.entries:
                 return False
             out += maker + pickle.EMPTY_TUPLE + (pickle.NEWOBJ if node.new else pickle.REDUCE)
-        elif kind is Tensor and node.subclass is None and node.state is None:
+        elif type(node) is Tensor and node.subclass is None and node.state is None:
             out += pickle.MARK
             self._atom("tensor")
             self._atom(self._tensor_key(node))
             out += pickle.TUPLE + pickle.BINPERSID
-        elif kind is dict and not node:
+        elif type(node) is dict and not node:
             out += pickle.EMPTY_DICT
         else:
             return False
@@ -157,37 +156,36 @@ class _Writer:
         return True
 
     def _atom(self, node: Node) -> None:
-        kind = type(node)
         if node is None:
             self.out += pickle.NONE
-        elif kind is bool:
+        elif type(node) is bool:
             self.out += pickle.NEWTRUE if node else pickle.NEWFALSE
-        elif kind is int:
+        elif type(node) is int:
             self.out += _integer(node)
-        elif kind is float:
+        elif type(node) is float:
             self.out += pickle.BINFLOAT + struct.pack(">d", node)
-        elif kind is str or kind is Python2String:
+        elif isinstance(node, str) and type(node) in (str, Python2String):
             if node in self._strings:
                 self.out += self._strings[node]
                 return
             data = node.encode("utf-8", "surrogatepass")
             self.out += _sized(data, pickle.SHORT_BINUNICODE, pickle.BINUNICODE, pickle.BINUNICODE8)
             self._strings[node] = self._memoize()
-        elif kind is bytes:
+        elif type(node) is bytes:
             if node in self._bytes:
                 self.out += self._bytes[node]
                 return
             self.out += _sized(node, pickle.SHORT_BINBYTES, pickle.BINBYTES, pickle.BINBYTES8)
             self._bytes[node] = self._memoize()
-        elif kind is not bytearray:
-            raise TypeError(f"A live {kind.__qualname__} cannot be part of an inert graph.")
+        elif type(node) is not bytearray:
+            raise TypeError(f"A live {type(node).__qualname__} cannot be part of an inert graph.")
         elif id(node) in self._written:
             self.out += self._written[id(node)]
         else:
             self.out += pickle.BYTEARRAY8 + struct.pack("<Q", len(node)) + node
             self._remember(node)
 
-    def _marked(self, items: Node, opcode: bytes) -> Iterator[Node]:
+    def _marked(self, items: Iterable[Node], opcode: bytes) -> Iterator[Node]:
         self.out += pickle.MARK
         yield from items
         self.out += opcode

@@ -9,9 +9,9 @@ import warnings
 from typing import Any, Protocol
 
 from modelarchive.contents import MAIN_CODEBASE, Contents
-from modelarchive.errors import ArchiveWarning, MigrationError
+from modelarchive.errors import ArchiveWarning, CorruptArchiveError, MigrationError
 from modelarchive.files.inputs import Input
-from modelarchive.graph.nodes import Global, Name
+from modelarchive.graph.nodes import Global, Name, Object, expect_dict
 from modelarchive.report import Report
 from modelarchive.restore.importer import Namespace, Namespaces, namespace_of
 from modelarchive.restore.persistence import mark
@@ -55,12 +55,13 @@ class Carried:
             return None if prefix in _unready else namespace_of(prefix)
 
     def _name(self, key: str) -> Name:
-        node = self._contents.graph.root[key]
-        # A local class is a call of its factory.
-        is_local = type(node) is not Global
-        return (
-            node.maker.name._replace(qualname=node.state["__qualname__"]) if is_local else node.name
-        )
+        match expect_dict(self._contents.graph.root).get(key):
+            case Global(name):
+                return name
+            # A local class is a call of its factory.
+            case Object(Global(name), state={"__qualname__": str(qualname)}):
+                return name._replace(qualname=qualname)
+        raise _damaged(f"it lacks the class {key}")
 
     def class_for(self, key: str, renamed: str | None = None) -> Any:
         name = self._name(key)
@@ -106,7 +107,9 @@ class Carried:
         contents, report = self._edited(), Report()
         graph = contents.graph
         # The others are found by name when they are asked for, since a hook may rename them.
-        graph.root = {key: node for key, node in graph.root.items() if type(node) is not Global}
+        graph.root = {
+            key: node for key, node in expect_dict(graph.root).items() if type(node) is not Global
+        }
         apply_hooks(contents, report, saved_with={}, source_for={}, keep_original=False)
         for doubt in report.warnings:
             warnings.warn(doubt, ArchiveWarning, stacklevel=2)
@@ -138,7 +141,16 @@ Carrier = Carried | Namespace | Holder
 def read_carried(archive: bytes) -> Contents:
     from modelarchive.container import read_contents
 
-    return read_contents(Input(io.BytesIO(archive), "the source in the pickle"))
+    contents = read_contents(Input(io.BytesIO(archive), "the source in the pickle"))
+    if type(contents.graph.root) is not dict:
+        raise _damaged("it has no classes")
+    return contents
+
+
+def _damaged(fault: str) -> CorruptArchiveError:
+    return CorruptArchiveError(
+        f"The source in the pickle is damaged: {fault}.", remedy="Fetch or copy the file again."
+    )
 
 
 def class_in(carrier: Carrier, key: str) -> Any:

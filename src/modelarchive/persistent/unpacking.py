@@ -22,7 +22,7 @@ def unpack(contents: Contents, input: Input) -> None:
 class _Unpacker:
     def __init__(self, contents: Contents, input: Input) -> None:
         self._contents, self._input = contents, input
-        self._classes: dict[Object, dict[str, Node]] = {}
+        self._classes: dict[Object, dict[Node, Node]] = {}
         self._prefixes: dict[str, str] = {}
 
     def run(self) -> None:
@@ -33,8 +33,9 @@ class _Unpacker:
                 node.name = Name(module, node.name.qualname, self._prefixes[prefix])
 
     def _edit(self, node: Node) -> Node:
-        name = node.maker_name if type(node) is Object else None
-        if name is None or name.module != _MODULE or name.codebase is not None:
+        if type(node) is not Object or (name := node.maker_name) is None:
+            return node
+        if name.module != _MODULE or name.codebase is not None:
             return node
         match name.qualname, node.args:
             case "code", (bytes() as archive, str() | None as prefix):
@@ -58,7 +59,7 @@ class _Unpacker:
             raise self._damaged(f"the source that it carries lacks {key}")
         return found
 
-    def _merge(self, archive: bytes, prefix: str | None) -> dict[str, Node]:
+    def _merge(self, archive: bytes, prefix: str | None) -> dict[Node, Node]:
         outer, name = self._contents, f"the source in {self._input.name}"
         inner = read_contents(Input(io.BytesIO(archive), name, limits=self._input.limits))
         if type(inner.graph.root) is not dict:

@@ -15,7 +15,7 @@ from modelarchive.formats.reading import Reading
 from modelarchive.formats.registry import CATALOGUE
 from modelarchive.formats.torch.torchscript.archive import MODULE_STEM, read_file
 from modelarchive.formats.torch.torchscript.objects import eager_module
-from modelarchive.graph.nodes import Name, Node, Object, Set, Tensor
+from modelarchive.graph.nodes import Name, Node, Object, Set, Tensor, attributes_of, expect_dict
 from modelarchive.graph.walk import tensors_in
 from modelarchive.releases import Release
 from modelarchive.report import Report
@@ -100,19 +100,20 @@ def _with_numbers(constants: list[Node], script: Any) -> list[Node]:
     return list(map(unwrapped, constants))
 
 
-def _find_live_tensors(node: Object, script: Any, live: dict[int, Any]) -> None:
-    if not isinstance(script, torch.nn.Module) or "_scripted_state" in node.state:
+def _find_live_tensors(node: Node, script: Any, live: dict[int, Any]) -> None:
+    state = attributes_of(node)
+    if not isinstance(script, torch.nn.Module) or "_scripted_state" in state:
         return
-    for table in (node.state["_parameters"], node.state["_buffers"]):
-        for name, held in table.items():
-            tensor = getattr(script, name, None)
+    for table in (state["_parameters"], state["_buffers"]):
+        for name, held in expect_dict(table).items():
+            tensor = getattr(script, str(name), None)
             if type(held) is Tensor and isinstance(tensor, torch.Tensor):
                 # TorchScript's parameters need not be of that class.
                 if held.kind == "parameter" and not isinstance(tensor, torch.nn.Parameter):
                     tensor = torch.nn.Parameter(tensor.detach(), tensor.requires_grad)
                 live.setdefault(id(held), tensor)
-    for name, child in node.state["_modules"].items():
-        _find_live_tensors(child, script._modules[name], live)
+    for name, child in expect_dict(state["_modules"]).items():
+        _find_live_tensors(child, script._modules[str(name)], live)
 
 
 def _live(node: Node, live: dict[int, Any]) -> Any:
@@ -128,6 +129,6 @@ def _live(node: Node, live: dict[int, Any]) -> Any:
         value = set(node.items)
     elif type(node) is dict:
         value = live[id(node)] = {_live(k, live): _live(v, live) for k, v in node.items()}
-    elif type(node) in (list, tuple):
+    elif isinstance(node, list | tuple):
         value = live[id(node)] = type(node)(_live(item, live) for item in node)
     return value

@@ -104,9 +104,9 @@ class Walker:
         kind = type(value)
         if kind in _ATOMS:
             return value
-        node: Node = self._nodes.get(id(value), _UNLABELLED)
-        if node is not _UNLABELLED:
-            return node
+        if id(value) in self._nodes:
+            return self._nodes[id(value)]
+        node: Node
         place = (holder, label, holder[2] + 1)
         if kind is OrderedDict and not value and not value.__dict__:
             # Every module has a dozen of these, for hooks.

@@ -9,7 +9,7 @@ from modelarchive.container.reader import assemble, graph_from, tensor_tables
 from modelarchive.container.recovery.members import RecoveredMembers
 from modelarchive.container.storages import StoredBlob
 from modelarchive.contents import Contents
-from modelarchive.graph.nodes import Graph, Tensor, mapping_of
+from modelarchive.graph.nodes import Graph, Node, Tensor, mapping_of
 from modelarchive.graph.walk import globals_in, tensors_in, with_parts
 from modelarchive.report import Report
 from modelarchive.util.text import counted
@@ -81,13 +81,13 @@ def _drop_from_dictionaries(graph: Graph, lost: dict[Tensor, str]) -> None:
             ]:
                 del mapping[key]
             pending += mapping.values()
-        elif type(node) in (list, tuple):
+        elif isinstance(node, list | tuple):
             pending += node
 
 
 def _by_name(tensors: dict[str, Tensor], table: TensorEntry, lost: dict[Tensor, str]) -> Graph:
     """The intact tensors under all their names, without their classes and attributes."""
-    root = {}
+    root: dict[Node, Node] = {}
     for name, tensor in tensors.items():
         if tensor not in lost:
             tensor.subclass = tensor.state = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from modelarchive.errors import UnsupportedFormatError
 from modelarchive.files.inputs import InputStorage
@@ -47,13 +48,13 @@ def header_for(tensors: Iterable[tuple[str, str, tuple[int, ...], int]]) -> byte
     return len(text).to_bytes(8, "little") + text
 
 
-def _unique(pairs: list[tuple[str, Node]]) -> dict[str, Node]:
+def _unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
     if len(table := dict(pairs)) != len(pairs):
         raise ValueError("a name is repeated")
     return table
 
 
-def _tensor(reading: Reading, name: str, entry: Node, base: int) -> Tensor:
+def _tensor(reading: Reading, name: str, entry: dict[str, Any], base: int) -> Tensor:
     if entry["dtype"] not in _DTYPES:
         raise UnsupportedFormatError(
             f"{reading.input.name} holds {name} as {entry['dtype']}, which torch has no dtype for.",

@@ -17,6 +17,7 @@ from modelarchive.graph.nodes import (
     Object,
     Set,
     Tensor,
+    attributes_of,
     installed,
 )
 from modelarchive.graph.places import UniqueNames
@@ -62,23 +63,24 @@ def _is_foreign(name: Name | None) -> bool:
     return _is_theanos(name) or not (top in sys.stdlib_module_names or distribution_of(top))
 
 
-def _held_by(node: Node) -> list[Node] | None:
-    """The one-item list that holds the value, if `node` is a shared variable."""
+def _held_by(node: Node) -> tuple[Node] | None:
+    """The value of a shared variable, in a tuple since it may be None. None for other nodes."""
     if type(node) is Object and _is_theanos(node.maker_name):
         match node.state:
-            case {"container": Object(state={"storage": [_] as storage}), "owner": None}:
-                return storage
+            case {"container": Object(state={"storage": [value]}), "owner": None}:
+                return (value,)
     return None
 
 
 def _on_host(node: Node) -> Node:
-    name = node.maker_name if type(node) is Object else None
-    is_gpu = _is_theanos(name) and name and name.qualname in _GPU_UNPICKLERS and node.args
-    return node.args[0] if is_gpu else node
+    match node:
+        case Object(Global(name), (array, *_)) if name.qualname in _GPU_UNPICKLERS:
+            return array if _is_theanos(name) else node
+    return node
 
 
-def _name_of(variable: Object) -> str | None:
-    name = variable.state.get("name") if type(variable.state) is dict else None
+def _name_of(variable: Node) -> str | None:
+    name = attributes_of(variable).get("name")
     return text_of(name) if isinstance(name, str) and name else None
 
 
@@ -86,7 +88,7 @@ class _Conversion:
     def __init__(self, graph: Graph) -> None:
         self.symbolic = self.instances = 0
         #: Found beforehand, since `rewrite` takes a symbolic graph apart from its leaves up.
-        self._replacements: dict[Object, Node] = {}
+        self._replacements: dict[Node, Node] = {}
         for node in walk(graph):
             if (storage := _held_by(node)) is not None:
                 value = self._replacements[node] = _on_host(storage[0])
@@ -119,14 +121,14 @@ class _Conversion:
         is_replaced = type(key) is Object and key in self._replacements
         return names.claim(_name_of(key) or "unnamed") if is_replaced else key
 
-    def _variables_in(self, symbolic: Object) -> dict[str, Node]:
+    def _variables_in(self, symbolic: Object) -> dict[Node, Node]:
         names = UniqueNames()
         found = (node for node in walk(symbolic) if _held_by(node) is not None)
         return {names.claim(_name_of(v) or "unnamed"): self._replacements[v] for v in found}
 
     def _to_namespace(self, node: Object) -> None:
-        state = node.state if type(node.state) is dict else {"state": node.state}
-        others = {"args": node.args, "items": node.items, "entries": node.entries}
+        state: dict[Node, Node] = node.state if type(node.state) is dict else {"state": node.state}
+        others: dict[Node, Node] = {"args": node.args, "items": node.items, "entries": node.entries}
         node.state = {name: value for name, value in others.items() if value} | state
         node.maker, node.new = installed("types", "SimpleNamespace"), False
         node.args, node.kwargs, node.items, node.entries = (), None, None, None

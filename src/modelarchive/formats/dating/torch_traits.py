@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from modelarchive.formats.evidence import Evidence
 from modelarchive.formats.reading import Reading
-from modelarchive.graph.nodes import Graph, Name, Node, Object, mapping_of
+from modelarchive.graph.nodes import Graph, Name, Node, Object, attributes_of, mapping_of
 from modelarchive.graph.walk import walk
 
 
@@ -65,6 +65,8 @@ _OPTIMIZERS = {
         _Trait("fused", "2.3"),
     ),
 }
+#: Other frameworks' modules have some of these attributes, but not all.
+_MODULE_TABLES = {"_parameters", "_buffers", "_backward_hooks"}
 #: No model has so many parameters, so a larger number is an address.
 _LEAST_ADDRESS = 1 << 24
 
@@ -136,27 +138,22 @@ def _weigh_optimizer(evidence: Evidence, group: dict[Node, Node]) -> None:
 
 
 def _weigh_state_dict(evidence: Evidence, node: Node, names: list[Node]) -> None:
-    if type(node) is Object and type(node.state) is dict and "_metadata" in node.state:
+    if "_metadata" in attributes_of(node):
         evidence.add("torch", "a state dict has _metadata", "0.4")
     leaves = {name.rpartition(".")[2] for name in names if isinstance(name, str)}
     if "num_batches_tracked" in leaves:
         evidence.add("torch", "a state dict has num_batches_tracked", "0.4.1")
 
 
-def _is_module(state: Node) -> bool:
-    # Other frameworks' modules have some of these, but not all.
-    return type(state) is dict and state.keys() >= {"_parameters", "_buffers", "_backward_hooks"}
-
-
 def normalise(graph: Graph, reading: Reading) -> None:
     evidence = reading.evidence
     weighed = set()
     for node in walk(graph):
-        if type(node) is Object and _is_module(node.state):
-            if (kind := (node.maker_name, frozenset(node.state))) not in weighed:
+        if type(node) is Object and (state := attributes_of(node)).keys() >= _MODULE_TABLES:
+            if (kind := (node.maker_name, frozenset(state))) not in weighed:
                 weighed.add(kind)
-                _weigh_module(evidence, node.maker_name, node.state)
-                if reading.class_texts and _has_lost_backend(node.state):
+                _weigh_module(evidence, node.maker_name, state)
+                if reading.class_texts and _has_lost_backend(state):
                     evidence.add("torch", "it quotes classes, which 1.3 failed to do", "1.4")
         elif entries := mapping_of(node):
             if "params" in entries and "lr" in entries:

@@ -42,7 +42,7 @@ def normalise(graph: Graph, reading: Reading) -> None:
     modules = Modules(reading.input.limits.nesting)
     try:
         rewrite(graph, lambda node: converted(node, reading))
-        modules.convert([node for node in walk(graph) if is_module(node)])
+        modules.convert([node for node in walk(graph) if type(node) is Object and is_module(node)])
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise reading.damaged(f"an object of MegEngine's is misdescribed ({error!r})") from None
     if modules.problems and reading.finds_source:

@@ -6,22 +6,22 @@ import builtins
 import keyword
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from modelarchive.formats.generated import unused_name
 from modelarchive.formats.megengine.trees import (
+    Operand,
     Spelled,
     UnknownExpression,
     leaves,
     spelled,
     unflattened,
 )
-from modelarchive.formats.megengine.values import LIBRARY, class_of, is_megengines
-from modelarchive.graph.nodes import FORMAT_MODULE, Global, Node, Object, Tensor
+from modelarchive.formats.megengine.values import LIBRARY, class_of, is_megengines, state_of
+from modelarchive.graph.nodes import FORMAT_MODULE, Global, Node, Object, Tensor, expect_items
 from modelarchive.tensors.dtypes import FROM_NUMPY
-
-__all__ = ["Forward", "UnknownExpression"]
 
 _ARITHMETIC = {
     "add": "+",
@@ -115,15 +115,15 @@ class Forward:
         self._names = {"self", "torch", LIBRARY, *keyword.kwlist, *vars(builtins)} - {"input"}
         self._lines: list[str] = []
 
-    def write(self, graph: dict[str, Node], arguments: Object, results: Object) -> str:
+    def write(self, graph: dict[str, Any], arguments: Object, results: Object) -> str:
         signature = self._signature(arguments, graph["_inputs"])
         for expression in graph["_exprs"]:
-            self._expression(class_of(expression), expression.state)
+            self._expression(class_of(expression), state_of(expression))
         outputs = (self._values[node] for node in graph["_outputs"])
         self._lines.append(f"return {spelled(self._unflattened(results, outputs))}")
         return f"def forward({signature}):\n" + "\n".join("    " + line for line in self._lines)
 
-    def _unflattened(self, tree: Object, values: Iterator[Node]) -> Node:
+    def _unflattened(self, tree: Object, values: Iterator[Operand]) -> Operand:
         return unflattened(tree, values, self._constant, self._nesting)
 
     def _fresh(self, wanted: Node) -> str:
@@ -133,19 +133,21 @@ class Forward:
         return name
 
     def _define(self, node: Object, name: str = "", is_shared: bool = False) -> _Value:
-        name = name or self._fresh(node.state["_name"])
-        self._values[node] = _Value(name, _dtype(node.state.get("_dtype")), is_shared)
+        name = name or self._fresh(state_of(node)["_name"])
+        self._values[node] = _Value(name, _dtype(state_of(node).get("_dtype")), is_shared)
         return self._values[node]
 
     def _signature(self, arguments: Object, inputs: list[Object]) -> str:
         (own, *args), kwargs = self._unflattened(arguments, iter(inputs))
         self._define(own, "self")
         spec = self._state.get("argspec")
-        declared = spec.args[0][1:] if type(spec) is Object else []
+        declared = expect_items(spec.args[0])[1:] if type(spec) is Object else []
         parameters, has_default = [], []
         for index, (key, value) in enumerate([*((None, a) for a in args), *kwargs.items()]):
             wanted = key or (declared[index] if index < len(declared) else None)
-            name = self._fresh(wanted or (value.state["_name"] if type(value) is Object else "arg"))
+            name = self._fresh(
+                wanted or (state_of(value)["_name"] if type(value) is Object else "arg")
+            )
             if key and name != key:
                 raise UnknownExpression(f"it takes a keyword named {key!r}")
             is_fixed = not any(type(leaf) is Object for _, leaf in leaves(value, name))
@@ -167,14 +169,14 @@ class Forward:
             else:
                 self._lines.append(f"{self._define(leaf, is_shared=True).text} = {path}")
 
-    def _constant(self, node: Node) -> Node:
+    def _constant(self, node: Node) -> Operand:
         """A leaf that is no node of the graph, as a plain value or as `Spelled`."""
         if type(node) is Tensor:
             held = self._hold(replace(node, kind="tensor"))
             dtype = _NARROWED.get(node.dtype, node.dtype)
             return _Value(held if dtype == node.dtype else f"{held}.astype({dtype!r})", dtype)
         match node:
-            case Object(args=[descr, data]) if node.maker_name == _NUMPY_SCALAR:
+            case Object(args=[str(descr), bytes(data)]) if node.maker_name == _NUMPY_SCALAR:
                 return struct.unpack("<" + _SCALAR_CODES[descr[1:]], data)[0]
             case Global(("builtins", "Ellipsis", _)):
                 return ...
@@ -191,7 +193,7 @@ class Forward:
         self.constants[name] = value
         return f"self.{name}"
 
-    def _expression(self, kind: str, fields: dict[str, Node]) -> None:
+    def _expression(self, kind: str, fields: dict[str, Any]) -> None:
         inputs, outputs = [self._values[node] for node in fields["inputs"]], fields["outputs"]
         if kind == "GetAttr":
             path = inputs[0].text
@@ -214,13 +216,13 @@ class Forward:
         elif kind != "Input":
             raise UnknownExpression(f"its graph has an expression of the unknown kind {kind!r}")
 
-    def _option(self, value: Node) -> Node:
-        return (
-            [*map(self._option, value)] if type(value) in (list, tuple) else self._constant(value)
-        )
+    def _option(self, value: Node) -> Operand:
+        if isinstance(value, list | tuple):
+            return [*map(self._option, value)]
+        return self._constant(value)
 
-    def _call(self, fields: dict[str, Node], inputs: list[_Value]) -> None:
-        operands: list[Node] = list(inputs)
+    def _call(self, fields: dict[str, Any], inputs: list[_Value]) -> None:
+        operands: list[Operand] = list(inputs)
         for position, constant in fields["const_val"]:
             operands.insert(position, self._constant(constant))
         outputs, method = fields["outputs"], fields.get("method", "")
@@ -233,7 +235,7 @@ class Forward:
         is_arithmetic = word in _ARITHMETIC or (word[:1] in ("r", "i") and word[1:] in _ARITHMETIC)
         if outputs and (is_arithmetic or _PROMOTING.fullmatch(function)):
             skipped = function.endswith(".where")
-            dtype = _dtype(outputs[0].state["_dtype"])
+            dtype = _dtype(state_of(outputs[0])["_dtype"])
             operands[skipped:] = [_cast(operand, dtype) for operand in operands[skipped:]]
         args, kwargs = unflattened(fields["arg_def"], iter(operands), None, self._nesting)
         code = _method(method, args, kwargs) if method else _call(function, args, kwargs)
@@ -246,7 +248,7 @@ class Forward:
             tree = fields.get("out_def")
             self._assign(self._unflattened(tree, iter(outputs)) if tree else outputs[0], code)
 
-    def _assign(self, outputs: Node, code: str) -> None:
+    def _assign(self, outputs: Operand, code: str) -> None:
         if type(outputs) is Object:
             self._lines.append(f"{self._define(outputs).text} = {code}")
         elif type(outputs) is not dict and outputs and all(type(o) is Object for o in outputs):
@@ -260,18 +262,18 @@ class Forward:
             ]
 
 
-def _cast(operand: Node, dtype: str | None) -> Node:
+def _cast(operand: Operand, dtype: str | None) -> Operand:
     if isinstance(operand, _Value) and dtype not in (None, "bool", operand.dtype) and operand.dtype:
         return _Value(f"{operand.text}.astype({dtype!r})", dtype)
     return operand
 
 
-def _call(callee: str, args: Node, kwargs: dict[str, Node]) -> str:
+def _call(callee: str, args: Sequence[Operand], kwargs: dict[str, Operand]) -> str:
     keywords = [f"{_dotted(name)}={spelled(value)}" for name, value in kwargs.items()]
     return f"{callee}({', '.join([*map(spelled, args), *keywords])})"
 
 
-def _method(method: str, args: Node, kwargs: dict[str, Node]) -> str:
+def _method(method: str, args: Sequence[Operand], kwargs: dict[str, Operand]) -> str:
     receiver, word = spelled(args[0]), method.strip("_")
     if word in ("call", "new"):
         return _call(receiver, args[1:], kwargs)
@@ -292,8 +294,8 @@ def _method(method: str, args: Node, kwargs: dict[str, Node]) -> str:
     return f" {sign} ".join(reversed(operands) if is_reflected else operands)
 
 
-def _index(index: Node) -> str:
-    def item(part: Node) -> str:
+def _index(index: Operand) -> str:
+    def item(part: Operand) -> str:
         if type(part) is not slice:
             return spelled(part)
         bounds = ["" if b is None else spelled(b) for b in (part.start, part.stop, part.step)]

@@ -6,8 +6,9 @@ import re
 import textwrap
 
 from modelarchive.formats.generated import unused_name
-from modelarchive.formats.megengine.forward import Forward, UnknownExpression
-from modelarchive.formats.megengine.values import class_of
+from modelarchive.formats.megengine.forward import Forward
+from modelarchive.formats.megengine.trees import UnknownExpression
+from modelarchive.formats.megengine.values import class_of, state_of
 from modelarchive.graph.nodes import (
     ORDERED_DICT,
     Global,
@@ -15,6 +16,7 @@ from modelarchive.graph.nodes import (
     Object,
     Set,
     Tensor,
+    attributes_of,
     installed,
     mapping_of,
 )
@@ -49,8 +51,7 @@ _HEAD = '"""A MegEngine traced module."""\n\nimport torch\nimport megengine\n'
 
 
 def is_module(node: Node) -> bool:
-    state = node.state if type(node) is Object else None
-    return type(state) is dict and "quantize_disabled" in state and "training" in state
+    return attributes_of(node).keys() >= {"quantize_disabled", "training"}
 
 
 class Modules:
@@ -65,7 +66,7 @@ class Modules:
         modules = set(nodes)
         names: dict[Object, str] = {}
         for node in nodes:
-            state = node.state
+            state = state_of(node)
             kind = class_of(node)
             if not kind:
                 self.problems.append(
@@ -82,21 +83,22 @@ class Modules:
         for node in reversed(nodes):
             # Tracing leaves the flag set, whatever mode the layers were traced in.
             if node.maker in self.classes.values():
-                children = node.state["_modules"].values()
-                node.state["training"] = any(child.state["training"] for child in children)
+                children = state_of(node)["_modules"].values()
+                state_of(node)["training"] = any(state_of(child)["training"] for child in children)
 
     def _give_class(self, node: Object, attribute: str | None) -> dict[str, Node]:
         """Returns the constants that its `forward` reads."""
-        graphs, body, constants, stem = node.state["argdef_graph_map"], "pass", {}, attribute
+        state = state_of(node)
+        graphs, body, constants, stem = state["argdef_graph_map"], "pass", {}, attribute
         try:
             if len(graphs) > 1:
                 raise UnknownExpression("it was traced for several ways of calling it")
             for arguments, graph in graphs.items():
-                forward = Forward(node.state, self._nesting)
+                forward = Forward(state, self._nesting)
                 body = forward.write(
-                    graph.state, arguments, *node.state["argdef_outdef_map"].values()
+                    state_of(graph), arguments, *state["argdef_outdef_map"].values()
                 )
-                constants, stem = forward.constants, attribute or graph.state.get("_name")
+                constants, stem = forward.constants, attribute or state_of(graph).get("_name")
         except UnknownExpression as reason:
             self.problems.append(f"{attribute or 'the root'}: {reason}")
         if body not in self.classes:
@@ -125,17 +127,18 @@ def _is_member(value: Node, modules: set[Object]) -> bool:
 
 def _torch_state(
     attributes: dict[str, Node], constants: dict[str, Node], modules: set[Object]
-) -> dict[str, Node]:
-    state: dict[str, Node] = {"_parameters": {}, "_buffers": {}, "_modules": {}}
+) -> Node:
+    tables: dict[str, dict[Node, Node]] = {"_parameters": {}, "_buffers": {}, "_modules": {}}
+    state: dict[Node, Node] = dict(tables.items())
     for name, value in (attributes | constants).items():
         if type(value) is Tensor and value.kind != "array":
             is_trained = value.kind == "parameter" and name not in constants
-            state["_parameters" if is_trained else "_buffers"][name] = value
+            tables["_parameters" if is_trained else "_buffers"][name] = value
         elif type(value) is Object and value in modules:
-            state["_modules"][name] = value
+            tables["_modules"][name] = value
         else:
             state[name] = value
     for table in ("_backward_hooks", "_forward_hooks"):
         state[table] = Object(Global(ORDERED_DICT))
-    state["_non_persistent_buffers_set"] = Set([n for n in constants if n in state["_buffers"]])
+    state["_non_persistent_buffers_set"] = Set([n for n in constants if n in tables["_buffers"]])
     return state

@@ -5,9 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from modelarchive.formats.megengine.values import class_of
+from modelarchive.formats.megengine.values import class_of, state_of
 from modelarchive.graph.nodes import Node, Object
+
+#: An argument in generated source: a node, a `Spelled`, a slice, `...`, or a container of these.
+Operand = Any
 
 _MAPPINGS = ("builtins.dict", "collections.OrderedDict", "collections.defaultdict")
 #: A leaf that lists one of these among its types is a node of the graph.
@@ -24,8 +28,8 @@ class Spelled:
 
 
 def unflattened(
-    tree: Object, values: Iterator[Node], constant: Callable[[Node], Node] | None, depth: int
-) -> Node:
+    tree: Object, values: Iterator[Operand], constant: Callable[[Node], Operand] | None, depth: int
+) -> Operand:
     """`values` in the containers that `tree` describes.
 
     With `constant`, they are only the graph's nodes, and it converts the tree's own other leaves.
@@ -33,11 +37,11 @@ def unflattened(
     # Shared branches could describe more than memory holds.
     seen: set[Object] = set()
 
-    def build(branch: Object, depth: int) -> Node:
+    def build(branch: Object, depth: int) -> Operand:
         if depth <= 0 or branch in seen:
             raise ValueError("arguments nest without end")
         seen.add(branch)
-        fields = branch.state
+        fields = state_of(branch)
         if class_of(branch) == "LeafDef":
             is_node = any(getattr(t, "name", [0, 0])[1] in _NODES for t in fields["type"])
             if constant and not is_node:
@@ -60,7 +64,7 @@ def unflattened(
     return build(tree, depth)
 
 
-def leaves(value: Node, path: str) -> Iterator[tuple[str, Node]]:
+def leaves(value: Operand, path: str) -> Iterator[tuple[str, Operand]]:
     """Each leaf, with the expression that reaches it from `path`."""
     if type(value) in (dict, list, tuple):
         for key, item in value.items() if type(value) is dict else enumerate(value):
@@ -69,7 +73,7 @@ def leaves(value: Node, path: str) -> Iterator[tuple[str, Node]]:
         yield path, value
 
 
-def spelled(value: Node) -> str:
+def spelled(value: Operand) -> str:
     match value:
         case Spelled(text):
             return text

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from modelarchive.formats.reading import Reading
-from modelarchive.graph.nodes import Name, Node, Object, Tensor, installed
+from modelarchive.graph.nodes import Name, Node, Object, Tensor, expect, expect_dict, installed
 from modelarchive.report import add_once
 from modelarchive.tensors.devices import torch_name
 
@@ -23,19 +24,27 @@ def class_of(node: Node) -> str:
     return name.qualname if name and is_megengines(name) else ""
 
 
+def state_of(node: Node) -> Any:
+    """An object's state, unchecked. `normalise` reports an error from its use as damage."""
+    return expect(node, Object).state
+
+
 def converted(node: Node, reading: Reading) -> Node:
+    if type(node) is not Object:
+        return node
     match class_of(node):
         case kind if kind in _TENSORS:
             return _tensor(node, kind, reading)
         case "CompNode":
             return node.state if isinstance(node.state, str) else "xpux"
         case "_ModuleState":
-            return Object(installed(*node.state["module"]), new=True, state=node.state["state"])
+            state = state_of(node)
+            return Object(installed(*state["module"]), new=True, state=state["state"])
     return node
 
 
 def _tensor(node: Object, kind: str, reading: Reading) -> Node:
-    state = node.state or {}
+    state = state_of(node) or {}
     # Until 1.2 all was in the state, and since then in the constructor's arguments.
     data, _, device = node.args[:3] or (state["data"], None, state["device"])
     if type(data) is not Tensor:
@@ -56,6 +65,9 @@ def _tensor(node: Object, kind: str, reading: Reading) -> Node:
 
 def _quantization(parameters: Node) -> Node:
     """What fake quantization had settled on, as attributes of the tensor."""
-    fields = parameters.state[1] if type(parameters) is Object else parameters or {}
-    kept = {name: fields[name] for name in ("scale", "zero_point") if fields.get(name) is not None}
+    fields = state_of(parameters)[1] if type(parameters) is Object else parameters or {}
+    fields = expect_dict(fields)
+    kept: Node = {
+        name: fields[name] for name in ("scale", "zero_point") if fields.get(name) is not None
+    }
     return {"qparams": kept} if kept else None

@@ -14,7 +14,7 @@ from modelarchive.formats.pickles.numpy_arrays import (
 )
 from modelarchive.formats.reading import Reading
 from modelarchive.formats.wrappers.compressed import decompressed
-from modelarchive.graph.nodes import Graph, Node, Object
+from modelarchive.graph.nodes import Graph, Node, Object, expect, expect_items
 from modelarchive.graph.reader import MalformedPickle, UnsupportedPickle
 from modelarchive.graph.walk import rewrite
 
@@ -24,7 +24,7 @@ class JoblibArrays:
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
-        self._arrays: dict[Object, Node] = {}
+        self._arrays: dict[Node, Node] = {}
 
     def read(self, wrapper: Object, position: int) -> int:
         name, state = wrapper.maker_name, wrapper.state
@@ -38,18 +38,18 @@ class JoblibArrays:
                 array = read_nested(self._reading, self._side_file(state["filename"]))
                 self._arrays[wrapper] = as_subclass(array, state["subclass"])
             elif name.qualname == "ZNDArrayWrapper":
-                *_, shape, dtype, fortran = state["state"]
+                *_, shape, dtype, fortran = expect_items(state["state"])
                 side = decompressed(self._side_file(state["filename"]))
                 data = InputStorage(side, 0, side.size)
                 array = array_node(descr_of(dtype), shape, bool(fortran), data)
-                self._arrays[wrapper] = as_subclass(array, state["init_args"][0])
+                self._arrays[wrapper] = as_subclass(array, expect_items(state["init_args"])[0])
         except NotImplementedError:
             raise UnsupportedPickle("one of joblib's arrays with an uncommon dtype") from None
         except AttributeError:
             raise MalformedPickle("one of joblib's arrays has no dtype") from None
         return position
 
-    def _inline(self, state: dict[str, Node], position: int) -> tuple[Node, int]:
+    def _inline(self, state: dict[Node, Node], position: int) -> tuple[Node, int]:
         reading, descr = self._reading, descr_of(state["dtype"])
         if holds_objects(descr):
             parsed = reading.unpickle(reading.buffer, position)
@@ -60,12 +60,12 @@ class JoblibArrays:
         array = array_node(descr, state["shape"], state["order"] == "F", data)
         return as_subclass(array, state["subclass"]), position + data.nbytes
 
-    def _side_file(self, name: str) -> Input:
+    def _side_file(self, name: Node) -> Input:
         try:
-            return self._reading.beside(name)
+            return self._reading.beside(expect(name, str))
         except FileNotFoundError:
             raise CorruptArchiveError(
-                f"{self._reading.input.name} keeps an array in {name}, which is not beside it.",
+                f"{self._reading.input.name} keeps an array in {name!s}, which is not beside it.",
                 remedy="joblib wrote a file for each array until 0.10. Copy them all together.",
             ) from None
 

@@ -24,12 +24,14 @@ def unread(node: Node) -> InputStorage | None:
 
 
 def _read(node: Node) -> Node:
+    if type(node) is not Object:
+        return node
     if (storage := unread(node)) is not None:
         data = storage.input.read(storage.offset, storage.nbytes)
         if node.args[1] == pickle.BINSTRING[0]:
             return data.decode() if data.isascii() else Python2String(data.decode("latin-1"))
         return bytearray(data) if node.args[1] == pickle.BYTEARRAY8[0] else data
-    if type(node) is Object and node.maker_name == ("builtins", "bytearray", None):
+    if node.maker_name == ("builtins", "bytearray", None):
         return called(node.maker, node.args)
     return node
 

@@ -20,6 +20,9 @@ from modelarchive.graph.nodes import (
     Storage,
     Tensor,
     construct,
+    expect,
+    expect_dict,
+    expect_items,
     installed,
 )
 from modelarchive.graph.walk import rewrite
@@ -42,26 +45,28 @@ def descr_of(node: Node) -> Node:
     if node.maker_name != ("numpy", "dtype", None):
         raise NotImplementedError(node.maker_name)
     code = node.args[0]
-    _, order, subarray, names, fields, size, *rest = node.state
+    _, order, subarray, names, fields, size, *rest = expect_items(node.state)
     if subarray is not None:
-        return (descr_of(subarray[0]), subarray[1])
+        base, shape = expect_items(subarray)
+        return (descr_of(base), shape)
     if names is not None:
-        return _record_descr(names, fields, size)
+        return _record_descr(names, expect_dict(fields), expect(size, int))
     has_metadata = len(rest) > 2 and type(rest[2]) is dict and bool(rest[2])
     if type(code) is not str or has_metadata:
         raise NotImplementedError(code)
     if code[0] in "mM":
-        unit, count = rest[2][1][:2]
-        unit = unit.decode() if type(unit) is bytes else unit
-        code += "" if unit == "generic" else f"[{count if count != 1 else ''}{unit}]"
-    return "|O" if code[0] == "O" else order.replace("=", "<") + code
+        unit, count = expect_items(expect_items(rest[2])[1])[:2]
+        unit = unit.decode() if type(unit) is bytes else expect(unit, str)
+        code += "" if unit == "generic" else f"[{expect(count, int) if count != 1 else ''}{unit}]"
+    return "|O" if code[0] == "O" else expect(order, str).replace("=", "<") + code
 
 
-def _record_descr(names: Node, fields: Node, size: int) -> list[Node]:
+def _record_descr(names: Node, fields: dict[Node, Node], size: int) -> list[Node]:
     descr: list[Node] = []
     end = length = 0
-    for name in names:
-        dtype, offset, *title = fields[name]
+    for name in expect_items(names):
+        dtype, offset, *title = expect_items(fields[name])
+        offset = expect(offset, int)
         if offset < end:
             raise NotImplementedError("fields that overlap or are out of order")
         if offset > end:
@@ -78,10 +83,10 @@ def _record_descr(names: Node, fields: Node, size: int) -> list[Node]:
 
 def item_size(descr: Node) -> int:
     if type(descr) is list:
-        return sum(item_size(field[1:] if len(field) > 2 else field[1]) for field in descr)
+        return sum(item_size(f[1:] if len(f) > 2 else f[1]) for f in map(expect_items, descr))
     if type(descr) is tuple:
         return item_size(descr[0]) * math.prod(_sizes(descr[1]))
-    match = re.fullmatch(r"[<>|=]?([a-zA-Z])(\d*)(\[\w+\])?", descr)
+    match = re.fullmatch(r"[<>|=]?([a-zA-Z])(\d*)(\[\w+\])?", expect(descr, str))
     if match is None:
         raise ValueError(f"{descr!r} is not a dtype")
     return 8 if match[1] == "O" else int(match[2]) * (4 if match[1] == "U" else 1)
@@ -89,23 +94,26 @@ def item_size(descr: Node) -> int:
 
 def holds_objects(descr: Node) -> bool:
     if type(descr) is list:
-        return any(holds_objects(field[1]) for field in descr)
-    return holds_objects(descr[0]) if type(descr) is tuple else descr.lstrip("|")[:1] == "O"
+        return any(holds_objects(expect_items(field)[1]) for field in descr)
+    if type(descr) is tuple:
+        return holds_objects(descr[0])
+    return expect(descr, str).lstrip("|")[:1] == "O"
 
 
 def _sizes(shape: Node) -> tuple[int, ...]:
     if type(shape) is not tuple or len(shape) > _MOST_DIMENSIONS:
         raise ValueError("an array has no shape")
-    if not all(type(size) is int and 0 <= size < 1 << 63 for size in shape):
+    sizes = tuple(size for size in shape if type(size) is int and 0 <= size < 1 << 63)
+    if len(sizes) != len(shape):
         raise ValueError("an array's shape is not made of sizes")
-    return shape
+    return sizes
 
 
 def byte_count(descr: Node, shape: Node) -> int:
     return item_size(descr) * math.prod(_sizes(shape))
 
 
-def array_node(descr: Node, shape: tuple[int, ...], fortran: bool, data: Storage) -> Node:
+def array_node(descr: Node, shape: Node, fortran: bool, data: Storage) -> Node:
     """The array whose elements are all of `data`. Raises ValueError if they are not."""
     if (needed := byte_count(descr, shape)) != data.nbytes:
         raise ValueError(f"an array of {needed:,} bytes is given {data.nbytes:,}")
@@ -113,8 +121,9 @@ def array_node(descr: Node, shape: tuple[int, ...], fortran: bool, data: Storage
     if dtype is None:
         raw = Tensor("uint8", (data.nbytes,), data, (1,), kind="array")
         return construct("numpy_array", descr, shape, fortran, raw)
+    shape = _sizes(shape)
     strides = contiguous_strides(shape[::-1])[::-1] if fortran else contiguous_strides(shape)
-    data = from_big_endian(data, dtype) if descr[0] == ">" else data
+    data = from_big_endian(data, dtype) if str(descr).startswith(">") else data
     return Tensor(dtype, shape, data, strides, kind="array")
 
 
@@ -155,9 +164,10 @@ def _respelled(node: Object, function: str) -> Node:
             return _array(dtype, shape, order == "F", data)
         case "_frombuffer", (data, dtype, shape, "K", axes), None:
             array = _array(dtype, shape, False, data)
-            if type(array) is Tensor and sorted(axes) == list(range(len(shape))):
-                array.shape = tuple(shape[axis] for axis in axes)
-                array.strides = tuple(array.strides[axis] for axis in axes)
+            moved = [expect(axis, int) for axis in expect_items(axes)]
+            if type(array) is Tensor and sorted(moved) == list(range(len(array.shape))):
+                array.shape = tuple(array.shape[axis] for axis in moved)
+                array.strides = tuple(array.strides[axis] for axis in moved)
                 return array
         case "scalar", (dtype, data), None if not holds_objects(descr := descr_of(dtype)):
             if len(_data(data)) != item_size(descr):
@@ -167,8 +177,11 @@ def _respelled(node: Object, function: str) -> Node:
 
 
 def _masked(node: Object) -> Node:
-    _, shape, dtype, fortran, data, mask, fill_value = node.state
-    if node.args[0].name.qualname != "MaskedArray" or type(descr_of(dtype)) is not str:
+    _, shape, dtype, fortran, data, mask, fill_value = expect_items(node.state)
+    if (
+        expect(node.args[0], Global).name.qualname != "MaskedArray"
+        or type(descr_of(dtype)) is not str
+    ):
         raise NotImplementedError("a subclass, or a mask with fields")
     values = _array(dtype, shape, bool(fortran), data)
     mask = array_node("|b1", shape, bool(fortran), _storage(mask))

@@ -32,11 +32,6 @@ class EasyDict(dict):
 '''
 
 
-def _is_persistent(node: Node) -> bool:
-    name = node.maker_name if type(node) is Object else None
-    return name is not None and name.qualname == "_reconstruct_persistent_obj"
-
-
 def _add(reading: Reading, name: str, text: str, is_package: bool = False) -> None:
     reading.codebase.modules[name] = SourceModule(name, module_path(name, is_package), text)
 
@@ -49,10 +44,14 @@ def normalise(graph: Graph, reading: Reading) -> None:
             remedy="Convert it with legacy.py of stylegan2-ada-pytorch, and migrate the result.",
         )
     modules: dict[str, str] = {}
-    for node in filter(_is_persistent, walk(graph)):
+    for node in walk(graph):
+        if type(node) is not Object or (maker := node.maker_name) is None:
+            continue
+        if maker.qualname != "_reconstruct_persistent_obj":
+            continue
         reading.origin = "nvlabs"
         # Some repos keep torch_utils inside a package of their own.
-        _add(reading, node.maker_name.module, _PERSISTENCE)
+        _add(reading, maker.module, _PERSISTENCE)
         text, class_name, state = _fields(node, reading)
         if text not in modules:
             modules[text] = unused_name("persistent_source", reading.codebase.modules)
@@ -73,7 +72,7 @@ def _fields(node: Object, reading: Reading) -> tuple[str, str, Node]:
     match [mapping_of(argument) or getattr(argument, "entries", None) for argument in node.args]:
         case [{"version": version}] if version != _VERSION:
             raise UnsupportedFormatError(
-                f"{reading.input.name} has version {version} of NVlabs' persistence format, "
+                f"{reading.input.name} has version {version!s} of NVlabs' persistence format, "
                 f"and only version {_VERSION} is known.",
                 remedy="Load it with the code that wrote it, and save it with modelarchive.save.",
             )

@@ -10,7 +10,7 @@ from modelarchive.formats.pickles.strings import text_of
 from modelarchive.formats.reading import Format, Reading, Serial
 from modelarchive.formats.storages import storage_node
 from modelarchive.formats.wrappers.series import read_series
-from modelarchive.graph.nodes import Global, Node, Tensor
+from modelarchive.graph.nodes import Global, Node, Tensor, expect, expect_items
 from modelarchive.graph.reader import MalformedPickle, read_pickle
 from modelarchive.repos.hints import ClassText
 from modelarchive.tensors.dtypes import DTYPES
@@ -50,10 +50,8 @@ class _References:
             case _:
                 raise MalformedPickle("it refers to something outside itself that is no storage")
         if view is not None:
-            _, node.offset, size = view
-            if type(node.offset) is not int or type(size) is not int:
-                raise MalformedPickle("a view of a storage has no offset and size")
-            node.shape = (size,)
+            _, offset, size = expect_items(view)
+            node.offset, node.shape = expect(offset, int), (expect(size, int),)
             self._reading.evidence.add("torch", "a storage is a view of another", before="0.4.1")
         return self._nodes[key].setdefault((node.dtype, node.kind, node.offset, node.shape), node)
 

@@ -68,7 +68,7 @@ class _Package:
         for path in paths:
             if path.endswith(".py") and not path.startswith(_FX_FOLDER):
                 self.add_module(path, self.zip.read(self.folder + path))
-        pickles: dict[str, Node] = {}
+        pickles: dict[Node, Node] = {}
         for path in paths:
             if not path.endswith(".py"):
                 self.add_resource(path, pickles)
@@ -80,7 +80,7 @@ class _Package:
         self.note_source()
         if len(pickles) == 1:
             return pickles.popitem()[1]
-        names = ", ".join(pickles)
+        names = ", ".join(map(str, pickles))
         self.reading.report.notes.append(f"The package's pickles became a dict with keys {names}.")
         return pickles
 
@@ -106,7 +106,7 @@ class _Package:
             raise self.reading.damaged(f"its member {path!r} lies outside the package")
         self.reading.codebase.files[path] = data
 
-    def add_resource(self, path: str, pickles: dict[str, Node]) -> None:
+    def add_resource(self, path: str, pickles: dict[Node, Node]) -> None:
         """Nothing in a package says which of its resources are pickles."""
         data = self.zip.read(self.folder + path)
         if data[:2] in (b"\x80\x03", b"\x80\x04"):

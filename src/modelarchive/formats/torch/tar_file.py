@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import struct
 import tarfile
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from modelarchive.files.inputs import Input
 from modelarchive.files.streams import part_of
 from modelarchive.files.tars import read_tar, starts_tar, tar_members
 from modelarchive.formats.reading import Format, Reading, Serial
 from modelarchive.formats.storages import DTYPE_OF_PREFIX, storage_node
 from modelarchive.formats.torch.legacy_file import counted_storage, quoted_class
 from modelarchive.formats.wrappers.series import read_series
-from modelarchive.graph.nodes import MemoryStorage, Node, Tensor
+from modelarchive.graph.nodes import Global, MemoryStorage, Node, Tensor, expect, expect_items
 from modelarchive.graph.reader import MalformedPickle
 
 _MEMBERS = {"pickle", "tensors", "storages"}
@@ -29,6 +31,10 @@ class _Cursor:
         self.position = parsed.end
         return parsed.root
 
+    def records(self) -> Iterator[Sequence[Node]]:
+        """Read a count, and then that many pickled tuples. Raw bytes follow each."""
+        return (expect_items(self.pickled()) for _ in range(expect(self.pickled(), int)))
+
     def numbers(self, count: int, code: str = "q") -> tuple[int, ...]:
         data = self._reading.input.read(self.position, count * struct.calcsize(f"<{code}"))
         self.position += len(data)
@@ -37,27 +43,27 @@ class _Cursor:
 
 def _storages(reading: Reading, cursor: _Cursor) -> dict[Node, Tensor]:
     nodes = {}
-    for _ in range(cursor.pickled()):
-        key, location, storage_class = cursor.pickled()
+    for key, location, storage_class in cursor.records():
         node = storage_node(storage_class, location, 0)
         storage = node.storage = counted_storage(reading, cursor.position, node.dtype)
         node.shape = cursor.numbers(1)
         cursor.position += storage.nbytes
         nodes[key] = node
-    for key, whole, offset, size in cursor.pickled():
-        nodes[key] = replace(nodes[whole], offset=offset, shape=(size,))
+    for key, whole, offset, size in map(expect_items, expect_items(cursor.pickled())):
+        nodes[key] = replace(nodes[whole], offset=expect(offset, int), shape=(expect(size, int),))
     return nodes
 
 
 def _tensors(cursor: _Cursor, storages: dict[Node, Tensor]) -> dict[Node, Tensor]:
     nodes = {}
-    for _ in range(cursor.pickled()):
-        key, storage_key, tensor_class = cursor.pickled()
+    for key, storage_key, tensor_class in cursor.records():
         dimensions, _padding = cursor.numbers(2, "i")
         shape, strides = cursor.numbers(dimensions), cursor.numbers(dimensions)
         (offset,) = cursor.numbers(1)
         if storage_key is None:
-            dtype = DTYPE_OF_PREFIX[tensor_class.name.qualname.removesuffix("Tensor")]
+            dtype = DTYPE_OF_PREFIX[
+                expect(tensor_class, Global).name.qualname.removesuffix("Tensor")
+            ]
             base = Tensor(dtype, (0,), MemoryStorage(b""))
         else:
             base = storages[storage_key]
@@ -77,7 +83,7 @@ def _recognises(reading: Reading) -> bool:
     return members is not None and members.keys() >= _MEMBERS
 
 
-def _part_at(reading: Reading, start: int) -> tuple[Node, int]:
+def _part_at(reading: Reading, start: int) -> tuple[Input, int]:
     input = reading.input
     _, size = read_tar(part_of(input, start, input.size - start, input.name))
     return part_of(input, start, size, input.name), start + size

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 from dataclasses import replace
 
 from modelarchive.files.streams import held, part_of
@@ -15,11 +16,15 @@ from modelarchive.formats.unrecognised import newer_than_this
 from modelarchive.graph.nodes import (
     Global,
     Graph,
+    MalformedNode,
     MemoryStorage,
     Node,
     Object,
     Tensor,
     construct,
+    expect,
+    expect_dict,
+    expect_items,
     installed,
     mapping_of,
 )
@@ -58,30 +63,20 @@ _INTRODUCED = {
 _PLAIN_CLASSES = {"Tensor": "tensor", "Variable": "tensor", "Parameter": "parameter"}
 
 
-class _Misdescribed(ValueError):
-    pass
-
-
 def _torch_name(node: Node) -> str:
     """`float32` for torch.float32, and likewise for a layout or a quantization scheme."""
-    if type(node) is not Global:
-        raise _Misdescribed
-    return node.name.qualname
+    return expect(node, Global).name.qualname
 
 
 def _sizes(node: Node) -> tuple[int, ...]:
     if type(node) is Object and node.maker_name == ("torch", "Size", None):
         (node,) = node.args
-    if type(node) not in (tuple, list):
-        raise _Misdescribed
-    return tuple(node)
+    return tuple(expect(size, int) for size in expect_items(node))
 
 
 def _tensor(node: Node) -> Tensor:
     """A copy to build on, since the file may use `node` elsewhere too."""
-    if type(node) is not Tensor:
-        raise _Misdescribed
-    return replace(node)
+    return replace(expect(node, Tensor))
 
 
 def _view(storage: Node, offset: Node, shape: Node, strides: Node, dtype: Node = None) -> Tensor:
@@ -90,13 +85,13 @@ def _view(storage: Node, offset: Node, shape: Node, strides: Node, dtype: Node =
     data = base.storage
     if base.options and data is not None:  # Untyped bytes whose order only the dtype can settle.
         data = from_big_endian(data, dtype)
-    offset += base.offset
+    offset = base.offset + expect(offset, int)
     return Tensor(dtype, _sizes(shape), data, _sizes(strides), offset, base.device)
 
 
 def _flagged(tensor: Tensor, requires_grad: Node, metadata: Node = None) -> Tensor:
     tensor.requires_grad = bool(requires_grad)
-    if flags := {flag: True for flag in ("conj", "neg") if metadata and metadata.get(flag)}:
+    if flags := {flag: True for flag in ("conj", "neg") if expect_dict(metadata or {}).get(flag)}:
         tensor.options = (tensor.options or {}) | flags
     return tensor
 
@@ -120,12 +115,12 @@ def _quantized(tensor: Tensor, quantizer: Node) -> Tensor:
                 "zero_points": _vector(zero_points, "int64"),
             }
         case _:
-            raise _Misdescribed
+            raise MalformedNode
     tensor.options["qscheme"] = _torch_name(scheme)
     return tensor
 
 
-def _composite(layout: str, parts: Node, shape: Node) -> Tensor:
+def _composite(layout: str, parts: Sequence[Node], shape: Node) -> Tensor:
     named = dict(zip(LAYOUT_PARTS[layout], map(_tensor, parts), strict=True))
     values = named["values"]
     whole = Tensor(values.dtype, _sizes(shape), device=values.device, layout=layout, parts=named)
@@ -133,7 +128,7 @@ def _composite(layout: str, parts: Node, shape: Node) -> Tensor:
     return whole
 
 
-def _sparse(layout: str, data: Node) -> Tensor:
+def _sparse(layout: str, data: Sequence[Node]) -> Tensor:
     count = len(LAYOUT_PARTS[layout])
     tensor = _composite(layout, data[:count], data[count])
     if layout == "sparse_coo" and data[count + 1 :] == (True,):
@@ -141,7 +136,7 @@ def _sparse(layout: str, data: Node) -> Tensor:
     return tensor
 
 
-def _typed(tensor: Node, cls: Node, state: Node) -> Node:
+def _typed(tensor: Node, cls: Node, state: Node) -> Tensor:
     tensor = _tensor(tensor)
     name = cls.name if type(cls) is Global else None
     if name is not None and name.module in _MODULES and name.qualname in _PLAIN_CLASSES:
@@ -188,7 +183,7 @@ class _Rebuilder:
                 parameter = replace(data, kind="parameter", state=state[0] if state else None)
                 return _flagged(parameter, grad)
             case "_rebuild_from_type" | "_rebuild_from_type_v2", (inner, cls, args, state):
-                tensor = self(Object(inner, args))
+                tensor = self(Object(inner, tuple(expect_items(args))))
                 return _typed(tensor, cls, state) if type(tensor) is Tensor else node
             case "_rebuild_qtensor", (storage, offset, shape, strides, quantizer, _, _):
                 return _quantized(_view(storage, offset, shape, strides), quantizer)
@@ -198,7 +193,7 @@ class _Rebuilder:
             case "_rebuild_sparse_tensor" | "_rebuild_sparse_csr_tensor", (layout, data):
                 if _torch_name(layout) not in LAYOUT_PARTS:
                     raise newer_than_this(self._reading, f"the layout {_torch_name(layout)}")
-                return _sparse(_torch_name(layout), data)
+                return _sparse(_torch_name(layout), expect_items(data))
             case "_rebuild_nested_tensor", parts:
                 # The offsets have an element for each of its tensors.
                 return _composite("nested", parts, _tensor(parts[-1]).shape[:1])
@@ -208,14 +203,15 @@ class _Rebuilder:
             case _, (data, dtype, str() as device, grad) if function.startswith("_rebuild_"):
                 # XLA and other devices without storages went through an array or a CPU tensor.
                 if _tensor(data).dtype == _torch_name(dtype):
-                    return _flagged(replace(data, kind="tensor", device=device), grad)
+                    return _flagged(replace(_tensor(data), kind="tensor", device=device), grad)
             case "_load_from_bytes", (data,):
                 return self._nested_storage(data)
             case "_get_layout", (str() as layout,):
                 return installed("torch", layout.removeprefix("torch."))
             case "Generator", (*device,) if node.state is not None:
                 where = device[0].args if device and type(device[0]) is Object else device
-                return construct("generator", ":".join(map(str, where)) or "cpu", node.state[2])
+                state = expect_items(node.state)[2]
+                return construct("generator", ":".join(map(str, where)) or "cpu", state)
             case "Parameter" | "Variable" | "Tensor", _:
                 return self._variable(node)
             case _ if function.removesuffix("Tensor") in DTYPE_OF_PREFIX:
@@ -247,7 +243,7 @@ class _Rebuilder:
         elif (data := bytes_of(node)) is not None:
             inner = held(bytes(data), outer, name)
         else:
-            raise _Misdescribed
+            raise MalformedNode
         graph = Graph(read_nested(self._reading, inner))
         if type(graph.root) is not Tensor:
             rewrite(graph, _Rebuilder(self._reading.inside(inner)))
@@ -300,7 +296,7 @@ def _listed(values: list[Node], dtype: str) -> Tensor:
     import numpy
 
     if not _is_rectangular_tree(values):
-        raise _Misdescribed
+        raise MalformedNode
     array = numpy.array(values, DTYPES[dtype].numpy)
     strides = tuple(stride // array.itemsize for stride in array.strides)
     return Tensor(dtype, array.shape, MemoryStorage(array.tobytes()), strides)

@@ -12,7 +12,6 @@ from modelarchive.files.inputs import Input
 from modelarchive.files.streams import CHUNK, spooled
 from modelarchive.formats.reading import Format, Reading, Serial
 from modelarchive.formats.wrappers.series import after_padding, read_series
-from modelarchive.graph.nodes import Node
 
 #: Until 0.10, joblib put "ZF" and a padded hexadecimal length before zlib's stream.
 _JOBLIB_HEADER = rb"ZF0x[0-9a-f]+ +"
@@ -136,7 +135,7 @@ class _Streams:
         )
 
 
-def _read_at(reading: Reading, start: int) -> tuple[Node, int]:
+def _read_at(reading: Reading, start: int) -> tuple[Input, int]:
     streams = _Streams(reading.input, start)
     return spooled(streams, reading.input), streams.end
 

@@ -7,7 +7,7 @@ from typing import Any
 from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
 from modelarchive.files.inputs import PADDING, Input
 from modelarchive.files.streams import CHUNK
-from modelarchive.formats.nesting import Unwrapped, read_root
+from modelarchive.formats.nesting import read_root
 from modelarchive.formats.reading import ReadAt, Reading
 from modelarchive.graph.nodes import Node
 from modelarchive.util.text import counted
@@ -31,7 +31,7 @@ def after_padding(input: Input, position: int) -> tuple[int, bytes]:
 def read_series(reading: Reading, read_first: ReadAt) -> Node:
     """The one object in a file, or a list if there are several, so that none is lost."""
     input = reading.input
-    origin, root, end = _read_one(reading, read_first, 0)
+    reading.inner_format, root, end = _read_one(reading, read_first, 0)
     roots = [root]
     while (following := after_padding(input, end))[1]:
         start, head = following
@@ -58,8 +58,7 @@ def read_series(reading: Reading, read_first: ReadAt) -> Node:
             f"{input.name} holds {len(roots):,} objects, written one after another. "
             "They are read as one list."
         )
-    whole = roots if len(roots) > 1 else roots[0]
-    return whole if origin is None else Unwrapped(origin, whole)
+    return roots if len(roots) > 1 else roots[0]
 
 
 def warn_of_loss(reading: Reading, side: str, size: int) -> None:
@@ -71,8 +70,7 @@ def warn_of_loss(reading: Reading, side: str, size: int) -> None:
 
 def _read_one(reading: Reading, read_at: ReadAt, start: int) -> tuple[str | None, Node, int]:
     root, end = read_at(reading, start)
-    origin, root = read_root(reading.inside(root)) if isinstance(root, Input) else (None, root)
-    return origin, root, end
+    return (*read_root(reading.inside(root)), end) if isinstance(root, Input) else (None, root, end)
 
 
 def _carried(reading: Reading) -> dict[Any, str | bytes]:

@@ -14,7 +14,6 @@ from modelarchive.files.streams import CHUNK, part_of
 from modelarchive.files.zips import END_MAGIC, MEMBER_MAGIC
 from modelarchive.formats.reading import Format, Reading, Serial
 from modelarchive.formats.wrappers.series import read_series, warn_of_loss
-from modelarchive.graph.nodes import Node
 
 #: The directory's size and offset, and the comment's length.
 _END = struct.Struct("<12xIIH")
@@ -69,7 +68,7 @@ def _recognises(reading: Reading) -> bool:
     return False
 
 
-def _read_at(reading: Reading, start: int) -> tuple[Node, int]:
+def _read_at(reading: Reading, start: int) -> tuple[Input, int]:
     input = reading.input
     end = _end_of(input, start) or input.size
     return part_of(input, start, end - start, input.name), end

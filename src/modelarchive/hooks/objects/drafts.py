@@ -100,7 +100,7 @@ class Draft:
         for node, view in list(self._opened.values()):
             if isinstance(view, Entries):
                 self._close_entries(view)
-            elif isinstance(view, Module):
+            elif isinstance(view, Module) and type(node) is Object:
                 self._close_module(node, view, retarget=view is not main)
             elif type(node) is list:
                 items = list(map(self.node_of, view))
@@ -199,7 +199,7 @@ class Draft:
         state, items, entries = (*rest, None, None, None)[:3]
         is_new = maker.__name__ == "__newobj__"
         maker, args = (args[0], args[1:]) if is_new else (maker, args)
-        node = Object(Global(self._name_of(maker, None)), self.node_of(tuple(args)), is_new)
+        node = Object(Global(self._name_of(maker, None)), tuple(map(self.node_of, args)), is_new)
         self._nodes[id(value)] = (node, value)
         node.state = self.node_of(state)
         node.items = None if items is None else list(map(self.node_of, items))
@@ -220,8 +220,8 @@ def _is_same(new: Node, old: Node) -> bool:
         return True
     if type(new) is not type(old):
         return False
-    if type(new) is Global:
-        return bool(new.name == old.name)
+    if type(new) is Global and type(old) is Global:
+        return new.name == old.name
     return _are_same(new, old) if type(new) is tuple else type(new) in _SCALARS and new == old
 
 

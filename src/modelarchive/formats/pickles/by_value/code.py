@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from modelarchive.formats.pickles.by_value.helpers import helper_called
 from modelarchive.formats.pickles.strings import bytes_of
-from modelarchive.graph.nodes import Name, Node, Object, Set
+from modelarchive.graph.nodes import Name, Node, Object, Set, expect, expect_items
 from modelarchive.syntax.nodes import names_bound, parameters
 
 CompiledNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -99,26 +99,32 @@ class PickledCode:
 
 def read_code(node: Node) -> PickledCode | None:
     """The code object that `node` makes, if it makes one."""
-    if helper_called(node) != "_create_code" and getattr(node, "maker_name", None) != _CODE_TYPE:
+    if type(node) is not Object:
+        return None
+    if helper_called(node) != "_create_code" and node.maker_name != _CODE_TYPE:
         return None
     # dill may put a line table first. Then come counts, of which the last is the flags.
     fields = list(node.args if isinstance(node.args[0], int) else node.args[1:])
     size = next(index for index, field in enumerate(fields) if not isinstance(field, int))
-    *counts, _, _, flags = fields[:size]
+    *counts, _, _, flags = (expect(field, int) for field in fields[:size])
     bytecode, constants, names, variables, filename, name, *rest = fields[size:]
     count = counts[0] + (counts[-1] if len(counts) > 1 else 0) + bool(flags & 4) + bool(flags & 8)
-    free, cells = [field for field in rest if type(field) is tuple] or ((), ())
+    free, cells = [_strings(field) for field in rest if type(field) is tuple] or ((), ())
     return PickledCode(
         str(name),
         str(filename),
         next(field for field in rest if isinstance(field, int)),
-        frozenset(variables[:count]),
+        frozenset(_strings(variables)[:count]),
         free,
-        (*names, *variables, *free, *cells),
-        constants,
+        (*_strings(names), *_strings(variables), *free, *cells),
+        tuple(expect_items(constants)),
         bytes(bytes_of(bytecode) or b""),
         len(fields),
     )
+
+
+def _strings(node: Node) -> tuple[str, ...]:
+    return tuple(expect(item, str) for item in expect_items(node))
 
 
 def _compiled_parts(node: ast.AST) -> Iterator[ast.AST]:
@@ -145,9 +151,9 @@ def _is_stable(name: str) -> bool:
     return name.isidentifier() and "__" not in name and name not in _UNSTABLE
 
 
-def _flat(constants: Node) -> Iterator[Node]:
+def _flat(constants: Iterable[Node]) -> Iterator[Node]:
     for constant in constants:
-        if type(constant) in (tuple, Set):
+        if isinstance(constant, tuple | Set):
             yield from _flat(constant.items if type(constant) is Set else constant)
         elif type(constant) is Object and constant.maker_name == Name("builtins", "slice"):
             yield from _flat(constant.args)

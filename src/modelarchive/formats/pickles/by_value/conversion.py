@@ -27,6 +27,8 @@ from modelarchive.graph.nodes import (
     Node,
     Object,
     construct,
+    expect_dict,
+    expect_items,
     installed,
 )
 from modelarchive.graph.walk import rewrite, walk
@@ -47,12 +49,14 @@ class Conversion:
     def run(self) -> None:
         # Only what stays in the graph is converted: a method comes with its class's statement.
         aliases: dict[Object, Node] = {}
-        done: set[int] = set()
         while True:
             before = len(self._graph.setup)
             for node in walk(self._graph):
-                if id(node) not in done and (record := self._records.of(node)):
-                    done.add(id(node))
+                if (
+                    type(node) is Object
+                    and node not in aliases
+                    and (record := self._records.of(node))
+                ):
                     aliases[node] = self._node(record)
                     node.maker, node.args = aliases[node], ()
                     node.state = node.state_setter = None
@@ -116,7 +120,9 @@ class Conversion:
         factory = installed(extract.name, extract.add_factory(match.node, free))
         cells = {name: self._cell(cell) for name, cell in function.closure.items()}
         # Python 2 had no such cell, and today any mention of `super` asks for it.
-        made = construct("function", factory, {"__class__": construct("cell")} | cells)
+        made = construct(
+            "function", factory, dict([("__class__", construct("cell")), *cells.items()])
+        )
         if function.attributes:
             made.state = function.attributes
             made.state_setter = installed(FORMAT_MODULE, "set_attributes")
@@ -182,8 +188,8 @@ class Conversion:
 
     def _named_tuple(self, cls: Class) -> Global:
         extract = self._shared_extract(None)
-        fields, defaults = cls.attributes["_fields"], cls.attributes.get("_field_defaults") or {}
-        values = tuple(defaults.values())
+        fields = expect_items(cls.attributes["_fields"])
+        values = tuple(expect_dict(cls.attributes.get("_field_defaults") or {}).values())
         if not (cls.name.isidentifier() and is_literal(tuple(fields)) and is_literal(values)):
             raise NotFound("its defaults cannot be written as source")
         if cls.name in extract.definitions:
@@ -197,7 +203,7 @@ class Conversion:
 
     def _set(self, target: Node, attributes: dict[str, Node]) -> None:
         if attributes:
-            self._graph.setup.append(construct("set_attributes", target, attributes))
+            self._graph.setup.append(construct("set_attributes", target, dict(attributes.items())))
 
     def _write(self, extract: Extract) -> None:
         """Give the module a text, and the graph the values that a text cannot spell."""
@@ -225,7 +231,7 @@ class Conversion:
 def _later_attributes(cls: Class, statement: ast.ClassDef) -> dict[str, Node]:
     """The class's saved attributes that its statement may not give the same value."""
     written = {name for node in in_scope(statement.body) for name in names_bound(node)}
-    skipped = {method.name for method in methods_of(statement)}
+    skipped: set[Node] = {method.name for method in methods_of(statement)}
     for listing in ("_fields", "__slots__"):
         if isinstance(listed := cls.attributes.get(listing), tuple | list):
             skipped.update(listed)

@@ -11,7 +11,7 @@ from modelarchive.formats.torch.fx.source import (
     module_stem,
     traced_source,
 )
-from modelarchive.graph.nodes import Global, Graph, Node, Object, construct, installed
+from modelarchive.graph.nodes import Global, Graph, Node, Object, construct, expect_dict, installed
 from modelarchive.graph.walk import rewrite
 
 #: The functions that rebuild a GraphModule, and the releases whose pickles name each.
@@ -83,15 +83,16 @@ def _tree(spec: Node, depth: int, branches_seen: set[int]) -> Tree:
 
 def normalise(graph: Graph, reading: Reading) -> None:
     def replace(node: Node) -> Node:
-        name = node.maker_name if type(node) is Object else None
-        if not name or name.module != "torch.fx.graph_module" or name.qualname not in _REBUILDERS:
+        if type(node) is not Object or (name := node.maker_name) is None:
+            return node
+        if name.module != "torch.fx.graph_module" or name.qualname not in _REBUILDERS:
             return node
         reading.evidence.add("torch", f"it names {name.qualname}", *_REBUILDERS[name.qualname])
         match node.args:
-            case ({"_code": str() as code} | {"code": str() as code}) as body, *imports if all(
-                type(block) is str for block in imports
-            ):
-                return graph_module(reading, dict(body), "\n".join([*imports, code]))
+            case ({"_code": str(code)} | {"code": str(code)}) as body, *imports:
+                blocks = [block for block in imports if type(block) is str]
+                if len(blocks) == len(imports):
+                    return graph_module(reading, expect_dict(body), "\n".join([*blocks, code]))
         raise reading.damaged("a GraphModule has no code")
 
     rewrite(graph, replace)

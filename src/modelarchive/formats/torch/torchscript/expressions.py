@@ -146,7 +146,7 @@ class ExpressionTranslator:
                 return self.subscript(self.value(container), index)
             case ast.Attribute(ast.Name("CONSTANTS"), name) if name[1:].isdecimal():
                 node, kind = self.definitions.constant(int(name[1:]))
-                if kind == STR:
+                if type(node) is str:
                     return ScriptValue(ast.Constant(node), kind)
                 if kind in (INT, FLOAT):
                     return self.value(ast.parse(repr(node), mode="eval").body)

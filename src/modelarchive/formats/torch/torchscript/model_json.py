@@ -12,7 +12,7 @@ from modelarchive.formats.reading import Reading
 from modelarchive.formats.torch.torchscript.kinds import BOOL, TENSOR, ScriptType, parse_kind
 from modelarchive.formats.torch.torchscript.pickles import read_values
 from modelarchive.formats.torch.torchscript.program import ScriptClass, ScriptProgram, parse
-from modelarchive.graph.nodes import Node, Object, Tensor, installed
+from modelarchive.graph.nodes import Node, Object, Tensor, expect_items, installed
 
 _DTYPES = {
     "FLOAT": "float32",
@@ -48,7 +48,7 @@ class _Model:
         self.program.constants = list(self.tensors)
         pickled = folder + "attributes.pkl"
         self.attributes = (
-            read_values(reading, zip.read(pickled), tensors=self.tensors)
+            expect_items(read_values(reading, zip.read(pickled), tensors=self.tensors))
             if pickled in zip.members
             else ()
         )
@@ -78,7 +78,7 @@ class _Model:
         package = f"__torch__.model_json_{len(self.program.definitions)}"
         cls = ScriptClass(f"{package}.{name}", "module", lists={"__parameters__": []})
         self.program.definitions[cls.qualname] = cls
-        state: dict[str, Node] = {}
+        state: dict[Node, Node] = {}
 
         def add(name: str, kind: ScriptType, value: Node) -> None:
             if name == "training" and type(value) is Tensor and value.storage is not None:

@@ -13,7 +13,16 @@ from modelarchive.formats.torch.torchscript.program import (
     Untranslatable,
 )
 from modelarchive.formats.torch.torchscript.translation import Translation
-from modelarchive.graph.nodes import Global, Name, Node, Object, Set, Tensor, installed
+from modelarchive.graph.nodes import (
+    Global,
+    Name,
+    Node,
+    Object,
+    Set,
+    Tensor,
+    attributes_of,
+    installed,
+)
 from modelarchive.graph.walk import children
 
 #: Adds a source module with this text, and gives its name.
@@ -22,11 +31,10 @@ AddModule = Callable[[str], Name]
 _VALUE_MAKERS = ("torch.device", "builtins.complex", "collections.OrderedDict")
 
 
-def eager_module(program: ScriptProgram, root: Node, add_module: AddModule, where: str) -> Object:
+def eager_module(program: ScriptProgram, root: Node, add_module: AddModule, where: str) -> Node:
     """Translate `program`, and convert `root`, its module, in place."""
     try:
-        cls = program.find_class(str(root.maker_name)) if type(root) is Object else None
-        if cls is None:
+        if type(root) is not Object or not (cls := program.find_class(str(root.maker_name))):
             raise Untranslatable("its root is not of a class that it defines")
         conversion = _Conversion(Translation(program, cls))
         conversion.convert(root, ScriptType(cls.qualname))
@@ -94,7 +102,8 @@ class _Conversion:
         if cls is None:
             raise Untranslatable(f"it holds an object of {qualname}, which it does not define")
         node.maker = self._class(cls)
-        attributes, setter = {}, cls.methods.get("__setstate__")
+        attributes: dict[Node, Node] = {}
+        setter = cls.methods.get("__setstate__")
         if setter is not None:
             declared = kind_of(setter.args.args[-1].annotation) if setter.args.args else ANY
             node.state = self.convert(node.state, declared)
@@ -102,33 +111,30 @@ class _Conversion:
             if type(node.state) is not dict:
                 raise Untranslatable(f"an object of {qualname} has no attributes")
             attributes = node.state = {
-                name: self.convert(value, cls.attributes.get(name, ANY))
+                name: self.convert(value, cls.attributes.get(str(name), ANY))
                 for name, value in node.state.items()
             }
         if cls.role == "module":
-            own = {} if setter is None else {"_scripted_state": node.state}
+            own: dict[Node, Node] = {} if setter is None else {"_scripted_state": node.state}
             node.state = self._module_state(cls, attributes) | own
         return node
 
-    def _module_state(self, cls: ScriptClass, attributes: dict[str, Node]) -> dict[str, Node]:
+    def _module_state(self, cls: ScriptClass, attributes: dict[Node, Node]) -> dict[Node, Node]:
         """An ordinary module's `__dict__`. `attributes` is empty if the class sets its own."""
         attributes.pop("_is_full_backward_hook", None)
-        parameters = {name: attributes.pop(name, None) for name in cls.parameters}
+        parameters: dict[Node, Node] = {name: attributes.pop(name, None) for name in cls.parameters}
         for tensor in parameters.values():
             if type(tensor) is Tensor:
                 tensor.kind = "parameter"
-        buffers = {name: attributes.pop(name, None) for name in cls.buffers}
-        modules = {
-            name: attributes.pop(name)
-            for name, value in list(attributes.items())
-            if type(value) is Object and type(value.state) is dict and "_modules" in value.state
-        }
+        buffers: dict[Node, Node] = {name: attributes.pop(name, None) for name in cls.buffers}
+        names = [name for name, value in attributes.items() if "_modules" in attributes_of(value)]
+        modules = {name: attributes.pop(name) for name in names}
         constants = self.translation.constants[cls]
         if clashes := constants.keys() & cls.attributes.keys():
             raise Untranslatable(f"{cls.qualname} has an attribute named {min(clashes)}")
         # As buffers they follow the module to its device, yet stay out of its state dict.
-        tensors = {name: node for name, node in constants.items() if type(node) is Tensor}
-        others = {
+        tensors: dict[Node, Node] = {n: c for n, c in constants.items() if type(c) is Tensor}
+        others: dict[Node, Node] = {
             name: self.convert(c, ANY) for name, c in constants.items() if name not in tensors
         }
         return {

@@ -20,8 +20,9 @@ def read_values(
     """The root of one pickle. Before torch 1.3 it names each tensor by its place in `tensors`."""
 
     def untagged(node: Node) -> Node:
-        name = node.maker_name if type(node) is Object else None
-        if name is None or name.module not in ("torch.jit._pickle", "__main__"):
+        if type(node) is not Object or (name := node.maker_name) is None:
+            return node
+        if name.module not in ("torch.jit._pickle", "__main__"):
             return node
         match name.qualname, node.args or (node.state,):
             case "build_tensor_from_id" | "TensorID", (int() as index,) if (
