@@ -8,6 +8,10 @@ import torch
 DATA = Path(__file__).parents[1] / "data" / "layers"
 
 
+def numbered(arrays, prefix):
+    return [arrays[f"{prefix}{i}"] for i in range(sum(name.startswith(prefix) for name in arrays))]
+
+
 def flatten(value):
     if isinstance(value, torch.Tensor):
         return [value]
@@ -32,3 +36,4 @@ def assert_gives(model, inputs, expected):
     for output, wanted in zip(outputs, expected, strict=True):
         np.testing.assert_allclose(output, wanted, rtol=1e-4, atol=1e-5)
         assert output.shape == wanted.shape
+    return outputs

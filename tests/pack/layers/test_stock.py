@@ -8,14 +8,10 @@ import pytest
 import torch
 
 import modelarchive
-from support.layers import DATA, assert_gives, flatten
+from support.layers import DATA, assert_gives, flatten, numbered
 
 SAMPLE = zipfile.ZipFile(io.BytesIO((DATA / "stock.zip").read_bytes()))
 CASES = [name.removesuffix(".pt") for name in SAMPLE.namelist() if name.endswith(".pt")]
-
-
-def numbered(arrays, prefix):
-    return [arrays[f"{prefix}{i}"] for i in range(sum(name.startswith(prefix) for name in arrays))]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:torch", "ignore::FutureWarning:torch")
