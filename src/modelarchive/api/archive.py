@@ -15,7 +15,7 @@ from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.errors import MigrationError
 from modelarchive.files.inputs import File, Input, open_input
 from modelarchive.graph.nodes import Tensor
-from modelarchive.graph.places import tensor_names
+from modelarchive.graph.places import tensors_by_name
 from modelarchive.limits import Limits
 from modelarchive.report import Report
 from modelarchive.restore.trust import code_digest
@@ -78,8 +78,7 @@ class Archive:
     @cached_property
     def tensors(self) -> Mapping[str, Any]:
         """Tensors and arrays by name. Each is read, and checked, when it is looked up."""
-        names = tensor_names(self._contents.graph)
-        return _Tensors({name: node for node, tied in names.items() for name in tied}, self)
+        return _Tensors(tensors_by_name(self._contents.graph), self)
 
     @cached_property
     def sources(self) -> Mapping[str, str]:

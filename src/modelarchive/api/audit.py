@@ -9,6 +9,7 @@ from modelarchive.api.pipeline import Knowledge
 from modelarchive.contents import Contents, SourceModule
 from modelarchive.errors import MigrationError
 from modelarchive.files.inputs import File, open_input
+from modelarchive.graph.nodes import expect_items
 from modelarchive.graph.walk import globals_in
 from modelarchive.hooks.engine import is_pack_adapter
 from modelarchive.report import Report
@@ -68,6 +69,6 @@ def _imports(module: SourceModule) -> list[str]:
 
 
 def _example_calls(contents: Contents) -> list[str]:
-    records = contents.examples.root if contents.examples else []
-    paths = [record.get("path") for record in records if type(record) is dict]
-    return sorted({".".join(map(str, path or ())) or "the saved object" for path in paths})
+    records = expect_items(contents.examples.root) if contents.examples else []
+    paths = [expect_items(record.get("path", ())) for record in records if type(record) is dict]
+    return sorted({".".join(map(str, path)) or "the saved object" for path in paths})

@@ -11,7 +11,7 @@ from modelarchive.api.pipeline import Knowledge
 from modelarchive.contents import Contents
 from modelarchive.files.inputs import File, open_input
 from modelarchive.graph.nodes import Storage, Tensor
-from modelarchive.graph.places import tensor_names
+from modelarchive.graph.places import tensors_by_name
 from modelarchive.graph.writer import write_pickle
 from modelarchive.report import Report
 from modelarchive.syntax.parse import split_lines
@@ -28,7 +28,7 @@ def compare_files(first: File, second: File, **access: Any) -> dict[str, Any]:
             "versions": _changed(_versions(old), _versions(new)),
             "metadata": _changed(old.metadata, new.metadata),
             "source": _source_diff(old, new),
-            "tensors": _tensor_changes(_tensors(old), _tensors(new)),
+            "tensors": _tensor_changes(tensors_by_name(old.graph), tensors_by_name(new.graph)),
             "other_values_differ": _graph_bytes(old) != _graph_bytes(new),
         }
     return {"same": not any(found.values()), **found}
@@ -40,10 +40,6 @@ def _changed(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[Any]]:
 
 def _versions(contents: Contents) -> dict[str, str]:
     return {name: release.version for name, release in contents.history.written_for.items()}
-
-
-def _tensors(contents: Contents) -> dict[str, Tensor]:
-    return {name: t for t, names in tensor_names(contents.graph).items() for name in names}
 
 
 def _graph_bytes(contents: Contents) -> bytes:
@@ -118,12 +114,10 @@ def _values_differ(old: Tensor, new: Tensor) -> str | None:
 
     sides = [list(flatten(value).values()) for value in materialize([old, new], map_location="cpu")]
     try:
-        precise = torch.complex128 if old.dtype.startswith("complex") else None
+        precise = torch.complex128 if old.dtype.startswith("complex") else torch.float64
         before, after = (torch.cat([t.flatten() for t in side]) for side in sides)
         apart = (before != after) & ~(before.isnan() & after.isnan())
-        gaps = before[apart].to(precise or torch.float64) - after[apart].to(
-            precise or torch.float64
-        )
+        gaps = before[apart].to(precise) - after[apart].to(precise)
     except (RuntimeError, ValueError):
         # torch has no arithmetic for storages and packed dtypes.
         return "its bytes differ"

@@ -21,7 +21,7 @@ from modelarchive.files.inputs import File, open_input
 from modelarchive.formats.arrays.safetensors_file import CODES, header_for
 from modelarchive.graph.modules import state_dict_of
 from modelarchive.graph.nodes import Tensor
-from modelarchive.graph.places import tensor_names
+from modelarchive.graph.places import tensor_names, tensors_by_name
 from modelarchive.report import Report
 from modelarchive.tensors.layouts import LAYOUT_PARTS
 from modelarchive.tensors.materialize import materialize
@@ -68,11 +68,10 @@ def _source_files(contents: Contents) -> dict[str, bytes]:
 
 def _weights(contents: Contents) -> dict[str, dict[str, Tensor]]:
     """A model's file holds just its state dict, so that `load_state_dict` accepts it."""
-    names = tensor_names(contents.graph)
     model = state_dict_of(contents.graph.root)
     if model is None:
-        return {"model.safetensors": {name: t for t, tied in names.items() for name in tied}}
-    exported = set(model.values())
+        return {"model.safetensors": tensors_by_name(contents.graph)}
+    exported, names = set(model.values()), tensor_names(contents.graph)
     others = {tied[0]: tensor for tensor, tied in names.items() if tensor not in exported}
     return {"model.safetensors": model} | ({"other.safetensors": others} if others else {})
 
@@ -109,11 +108,8 @@ def _safetensors(tensors: dict[str, torch.Tensor]) -> Iterator[bytes | memoryvie
 
 def _pieces(node: Tensor, value: Any) -> dict[str, torch.Tensor]:
     if node.layout != "strided":
-        parts = [(node.parts or {})[name] for name in LAYOUT_PARTS[node.layout]]
-        live = materialize(parts, map_location="cpu")
-        return {
-            f".{name}": part for name, part in zip(LAYOUT_PARTS[node.layout], live, strict=True)
-        }
+        parts = {f".{name}": (node.parts or {})[name] for name in LAYOUT_PARTS[node.layout]}
+        return dict(zip(parts, materialize([*parts.values()], map_location="cpu"), strict=True))
     if node.kind == "array":
         value = torch.from_numpy(value.copy())
     elif node.kind in ("storage", "untyped_storage"):

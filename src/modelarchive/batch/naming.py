@@ -13,6 +13,7 @@ from pathlib import Path
 
 from modelarchive.api.destination import SUFFIX, archive_name
 from modelarchive.files import CHECKPOINT_INDEX
+from modelarchive.files.outputs import sync_folder
 
 _MODEL_SUFFIX = re.compile(
     r"\.(bin|ckpt|dill|gguf|h5|hdf5|joblib|marz|model|np[yz]|onnx|p|pb|pickle|pkl|pt[hl]?"
@@ -64,7 +65,7 @@ def publish(draft: Path, out: Path, wanted: str) -> str:
     same = next((other for other in earlier if _are_equal(out / other, out / name)), None)
     if same is not None:
         (out / name).unlink()
-    _sync_folder((out / name).parent)
+    sync_folder((out / name).parent)
     return same or name
 
 
@@ -85,13 +86,3 @@ def _are_equal(other: Path, new: Path) -> bool:
         # A link's target may be the very file that is being migrated, and then be deleted.
         return not other.is_symlink() and filecmp.cmp(other, new, shallow=False)
     return False
-
-
-def _sync_folder(folder: Path) -> None:
-    # Windows and some network file systems cannot.
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

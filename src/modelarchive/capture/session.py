@@ -159,7 +159,7 @@ class Session:
 
     def _add_code(self, contents: Contents) -> None:
         required, named = set(self.code.installed), set(self.code.installed)
-        contents.graph.setup = self._ordered_setup()
+        contents.graph.setup = list(self._ordered_setup())
         if self._choices.included_files:
             self.code.program()
         for program in self.code.programs.values():

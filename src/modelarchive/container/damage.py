@@ -11,7 +11,7 @@ from modelarchive.container.members import ZipMembers
 from modelarchive.container.names import INDEX, MANIFEST, OUTLINE
 from modelarchive.container.reader import contents_of
 from modelarchive.container.storages import load_codec
-from modelarchive.container.zip_reader import damaged, read_span
+from modelarchive.container.zip_reader import damaged
 from modelarchive.container.zip_writer import COMMENT_PREFIX
 from modelarchive.errors import CorruptArchiveError
 from modelarchive.files.inputs import Input
@@ -64,7 +64,7 @@ def _check_member(members: ZipMembers, name: str, advance: Advance) -> None:
     member = members.table.get(name)
     crc = 0
     pieces = _checked_pieces(members, name)
-    for data in pieces if member else read_span(members.input, start, start + entry.size):
+    for data in pieces if member else members.input.chunks(start, start + entry.size):
         crc = crc32(data, crc)
         advance(len(data))
     if crc != entry.crc:
@@ -103,7 +103,7 @@ class _Framing:
             self._take(self._members.start_of(name), self._directory.entries[name].size)
 
     def _take(self, end: int, skipped: int) -> None:
-        for data in read_span(self._input, self._position, end):
+        for data in self._input.chunks(self._position, end):
             self._hasher.update(data)
         self._position = max(self._position, end + skipped)
 

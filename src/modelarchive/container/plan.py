@@ -79,7 +79,7 @@ class Plan:
         for name, storage, *_ in self.files:
             table[name] = {"size": storage.nbytes}
             if storage.nbytes <= CHUNK:
-                table[name]["digest"] = "blake3:" + _hash(storage).hex()
+                table[name]["digest"] = "blake3:" + storage.digest().hex()
         for name, storage, codec, _ in self.blobs:
             table[name] = {"codec": codec, "nbytes": storage.nbytes}
         return table
@@ -214,7 +214,7 @@ def _first_equals(storages: Iterable[Storage]) -> dict[Storage, Storage]:
     for sized in _groups((storage.nbytes, storage) for storage in storages):
         for alike in _groups((_sample(storage), storage) for storage in sized):
             is_settled = type(alike[0]) is ZstdBlob or alike[0].nbytes <= 3 * _SAMPLE
-            for first, *rest in [alike] if is_settled else _groups((_hash(s), s) for s in alike):
+            for first, *rest in [alike] if is_settled else _groups((s.digest(), s) for s in alike):
                 equals.update(dict.fromkeys(rest, first))
     return equals
 
@@ -238,10 +238,3 @@ def _sample(storage: Storage) -> Hashable:
         for index, start in enumerate((0, size // 2, size - _SAMPLE)):
             storage.read_into(sample[index * _SAMPLE : (index + 1) * _SAMPLE], start)
     return blake3(sample).digest()
-
-
-def _hash(storage: Storage) -> bytes:
-    hasher = blake3()
-    for chunk in storage.chunks(CHUNK):
-        hasher.update(chunk)
-    return hasher.digest()

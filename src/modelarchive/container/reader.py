@@ -64,16 +64,11 @@ def read_contents(input: Input) -> Contents:
 
 def contents_of(members: Members) -> Contents:
     input, tables = members.input, tensor_tables(members)
-    expansion = _expanded_size(tables) // input.size
-    input.limits.require("expansion", expansion, f"The expansion of {input.name}")
+    storages = {t.storage for tensors in tables.values() for t in with_parts(tensors.values())}
+    input.limit_expansion(sum(storage.nbytes for storage in storages if storage is not None))
     files = _read_files(members)
     graphs = {table: graph_from(input, table, tensors, files) for table, tensors in tables.items()}
     return assemble(members, graphs, files)
-
-
-def _expanded_size(tables: dict[str, dict[str, Tensor]]) -> int:
-    storages = {t.storage for tensors in tables.values() for t in with_parts(tensors.values())}
-    return sum(storage.nbytes for storage in storages if storage is not None)
 
 
 def _read_files(members: Members) -> dict[str, bytes]:

@@ -1,4 +1,8 @@
-"""Reads an archive that was unpacked, and packed again by a tool that deflates."""
+"""Reads an archive that was unpacked, and packed again by a tool that deflates.
+
+`zipfile` is not used. It would refuse the whole archive for one member's bad CRC, and it reads
+names as CP437 where the tool left out the flag for UTF-8.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ from collections.abc import Iterator
 
 from zlib_ng import zlib_ng
 
-from modelarchive.container.zip_reader import Directory, Entry, damaged, data_start, read_span
+from modelarchive.container.zip_reader import Directory, Entry, damaged, data_start
 from modelarchive.container.zip_writer import COMMENT_PREFIX, ZipWriter
 from modelarchive.errors import UnsupportedFormatError
 from modelarchive.files.inputs import Input
@@ -36,8 +40,7 @@ def inflated(input: Input, directory: Directory) -> Input:
             out.begin(name, b"", aligned=True)
             for data in _data_of(input, name, entry):
                 out.append(data)
-                expansion = out.position // input.size
-                input.limits.require("expansion", expansion, f"The expansion of {input.name}")
+                input.limit_expansion(out.position)
             out.end()
         out.finish()
         spool.seek(0)
@@ -51,7 +54,7 @@ def inflated(input: Input, directory: Directory) -> Input:
 
 def _data_of(input: Input, name: str, entry: Entry) -> Iterator[bytes]:
     start = data_start(input, name, entry)
-    stored = read_span(input, start, start + entry.size)
+    stored = input.chunks(start, start + entry.size)
     if not entry.method:
         yield from stored
         return

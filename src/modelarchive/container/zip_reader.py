@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from modelarchive.container.zip_writer import (
@@ -25,7 +24,6 @@ from modelarchive.container.zip_writer import (
 )
 from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
 from modelarchive.files.inputs import PADDING, Input
-from modelarchive.tensors.chunks import CHUNK
 
 SALVAGE = "Fetch or copy the file again, or recover what is intact with `modelarchive salvage`."
 
@@ -111,7 +109,7 @@ def shares_its_file(input: Input) -> bool:
         end = _read_end(input)
     except CorruptArchiveError:
         # So much may follow that the end is out of reach, but a truncated file has no end at all.
-        return any(END_MAGIC in piece for piece in read_span(input, 0, input.size))
+        return any(END_MAGIC in piece for piece in input.chunks(0, input.size))
     return end.records - end.size != end.start or bytes_after(input) > 0
 
 
@@ -165,7 +163,3 @@ def data_start(input: Input, name: str, entry: Entry) -> int:
         if magic == LOCAL_MAGIC and start + entry.size <= input.size:
             return start
     raise damaged(input, f"{name}: its ZIP header is unreadable")
-
-
-def read_span(input: Input, start: int, end: int) -> Iterator[bytes]:
-    return (input.read(at, min(CHUNK, end - at)) for at in range(start, end, CHUNK))

@@ -40,10 +40,7 @@ class _LocalFolder:
 
 class _StoredFolder:
     def __init__(self, target: Target) -> None:
-        self._target = target
-
-    def holds_anything(self) -> bool:
-        return self._target.holds_anything()
+        self._target, self.holds_anything = target, target.holds_anything
 
     def open(self, name: str) -> AbstractContextManager[Write]:
         (self._target / name.rpartition("/")[0]).make_folder()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import mmap
 import os
 import shutil
 import stat
@@ -22,6 +21,7 @@ from modelarchive.files.faults import replaced
 from modelarchive.graph.nodes import Storage
 from modelarchive.limits import DEFAULT_LIMITS, Limits
 from modelarchive.util.signals import handlers_deferred
+from modelarchive.util.text import FETCH_AGAIN
 from modelarchive.util.urls import beside, inside, is_url, shown
 
 if TYPE_CHECKING:
@@ -104,8 +104,7 @@ class Input:
             return
         copy = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, copy.close)
-        for start in range(0, self.size, _LONGEST_READ):
-            copy.write(self.read(start, min(_LONGEST_READ, self.size - start)))
+        copy.writelines(self.chunks(0, self.size, _LONGEST_READ))
         copy.flush()
         with self._lock:
             self._stream, self.start, self.is_remote = copy, 0, False
@@ -131,6 +130,9 @@ class Input:
         if len(data) < size:
             raise self._truncated(offset + size, offset + len(data))
         return data
+
+    def chunks(self, start: int, end: int, size: int = 1 << 20) -> Iterator[bytes]:
+        return (self.read(at, min(size, end - at)) for at in range(start, end, size))
 
     def read_and_keep(self, offset: int, size: int) -> bytes:
         """For what several steps read, such as a manifest: it is fetched only once."""
@@ -174,28 +176,23 @@ class Input:
                     raise self._truncated(offset + len(target), offset + done)
             done += count
 
-    def buffer(self) -> bytes | mmap.mmap:
-        """All the bytes, mapped rather than read where that is possible."""
-        descriptor = self.fileno()
-        if descriptor is None or self.start or not self.size:
-            return self.read(0, self.size)
-        return mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
-
     def require(self, offset: int, size: int) -> None:
         """Refuse a range that the file only claims to have."""
         if offset < 0 or size < 0:
-            raise CorruptArchiveError(
-                f"{self.name} is damaged: it gives a negative position or size.",
-                remedy="Fetch or copy the file again.",
-            )
+            raise self.corrupt("is damaged: it gives a negative position or size")
         if offset + size > self.size:
             raise self._truncated(offset + size, self.size)
 
     def _truncated(self, needed: int, found: int) -> CorruptArchiveError:
-        return CorruptArchiveError(
-            f"{self.name} is truncated: it has {found:,} bytes of at least {needed:,}.",
-            remedy="Fetch or copy the file again.",
-        )
+        return self.corrupt(f"is truncated: it has {found:,} bytes of at least {needed:,}")
+
+    def corrupt(self, fault: str) -> CorruptArchiveError:
+        """Make the error for a damaged file. `fault` follows its name: "is truncated: ..."."""
+        return CorruptArchiveError(f"{self.name} {fault}.", remedy=FETCH_AGAIN)
+
+    def limit_expansion(self, nbytes: int) -> None:
+        """Refuse the file if `nbytes` is more than it may unpack to."""
+        self.limits.require("expansion", nbytes // self.size, f"The expansion of {self.name}")
 
 
 class InputStorage(Storage):
@@ -285,12 +282,15 @@ class _Opener:
         )
 
     def _seekable(self, stream: IO[bytes]) -> IO[bytes]:
-        if _is_seekable(stream):
-            return stream
-        spool = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(stream, spool)
-        spool.seek(0)
-        return spool
+        return stream if _is_seekable(stream) else temporary_copy(stream, self._cleanup)
+
+
+def temporary_copy(stream: IO[bytes], cleanup: ExitStack) -> IO[bytes]:
+    """Copy the rest of `stream` to a file that lasts until `cleanup` ends."""
+    copy = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(stream, copy, 1 << 20)
+    copy.seek(0)
+    return copy
 
 
 def _stamp(found: os.stat_result) -> tuple[int, int] | None:

@@ -234,13 +234,7 @@ class _Draft:
         else:
             self._file.close()
             self._rename(overwrite)
-        # Windows and some network file systems cannot sync a folder.
-        with suppress(OSError):
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                _sync(descriptor)
-            finally:
-                os.close(descriptor)
+        sync_folder(folder)
 
     def _link(self, descriptor: int, overwrite: bool) -> None:
         # Naming a folder makes Python call linkat, which can follow the link in /proc.
@@ -284,6 +278,16 @@ def _inherit(descriptor: int, target: str, existing: os.stat_result) -> None:
         with suppress(OSError):
             access_list = "system.posix_acl_access"
             os.setxattr(descriptor, access_list, os.getxattr(target, access_list))
+
+
+def sync_folder(folder: str | os.PathLike[str]) -> None:
+    # Windows and some network file systems cannot sync a folder.
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            _sync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _sync(descriptor: int) -> None:

@@ -6,7 +6,7 @@ import io
 import mmap
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import IO, Any, cast
 
 from modelarchive.files.inputs import Input
@@ -18,10 +18,11 @@ _LARGEST_IN_MEMORY = 1 << 24
 _PAGE = 1 << 9
 
 
-class _Window(io.RawIOBase):
-    def __init__(self, input: Input, start: int, size: int) -> None:
-        input.require(start, size)
-        self._input, self._start, self._size, self._position = input, start, size, 0
+class SeekableReader(io.RawIOBase):
+    """A read-only stream of a known size. Subclasses do the reading, from `_position`."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._position = size, 0
 
     def readable(self) -> bool:
         return True
@@ -35,6 +36,13 @@ class _Window(io.RawIOBase):
             raise OSError("a position before the start")
         self._position = position
         return position
+
+
+class _Window(SeekableReader):
+    def __init__(self, input: Input, start: int, size: int) -> None:
+        super().__init__(size)
+        input.require(start, size)
+        self._input, self._start = input, start
 
     def readinto(self, buffer: Any) -> int:
         target = memoryview(buffer).cast("B")[: max(0, self._size - self._position)]
@@ -50,20 +58,12 @@ def stream_of(input: Input, start: int = 0, size: int | None = None) -> IO[bytes
     return io.BufferedReader(window, _PAGE if input.is_remote else io.DEFAULT_BUFFER_SIZE)
 
 
-def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
-    while chunk := stream.read(CHUNK):
-        yield chunk
+class MemoryInput(Input):
+    """Bytes that were found in `outer`, as an input of their own."""
 
-
-class _Held(Input):
     def __init__(self, data: bytes, name: str, outer: Input) -> None:
         super().__init__(io.BytesIO(data), name, limits=outer.limits)
         self.data = data
-
-
-def held(data: bytes, outer: Input, name: str | None = None) -> Input:
-    """Bytes that were found in `outer`, as an input of their own."""
-    return _Held(data, name or outer.name, outer)
 
 
 def part_of(outer: Input, start: int, size: int, name: str) -> Input:
@@ -73,22 +73,13 @@ def part_of(outer: Input, start: int, size: int, name: str) -> Input:
     )
 
 
-class _Spooled(Input):
-    def __init__(self, spool: IO[bytes], outer: Input) -> None:
-        super().__init__(spool, outer.name, limits=outer.limits, confirm=outer.confirm)
-        self._outer = outer
-
-    def open_beside(self, name: str) -> Input:
-        return self._outer.open_beside(name)
-
-
 def spooled(chunks: Iterable[bytes], outer: Input) -> Input:
     """What `outer` expands to, within its limits. It lasts as long as anything refers to it."""
     spool: IO[bytes] = io.BytesIO()
     try:
         for chunk in chunks:
             size = spool.tell() + len(chunk)
-            outer.limits.require("expansion", size // outer.size, f"The expansion of {outer.name}")
+            outer.limit_expansion(size)
             if size > _LARGEST_IN_MEMORY and isinstance(spool, io.BytesIO):
                 start, spool = spool.getvalue(), tempfile.TemporaryFile()  # noqa: SIM115
                 spool.write(start)
@@ -98,7 +89,9 @@ def spooled(chunks: Iterable[bytes], outer: Input) -> Input:
         spool.close()
         raise
     spool.seek(0)
-    input = _Spooled(spool, outer)
+    input = Input(
+        spool, outer.name, limits=outer.limits, opener=outer.open_beside, confirm=outer.confirm
+    )
     weakref.finalize(input, spool.close)
     return input
 
@@ -139,10 +132,13 @@ class _OnDemand:
 
 def mapped(input: Input) -> bytes | mmap.mmap:
     """All of `input`, without holding a large one in memory."""
-    if isinstance(input, _Held):
+    if isinstance(input, MemoryInput):
         return input.data
     if input.is_remote:
         return cast(mmap.mmap, _OnDemand(input))
     if input.size > _LARGEST_IN_MEMORY and (input.start or input.fileno() is None):
-        input = spooled(chunks_of(stream_of(input)), input)
-    return input.buffer()
+        input = spooled(input.chunks(0, input.size, CHUNK), input)
+    descriptor = input.fileno()
+    if descriptor is None or input.start or not input.size:
+        return input.read(0, input.size)
+    return mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import tarfile
 
-from modelarchive.errors import CorruptArchiveError
 from modelarchive.files.inputs import Input
 from modelarchive.files.streams import stream_of
 
@@ -35,9 +34,6 @@ def read_tar(input: Input) -> tuple[dict[str, tarfile.TarInfo], int]:
     except (tarfile.TarError, ValueError, OSError, OverflowError, MemoryError) as error:
         input.raise_failed_transfer()
         input.require(end, 4 * tarfile.BLOCKSIZE)
-        raise CorruptArchiveError(
-            f"{input.name} is damaged: it is a tar that cannot be read ({error}).",
-            remedy="Fetch or copy the file again.",
-        ) from None
+        raise input.corrupt(f"is damaged: it is a tar that cannot be read ({error})") from None
     input.require(end, tarfile.BLOCKSIZE)
     return members, end + tarfile.BLOCKSIZE

@@ -19,7 +19,6 @@ MEMBER_MAGIC, END_MAGIC = b"PK\x03\x04", b"PK\x05\x06"
 _ENCRYPTED = 1
 _FAULTS = (zipfile.BadZipFile, EOFError, OSError, ValueError)
 _END_SIZE = 22
-_REMEDY = "Fetch or copy the file again."
 
 
 def open_zip(input: Input) -> Zip | None:
@@ -38,7 +37,7 @@ def directory_of(input: Input) -> Zip:
             fault = f"is damaged: its zip directory cannot be read ({error})"
         else:
             fault = f"is truncated: it is a zip that ends after {input.size:,} bytes, unfinished"
-        raise CorruptArchiveError(f"{input.name} {fault}.", remedy=_REMEDY) from None
+        raise input.corrupt(fault) from None
 
 
 class Zip:
@@ -48,8 +47,7 @@ class Zip:
         #: Files by name, in the zip's order. Folders are left out.
         self.members = {info.filename: info for info in file.filelist if info.filename[-1:] != "/"}
         # Summed, since members that overlap could each claim the whole file.
-        claimed = sum(info.file_size for info in self.members.values())
-        input.limits.require("expansion", claimed // input.size, f"The expansion of {input.name}")
+        input.limit_expansion(sum(info.file_size for info in self.members.values()))
 
     @property
     def start(self) -> int:
@@ -93,9 +91,7 @@ class Zip:
         return info
 
     def damaged(self, name: str, fault: str) -> CorruptArchiveError:
-        return CorruptArchiveError(
-            f"{self.input.name} is damaged: its member {name} {fault}.", remedy=_REMEDY
-        )
+        return self.input.corrupt(f"is damaged: its member {name} {fault}")
 
     def offset(self, info: zipfile.ZipInfo) -> int:
         header = self.input.read(info.header_offset, _LOCAL_HEADER.size)

@@ -57,6 +57,13 @@ class Evidence:
         """Make a range likelier, without ruling anything out."""
         _keep(self.suggestions, library, Sign(reason, earliest, before))
 
+    def add_trait(self, holder: str, trait: str, is_present: bool, since: str) -> None:
+        """Date the file by a trait that torch has written ever since one release."""
+        if is_present:
+            self.add("torch", f"{holder} has {trait}", since)
+        else:
+            self.add("torch", f"{holder} has no {trait.removeprefix('a ')}", before=since)
+
     def add_pickle(self, parsed: Pickle) -> None:
         self.pickled = True
         self.python2 |= parsed.python2

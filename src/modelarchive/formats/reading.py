@@ -22,6 +22,9 @@ from modelarchive.report import Report
 from modelarchive.repos import source_texts
 from modelarchive.repos.hints import ClassText, Hints
 
+#: What code that takes a file's nodes apart raises when they are not as the format has them.
+NODE_ERRORS = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
 
 @dataclass(eq=False)
 class Reading:
@@ -105,9 +108,7 @@ class Reading:
         return source_texts(self.hints, module, filename) if self.finds_source else []
 
     def damaged(self, fault: str) -> CorruptArchiveError:
-        return CorruptArchiveError(
-            f"{self.input.name} is damaged: {fault}.", remedy="Fetch or copy the file again."
-        )
+        return self.input.corrupt(f"is damaged: {fault}")
 
 
 @dataclass(frozen=True)

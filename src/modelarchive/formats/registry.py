@@ -27,7 +27,9 @@ from modelarchive.formats.wrappers import compressed, zip_series
 # A special case of another format goes before it.
 CATALOGUE = Catalogue(
     formats=(
+        # Its length can begin with any byte, and so with another format's magic.
         safetensors_file.FORMAT,
+        # It must come before every format that looks inside a zip.
         zip_series.FORMAT,
         legacy_file.FORMAT,
         package.FORMAT,
@@ -51,6 +53,7 @@ CATALOGUE = Catalogue(
     ),
 )
 
+# dill has its own way of writing arrays, so its values come first.
 # Arrays are made before the tensors that hold them, and Python 2's strings are settled last.
 NORMALISERS: tuple[Normaliser, ...] = (
     by_value.normalise,

@@ -11,7 +11,6 @@ from modelarchive.files.tars import tar_members
 from modelarchive.files.zips import MEMBER_MAGIC, directory_of
 from modelarchive.formats.reading import Reading
 
-_AGAIN = "Fetch or copy the file again."
 _DOWNLOAD = "The download failed, or saved a page about the file. Fetch the file itself."
 _EXPORT = "Load it with {} and export its weights as .npz or safetensors."
 _TENSORFLOW = _EXPORT.format("TensorFlow")
@@ -96,7 +95,7 @@ def not_a_model(reading: Reading) -> ArchiveError:
     input, head = reading.input, reading.head
     name = input.name
     if not input.size:
-        return CorruptArchiveError(f"{name} is empty: it has 0 bytes.", remedy=_AGAIN)
+        return input.corrupt("is empty: it has 0 bytes")
     if (zip := reading.zip) is not None:
         heads = ((member, zip.head(member, 16)) for member in list(zip.members)[:_MOST_OPENED])
         return _bundle(name, "zip", list(zip.members), heads)
@@ -117,20 +116,16 @@ def not_a_model(reading: Reading) -> ArchiveError:
     if tail.endswith(_TENSORFLOW_INDEX_END) or re.search(r"\.data-\d{5}-of-\d{5}$", name):
         return _stranger(name, "part of a TensorFlow checkpoint", _TENSORFLOW)
     if not head.strip(b"\0"):
-        return CorruptArchiveError(
-            f"{name} starts with nothing but zeros, as an unfinished download does.", remedy=_AGAIN
-        )
+        return input.corrupt("starts with nothing but zeros, as an unfinished download does")
     if any(magic.startswith(head) for magic in (b"PK\3\4", b"\x80", b"\x93NUMPY", b"\x1f\x8b")):
-        return CorruptArchiveError(f"{name} is truncated: it has {len(head)} bytes.", remedy=_AGAIN)
+        return input.corrupt(f"is truncated: it has {len(head)} bytes")
     if b"PK\5\6" in tail:
         if start := _start_of_zip(input):
             return UnsupportedFormatError(
                 f"{name} has {start:,} bytes in no known format, and then a zip.",
                 remedy=f"Cut them off, as with `tail -c +{start + 1}`, and pass the rest.",
             )
-        return CorruptArchiveError(
-            f"{name} is damaged: it ends as a zip does, but does not start as one.", remedy=_AGAIN
-        )
+        return input.corrupt("is damaged: it ends as a zip does, but does not start as one")
     if not re.search(rb"[\0-\x08\x0e-\x1a]", head):
         words = " ".join(head.decode("utf-8-sig", "replace").split())
         return _stranger(name, f"text that starts {words[:80]!r}", _DOWNLOAD)

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar, final
 
+from blake3 import blake3
+
 _T = TypeVar("_T")
 
 #: Where the constructors that the format itself defines live. It is not an importable module.
@@ -96,6 +98,12 @@ class Storage(ABC):
             self.read_into(chunk, start)
             yield chunk
 
+    def digest(self) -> bytes:
+        hasher = blake3()
+        for chunk in self.chunks(1 << 20):
+            hasher.update(chunk)
+        return hasher.digest()
+
     def mapped(self) -> memoryview | None:
         """The bytes as a writable, copy-on-write mapping of their file; None if they cannot be."""
         return None
@@ -161,7 +169,12 @@ class Graph:
     setup: list[Node] = field(default_factory=list)
 
 
-Node: TypeAlias = Any
+#: A `Graph` stands only at the top. A bare `Storage` stands only for bytes not yet read.
+Node: TypeAlias = (
+    (bool | int | float | str | bytes | bytearray)
+    | (list["Node"] | tuple["Node", ...] | dict["Node", "Node"])
+    | (Global | Object | Set | Tensor | Graph | Storage | None)
+)
 
 
 class MalformedNode(ValueError):

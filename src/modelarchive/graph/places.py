@@ -109,6 +109,10 @@ def tensor_names(graph: Graph) -> dict[Tensor, list[str]]:
     return {tensor: list(map(unique.claim, names)) for tensor, names in wanted.items()}
 
 
+def tensors_by_name(graph: Graph) -> dict[str, Tensor]:
+    return {name: tensor for tensor, names in tensor_names(graph).items() for name in names}
+
+
 class UniqueNames:
     """Gives each name once. A repeat gets the first free suffix that is not `reserved`."""
 

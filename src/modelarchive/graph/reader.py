@@ -24,6 +24,7 @@ from modelarchive.graph.nodes import (
     expect_items,
 )
 from modelarchive.limits import DEFAULT_LIMITS, Limits
+from modelarchive.util.text import FETCH_AGAIN
 
 
 @dataclass
@@ -81,10 +82,10 @@ def read_pickle(
     except (ValueError, TypeError, IndexError, KeyError, OverflowError, RecursionError) as error:
         reason = error if isinstance(error, MalformedPickle) else "an opcode has bad operands"
         fault = f"is damaged near byte {parser.position:,}: {reason}"
-    raise CorruptArchiveError(f"{what} {fault}.", remedy="Fetch or copy the file again.")
+    raise CorruptArchiveError(f"{what} {fault}.", remedy=FETCH_AGAIN)
 
 
-def _python2_string(data: bytes) -> str:
+def python2_string(data: bytes) -> str:
     return data.decode("ascii") if data.isascii() else Python2String(data.decode("latin-1"))
 
 
@@ -107,8 +108,8 @@ _SIZED: dict[int, tuple[int, Callable[[bytes], Node]]] = {
     pickle.BYTEARRAY8[0]: (8, bytearray),
     pickle.LONG1[0]: (1, _integer),
     pickle.LONG4[0]: (4, _integer),
-    pickle.SHORT_BINSTRING[0]: (1, _python2_string),
-    pickle.BINSTRING[0]: (4, _python2_string),
+    pickle.SHORT_BINSTRING[0]: (1, python2_string),
+    pickle.BINSTRING[0]: (4, python2_string),
 }
 _CONSTANTS: dict[int, Node] = {
     pickle.NONE[0]: None,
@@ -122,21 +123,19 @@ _STOP = pickle.STOP[0]
 _LARGE_BYTES = 1 << 16
 
 
+@dataclass
 class _Parser:
     """The pickle machine. Each `op_NAME` method handles the opcode `pickle.NAME`."""
 
-    def __init__(
-        self,
-        data: bytes | mmap.mmap,
-        start: int,
-        persistent: Callable[[Node], Node] | None,
-        after_build: Callable[[Object, int], int] | None,
-        large: Callable[[int, int, int], Node] | None,
-        limits: Limits,
-    ) -> None:
-        self.data, self.size, self.position = data, len(data), start
-        self.persistent, self.after_build, self.limits = persistent, after_build, limits
-        self.large = large
+    data: bytes | mmap.mmap
+    position: int
+    persistent: Callable[[Node], Node] | None
+    after_build: Callable[[Object, int], int] | None
+    large: Callable[[int, int, int], Node] | None
+    limits: Limits
+
+    def __post_init__(self) -> None:
+        self.size = len(self.data)
         self.stack: list[Node] = []
         self.marks: list[int] = []
         self.memo: dict[int, Node] = {}
@@ -185,7 +184,7 @@ class _Parser:
     def sized(self, code: int) -> Node:
         width, decode = _SIZED[code]
         length = self.unsigned(width)
-        self.python2 |= decode is _python2_string
+        self.python2 |= decode is python2_string
         if length < _LARGE_BYTES or self.large is None or decode in (_text, _integer):
             return decode(self.take(length))
         start, self.position = self.position, self.position + length
@@ -193,12 +192,15 @@ class _Parser:
             raise _Truncated
         return self.large(code, start, length)
 
-    def line(self) -> bytes:
+    def raw_line(self) -> bytes:
         end = self.data.find(b"\n", self.position)
         if end < 0:
             raise _Truncated
+        return self.take(end + 1 - self.position)[:-1]
+
+    def line(self) -> bytes:
         # Python 2 on Windows wrote text pickles with CRLF; a real CR is always escaped.
-        line = self.take(end + 1 - self.position)[:-1]
+        line = self.raw_line()
         return line[:-1] if self.protocol < 2 and line.endswith(b"\r") else line
 
     def marked(self) -> list[Node]:
@@ -388,13 +390,10 @@ class _Parser:
             raise MalformedPickle("a string has no quotes")
         self.python2 = True
         unescaped: Any = codecs.escape_decode(line[1:-1])[0]
-        self.stack.append(_python2_string(unescaped))
+        self.stack.append(python2_string(unescaped))
 
     def op_UNICODE(self) -> None:
-        end = self.data.find(b"\n", self.position)
-        if end < 0:
-            raise _Truncated
-        self.stack.append(self.take(end + 1 - self.position)[:-1].decode("raw-unicode-escape"))
+        self.stack.append(self.raw_line().decode("raw-unicode-escape"))
 
     def op_READONLY_BUFFER(self) -> None:
         if type(self.stack[-1]) is bytearray:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import pickle
 import struct
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 from modelarchive.graph.nodes import (
     FORMAT_MODULE,
@@ -23,8 +24,6 @@ from modelarchive.graph.nodes import (
     installed,
 )
 from modelarchive.util.collector import collector_paused
-
-SET_TENSOR_STATE = Name(FORMAT_MODULE, "set_tensor_state")
 
 
 class ImpossibleCycle(ValueError):
@@ -191,10 +190,7 @@ class _Writer:
         self.out += opcode
 
     def _entries(self, entries: dict[Node, Node]) -> Iterator[Node]:
-        self.out += pickle.MARK
-        for entry in entries.items():
-            yield from entry
-        self.out += pickle.SETITEMS
+        return self._marked(chain.from_iterable(entries.items()), pickle.SETITEMS)
 
     def _arguments(self, args: tuple[Node, ...]) -> Iterator[Node]:
         if args:
@@ -260,7 +256,7 @@ class _Writer:
         )
         self.out += pickle.BINPERSID
         if self._leave(node) and node.state is not None:
-            yield from self._set_state(node, installed(*SET_TENSOR_STATE[:2]))
+            yield from self._set_state(node, installed(FORMAT_MODULE, "set_tensor_state"))
 
     def _object(self, node: Object) -> Iterator[Node]:
         self._enter(node)

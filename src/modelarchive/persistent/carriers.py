@@ -9,7 +9,7 @@ import warnings
 from typing import Any, Protocol
 
 from modelarchive.contents import MAIN_CODEBASE, Contents
-from modelarchive.errors import ArchiveWarning, CorruptArchiveError, MigrationError
+from modelarchive.errors import ArchiveWarning, MigrationError
 from modelarchive.files.inputs import Input
 from modelarchive.graph.nodes import Global, Name, Object, expect_dict
 from modelarchive.report import Report
@@ -35,8 +35,8 @@ class Carried:
     """An archive from a pickle. Its root is a dictionary of classes."""
 
     def __init__(self, archive: bytes, prefix: str | None) -> None:
-        self._archive = archive
-        self._contents = read_carried(archive)
+        self._input = Input(io.BytesIO(archive), "the source in the pickle")
+        self._contents = self._read()
         #: Each way in which import hooks have edited a module, by its codebase and name.
         self._edits: dict[tuple[str, str], list[str]] = {}
         #: The instances so far, each with its key and the name of its class.
@@ -44,6 +44,14 @@ class Carried:
         self._namespaces: Namespaces | None = None
         self._local_classes: dict[str, Any] = {}
         self._shared = None if prefix is None else self._share(prefix)
+
+    def _read(self) -> Contents:
+        from modelarchive.container import read_contents
+
+        contents = read_contents(self._input)
+        if type(contents.graph.root) is not dict:
+            raise self._input.corrupt("is damaged: it has no classes")
+        return contents
 
     def _share(self, prefix: str) -> Namespace | None:
         """The modules that all pickles with this prefix use. Without them, it builds its own."""
@@ -61,7 +69,7 @@ class Carried:
             # A local class is a call of its factory.
             case Object(Global(name), state={"__qualname__": str(qualname)}):
                 return name._replace(qualname=qualname)
-        raise _damaged(f"it lacks the class {key}")
+        raise self._input.corrupt(f"is damaged: it lacks the class {key}")
 
     def class_for(self, key: str, renamed: str | None = None) -> Any:
         name = self._name(key)
@@ -121,7 +129,7 @@ class Carried:
     def _edited(self) -> Contents:
         from modelarchive.hooks.engine.import_hooks import merged
 
-        contents = read_carried(self._archive)
+        contents = self._read()
         for (codebase, name), versions in self._edits.items():
             module = contents.codebases[codebase].modules[name]
             try:
@@ -136,21 +144,6 @@ class Carried:
 
 #: What stands for the source: an archive when a pickle is read, else whatever `copy` was given.
 Carrier = Carried | Namespace | Holder
-
-
-def read_carried(archive: bytes) -> Contents:
-    from modelarchive.container import read_contents
-
-    contents = read_contents(Input(io.BytesIO(archive), "the source in the pickle"))
-    if type(contents.graph.root) is not dict:
-        raise _damaged("it has no classes")
-    return contents
-
-
-def _damaged(fault: str) -> CorruptArchiveError:
-    return CorruptArchiveError(
-        f"The source in the pickle is damaged: {fault}.", remedy="Fetch or copy the file again."
-    )
 
 
 def class_in(carrier: Carrier, key: str) -> Any:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import io
-
 from modelarchive.container import read_contents
 from modelarchive.contents import MAIN_CODEBASE, Contents
 from modelarchive.errors import CorruptArchiveError
 from modelarchive.files.inputs import Input
+from modelarchive.files.streams import MemoryInput
+from modelarchive.formats.generated import unused_name
 from modelarchive.graph.nodes import Global, Name, Node, Object
 from modelarchive.graph.walk import globals_in, rewrite
 
@@ -61,15 +61,12 @@ class _Unpacker:
 
     def _merge(self, archive: bytes, prefix: str | None) -> dict[Node, Node]:
         outer, name = self._contents, f"the source in {self._input.name}"
-        inner = read_contents(Input(io.BytesIO(archive), name, limits=self._input.limits))
+        inner = read_contents(MemoryInput(archive, name, self._input))
         if type(inner.graph.root) is not dict:
             raise self._damaged("the source that it carries has no classes")
         keys: dict[str | None, str] = {}
         for key, codebase in inner.codebases.items():
-            free, number = MAIN_CODEBASE, 1
-            while free in outer.codebases:
-                number += 1
-                free = f"{MAIN_CODEBASE}_{number}"
+            free = unused_name(MAIN_CODEBASE, outer.codebases)
             outer.codebases[free], keys[key] = codebase, free
 
         def moved(name: Name) -> Name:
@@ -88,6 +85,4 @@ class _Unpacker:
         return inner.graph.root
 
     def _damaged(self, fault: str) -> CorruptArchiveError:
-        return CorruptArchiveError(
-            f"{self._input.name} is damaged: {fault}.", remedy="Fetch or copy the file again."
-        )
+        return self._input.corrupt(f"is damaged: {fault}")

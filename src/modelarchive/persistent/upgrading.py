@@ -49,12 +49,10 @@ def _live(module: str, qualname: str) -> Any:
         for cls in marked_classes()
         if "<locals>" in qualname and (cls.__module__, cls.__qualname__) == (module, qualname)
     ]
+    if local:
+        return local[-1]
     try:
-        return (
-            local[-1]
-            if local
-            else reduce(getattr, qualname.split("."), importlib.import_module(module))
-        )
+        return reduce(getattr, qualname.split("."), importlib.import_module(module))
     except (ImportError, AttributeError) as error:
         raise MigrationError(
             f"There is no live {module}.{qualname} to upgrade to: {error}.",

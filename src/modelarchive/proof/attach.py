@@ -5,6 +5,7 @@ from __future__ import annotations
 from modelarchive.capture import capture
 from modelarchive.contents import Contents
 from modelarchive.errors import CaptureError
+from modelarchive.graph.nodes import expect_items
 from modelarchive.proof.example import Example
 from modelarchive.proof.replay import record_outputs, to_record
 from modelarchive.report import Report
@@ -28,4 +29,5 @@ def attach_examples(contents: Contents, examples: list[Example]) -> None:
     if contents.examples is None:
         contents.examples = captured.graph
     else:
-        contents.examples.root += captured.graph.root
+        earlier, added = expect_items(contents.examples.root), expect_items(captured.graph.root)
+        contents.examples.root = [*earlier, *added]

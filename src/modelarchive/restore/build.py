@@ -49,7 +49,7 @@ class Builder:
         self._constructors = {
             **constructors.constructors(self.placement, self.doubts),
             **code.constructors(),
-            **traced.constructors(self.namespaces),
+            "traced_module": traced.traced_module,
         }
 
     def build(self, graph: Graph) -> Any:

@@ -16,7 +16,7 @@ from modelarchive.restore.importer.redirects import HANDLE
 from modelarchive.restore.persistence import mark
 
 
-def constructors(namespaces: object = None) -> dict[str, Callable[..., Any]]:
+def constructors() -> dict[str, Callable[..., Any]]:
     return {
         "archived_path": _archived_path,
         "cell": CellType,

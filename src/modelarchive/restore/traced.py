@@ -4,21 +4,14 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
-
-if TYPE_CHECKING:
-    from modelarchive.restore.importer import Namespaces
 
 #: For each rebuilt module, the archived function and the code that fx generated from it.
 _ORIGINS: weakref.WeakKeyDictionary[Any, tuple[Callable[..., Any], str]] = (
     weakref.WeakKeyDictionary()
 )
-
-
-def constructors(namespaces: Namespaces) -> dict[str, Callable[..., Any]]:
-    return {"traced_module": traced_module}
 
 
 def traced_module(

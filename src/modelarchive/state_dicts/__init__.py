@@ -55,7 +55,7 @@ def add_source(contents: Contents, build: str, hints: Hints, report: Report) -> 
             "build= needs a state dict, and the file holds none.",
             remedy="If it holds a whole model, leave build= out.",
         )
-    contents.graph, contents.original_graph = Graph(candidates), None
+    contents.graph, contents.original_graph = Graph(dict(candidates.items())), None
     constants = (getattr(node, "value", None) for node in ast.walk(recipe.call))
     strings = [value for value in constants if isinstance(value, str)]
     find_source(contents, hints, report, building=recipe.names(), strings=strings)
@@ -65,7 +65,7 @@ def add_source(contents: Contents, build: str, hints: Hints, report: Report) -> 
             f"build= names the module {recipe.module}, which is not in source= or on sys.path.",
             remedy="Pass source= with the folder from which that module was imported.",
         )
-    contents.graph.root = [Global(Name(recipe.module, "", home)), candidates]
+    contents.graph.root = [Global(Name(recipe.module, "", home)), contents.graph.root]
 
 
 def build_model(contents: Contents, build: str, report: Report) -> Contents:

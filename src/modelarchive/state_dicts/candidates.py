@@ -12,7 +12,7 @@ def _entries(node: Node) -> dict[Node, Node]:
     if type(node) is Object:
         is_module = type(node.state) is dict and "_modules" in node.state
         return node.entries or ({} if is_module else _entries(node.state))
-    if type(node) in (list, tuple):
+    if isinstance(node, list | tuple):
         return {str(index): item for index, item in enumerate(node)}
     return node if type(node) is dict else {}
 
@@ -30,10 +30,12 @@ def state_dicts_in(graph: Graph) -> dict[str, Object]:
         place, node = pending.popleft()
         # An optimizer's state is keyed by number, or by parameter.
         named = {key: value for key, value in _entries(node).items() if isinstance(key, str)}
-        state = {key: value for key, value in named.items() if _is_state(key, value)}
+        state: dict[Node, Node] = {
+            key: value for key, value in named.items() if _is_state(key, value)
+        }
         if state and type(node) not in (list, tuple):
             attributes = node.state if type(node) is Object and type(node.state) is dict else {}
-            versions = {key: value for key, value in attributes.items() if key == "_metadata"}
+            versions: Node = {key: value for key, value in attributes.items() if key == "_metadata"}
             found[place] = Object(Global(ORDERED_DICT), entries=state, state=versions or None)
         for key, value in named.items():
             if key not in state and id(value) not in seen and _entries(value):

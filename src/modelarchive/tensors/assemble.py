@@ -7,11 +7,6 @@ from typing import Any
 import torch
 
 from modelarchive.graph.nodes import Tensor
-from modelarchive.tensors.layouts import bytes_reached
-
-
-def meta_storage(node: Tensor) -> torch.UntypedStorage:
-    return torch.UntypedStorage(bytes_reached(node), device="meta")
 
 
 def strided(node: Tensor, dtype: torch.dtype, storage: torch.UntypedStorage) -> torch.Tensor:

@@ -170,10 +170,7 @@ class Describer:
         dense = array.flags.c_contiguous or array.flags.f_contiguous
         own = array if dense else np.ascontiguousarray(array)
         node.storage = MemoryStorage(bytes_at(_address(own), own.nbytes, own))
-        if own.flags.c_contiguous:
-            node.strides = contiguous_strides(own.shape)
-        else:
-            node.strides = contiguous_strides(own.shape[::-1])[::-1]
+        node.strides = contiguous_strides(own.shape, fortran=not own.flags.c_contiguous)
         if array.size and all(s >= 0 and s % array.itemsize == 0 for s in array.strides):
             self._arrays.append((array, node))
         return node

@@ -36,12 +36,12 @@ _LARGEST = (1 << 63) - 1
 _MOST_DIMENSIONS = 256
 
 
-def contiguous_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+def contiguous_strides(shape: tuple[int, ...], fortran: bool = False) -> tuple[int, ...]:
     strides, step = [], 1
-    for size in reversed(shape):
+    for size in shape if fortran else reversed(shape):
         strides.append(step)
         step *= max(size, 1)
-    return tuple(reversed(strides))
+    return tuple(strides if fortran else reversed(strides))
 
 
 def is_contiguous(tensor: Tensor) -> bool:

@@ -15,9 +15,10 @@ from modelarchive.quiet import without_warnings
 from modelarchive.tensors import assemble
 from modelarchive.tensors.devices import MapLocation, Placement
 from modelarchive.tensors.dtypes import DTYPES, QUANTIZED
-from modelarchive.tensors.layouts import LAYOUT_PARTS, fault_of
+from modelarchive.tensors.layouts import LAYOUT_PARTS, bytes_reached, fault_of
 from modelarchive.tensors.loading import Place, load_storages
 from modelarchive.tensors.memory import byte_tensor
+from modelarchive.util.text import FETCH_AGAIN
 
 
 def materialize(
@@ -75,7 +76,7 @@ def _build(node: Tensor, storages: dict[Place, torch.UntypedStorage], placement:
         return _array(node, live)
     dtype = torch_dtype(node.dtype)
     if live is None and node.layout == "strided":
-        live = assemble.meta_storage(node)
+        live = torch.UntypedStorage(bytes_reached(node), device="meta")
     if node.kind == "untyped_storage":
         return live
     if node.kind == "storage":
@@ -93,10 +94,12 @@ def _build(node: Tensor, storages: dict[Place, torch.UntypedStorage], placement:
             return torch.nn.Parameter(tensor, node.requires_grad)
         return tensor.requires_grad_() if node.requires_grad else tensor
     except (RuntimeError, IndexError, TypeError, ValueError) as error:
-        raise CorruptArchiveError(
-            f"torch cannot build {node!r} as the file describes it: {error}",
-            remedy="Fetch or copy the file again.",
-        ) from error
+        raise _unbuildable("torch", node, error) from error
+
+
+def _unbuildable(library: str, node: Tensor, error: Exception) -> CorruptArchiveError:
+    summary = f"{library} cannot build {node!r} as the file describes it: {error}"
+    return CorruptArchiveError(summary, remedy=FETCH_AGAIN)
 
 
 def _array(node: Tensor, live: torch.UntypedStorage) -> np.ndarray[Any, Any]:
@@ -109,9 +112,6 @@ def _array(node: Tensor, live: torch.UntypedStorage) -> np.ndarray[Any, Any]:
             memory = byte_tensor(live).numpy()
             array = np.ndarray(node.shape, dtype, memory, node.offset * dtype.itemsize, strides)
     except (ValueError, OverflowError) as error:
-        raise CorruptArchiveError(
-            f"NumPy cannot build {node!r} as the file describes it: {error}",
-            remedy="Fetch or copy the file again.",
-        ) from error
+        raise _unbuildable("NumPy", node, error) from error
     array.flags.writeable = not (node.options or {}).get("readonly")
     return array

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
 
+#: The remedy for a damaged file.
+FETCH_AGAIN = "Fetch or copy the file again."
+
 
 def printable(text: str) -> str:
     """`text` with control characters escaped, so that a file's words cannot drive a terminal."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import types
 from typing import Any
 
 import numpy as np
@@ -27,21 +26,8 @@ def reduce_value(value: Any) -> Name | tuple[Name, tuple[Any, ...]] | None:
     """
     if isinstance(value, _TORCH_CONSTANTS):
         return Name("torch", str(value).removeprefix("torch."))
-    if type(value) is types.BuiltinFunctionType:
-        return _public_torch_name(value)
     reduced = _reduce(value)
     return reduced and (Name(FORMAT_MODULE, reduced[0]), reduced[1:])
-
-
-def _public_torch_name(function: types.BuiltinFunctionType) -> Name | None:
-    """pickle names torch's compiled functions by the private module that defines them."""
-    name = function.__name__
-    public = name.removeprefix("linalg_").removeprefix("special_").removeprefix("fft_")
-    for module in (torch, torch.nn.functional, torch.linalg, torch.special, torch.fft):
-        for spelling in (name, public, name.replace("_", "")):
-            if vars(module).get(spelling) is function:
-                return Name(module.__name__, spelling)
-    return None
 
 
 def _reduce(value: Any) -> tuple[Any, ...] | None:

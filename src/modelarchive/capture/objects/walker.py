@@ -8,6 +8,7 @@ from __future__ import annotations
 import copyreg
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Protocol
 
@@ -31,11 +32,11 @@ _DEEPEST = 2_000_000
 _UNLABELLED = object()
 
 
+@dataclass
 class Substitute:
     """A reduction that says to store another live value in the original's place."""
 
-    def __init__(self, value: object) -> None:
-        self.value = value
+    value: object
 
 
 #: A `__reduce__` tuple of live values, in which a `Global` may stand for any of them.
@@ -71,9 +72,7 @@ class Walker:
         self._nodes: dict[int, Node] = {}
         #: Reductions make temporary objects, whose ids must not be used again.
         self._alive: list[object] = []
-        self._unfilled: list[
-            tuple[Callable[[Any, Any, ObjectPath], None], Any, Node, ObjectPath]
-        ] = []
+        self._unfilled: list[tuple[Callable[..., None], Any, Node, ObjectPath]] = []
         self._unfilled_sets: list[tuple[Any, Set, ObjectPath]] = []
         self._ranks: dict[int, int] = {}
         self._ordered_dict = installed("collections", "OrderedDict")

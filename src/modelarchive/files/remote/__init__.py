@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import IO, Any, NamedTuple, cast
@@ -12,6 +10,7 @@ import fsspec
 from fsspec.utils import infer_compression
 
 from modelarchive.files import CHECKPOINT_INDEX
+from modelarchive.files.inputs import temporary_copy
 from modelarchive.files.remote.failures import errors_explained, retried
 from modelarchive.files.remote.filesystems import (
     Options,
@@ -91,11 +90,8 @@ class Remote:
         path = member.partition("://")[2]
         if members.isdir(path):
             return self.open(inside(url, CHECKPOINT_INDEX))
-        copy = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         with members.open(path, "rb") as stream:
-            shutil.copyfileobj(stream, copy, 1 << 20)
-        copy.seek(0)
-        return Opened(url, copy, container.confirm)
+            return Opened(url, temporary_copy(stream, self._cleanup), container.confirm)
 
     def _by_range(self, source: Any, head: bytes = b"") -> IO[bytes]:
         reader = RangeReader(source, self._recent, head)

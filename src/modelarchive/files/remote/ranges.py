@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import io
-import os
 import threading
 from bisect import bisect_right, insort
 from collections import deque
 from typing import Protocol
 
 from modelarchive.files.remote.failures import errors_explained
+from modelarchive.files.streams import SeekableReader
 
 #: Headers are read in small steps, so short reads are rounded up: by more while they go on.
 _LEAST_REQUEST, _MOST_ROUNDING = 1 << 10, 1 << 14
@@ -70,36 +69,23 @@ class Recent:
             self._oldest_first = deque(key for key in self._oldest_first if key[0] is not source)
 
 
-class RangeReader(io.RawIOBase):
+class RangeReader(SeekableReader):
     """`head` is the start of the file, if opening it brought that."""
 
     def __init__(self, source: RangeSource, recent: Recent, head: bytes) -> None:
-        self._source, self._recent = source, recent
-        self._position = self._used = 0
+        super().__init__(source.size)
+        self._source, self._recent, self._used = source, recent, 0
         self._fetched = self._last_end = len(head)
         if head:
             recent.add(source, 0, head)
-
-    def seekable(self) -> bool:
-        return True
-
-    def readable(self) -> bool:
-        return True
 
     def close(self) -> None:
         if not self.closed:
             self._recent.forget(self._source)
         super().close()
 
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._source.size)[whence]
-        if position < 0:
-            raise OSError("a position before the start")
-        self._position = position
-        return position
-
     def read(self, size: int = -1) -> bytes:
-        end = self._source.size if size < 0 else min(self._position + size, self._source.size)
+        end = self._size if size < 0 else min(self._position + size, self._size)
         parts = []
         while (position := self._position) < end:
             start, data, following = self._recent.around(self._source, position)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import io
-import shutil
-import tempfile
 from contextlib import ExitStack
 from typing import IO, Any
 
@@ -12,6 +10,7 @@ from fsspec.implementations.local import LocalFileSystem
 from fsspec.spec import AbstractBufferedFile
 
 from modelarchive.files.faults import replaced
+from modelarchive.files.inputs import temporary_copy
 from modelarchive.files.remote.failures import Interrupted, errors_explained, retried
 from modelarchive.files.remote.filesystems import protocols_of, underlying
 from modelarchive.files.remote.versions import differ, version_in_info
@@ -55,10 +54,8 @@ class StoredObject:
             raise replaced(self.name)
         if self.size and getattr(file, "seekable", bool)():
             return None
-        copy = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(file, copy)
+        copy = temporary_copy(file, self._cleanup)
         self.confirm()
-        copy.seek(0)
         return copy
 
     def _open_file(self) -> Any:

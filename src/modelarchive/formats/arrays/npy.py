@@ -9,8 +9,8 @@ from typing import NamedTuple
 from modelarchive.errors import UnsupportedFormatError
 from modelarchive.files.inputs import InputStorage
 from modelarchive.formats.pickles.numpy_arrays import array_node, byte_count, holds_objects
-from modelarchive.formats.reading import Format, Reading, Serial
-from modelarchive.formats.wrappers.series import read_series
+from modelarchive.formats.reading import NODE_ERRORS, Reading, Serial
+from modelarchive.formats.wrappers.series import series_format
 from modelarchive.graph.nodes import Node, Storage
 
 MAGIC = b"\x93NUMPY"
@@ -54,20 +54,8 @@ def parse_header(reading: Reading, data: bytes) -> Header:
         descr, shape = fields["descr"], fields["shape"]
         nbytes = None if holds_objects(descr) else byte_count(descr, shape)
         return Header(descr, shape, bool(fields["fortran_order"]), nbytes)
-    except (
-        ValueError,
-        SyntaxError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        MemoryError,
-        RecursionError,
-    ):
+    except (*NODE_ERRORS, SyntaxError, MemoryError):
         raise reading.damaged("the header of an array cannot be read") from None
-
-
-def _starts_array(head: bytes) -> bool:
-    return head.startswith(MAGIC)
 
 
 def _read_at(reading: Reading, start: int) -> tuple[Node, int]:
@@ -81,9 +69,5 @@ def _read_at(reading: Reading, start: int) -> tuple[Node, int]:
     return header.array(data), data.offset + data.nbytes
 
 
-FORMAT = Format(
-    "npy",
-    lambda reading: _starts_array(reading.head),
-    lambda reading: read_series(reading, _read_at),
-)
-SERIAL = Serial(_starts_array, _read_at)
+SERIAL = Serial(lambda head: head.startswith(MAGIC), _read_at)
+FORMAT = series_format("npy", SERIAL)

@@ -91,5 +91,4 @@ def _read(reading: Reading) -> Node:
         raise reading.damaged(f"its safetensors table is wrong ({error})") from None
 
 
-# Early, since a length can begin with any byte, and so with another format's magic.
 FORMAT = Format("safetensors", lambda reading: bool(START.match(reading.head)), _read)

@@ -6,64 +6,47 @@ import functools
 import hashlib
 import re
 from importlib import resources
-from typing import NamedTuple
 
 from modelarchive.formats.evidence import Evidence
 from modelarchive.formats.reading import Reading
 from modelarchive.graph.nodes import Graph, Name, Node, Object, attributes_of, mapping_of
 from modelarchive.graph.walk import walk
 
-
-class _Trait(NamedTuple):
-    attribute: str
-    #: The releases from `since` and short of `until` gave every such object the attribute.
-    since: str | None
-    until: str | None = None
-
-
-_EVERY_MODULE = (
-    _Trait("_forward_pre_hooks", "0.2"),
-    _Trait("_state_dict_hooks", "1.0"),
-    _Trait("_non_persistent_buffers_set", "1.6"),
-    _Trait("_is_full_backward_hook", "1.8"),
-    _Trait("_load_state_dict_post_hooks", "1.12"),
-    _Trait("_backward_pre_hooks", "2.0"),
-    _Trait("_forward_hooks_always_called", "2.1"),
-)
-#: By the names of the classes in `torch.nn` that have them.
-_LAYERS = {
-    r"Conv(Transpose)?\dd": (
-        _Trait("padding_mode", "1.1"),
-        _Trait("_padding_repeated_twice", "1.5", "1.5.1"),
-        _Trait("_reversed_padding_repeated_twice", "1.5.1"),
-    ),
-    r"BatchNorm\dd": (_Trait("track_running_stats", "0.4"),),
-    r"RNN|LSTM|GRU": (
-        _Trait("_flat_weights_names", "1.4"),
-        _Trait("proj_size", "1.8"),
-    ),
-    r"AvgPool[23]d": (_Trait("divisor_override", "1.2"),),
-    r"(Log)?Softmax": (_Trait("dim", "0.3"),),
-    r"Upsample": (_Trait("align_corners", "0.4"), _Trait("recompute_scale_factor", "1.11")),
-    r"GELU": (_Trait("approximate", "1.12"),),
-    r"MultiheadAttention": (_Trait("kdim", "1.2"), _Trait("batch_first", "1.9")),
-    r"Transformer(En|De)coderLayer": (_Trait("norm_first", "1.10"),),
-    r"TransformerEncoder": (_Trait("mask_check", "1.13"),),
-    r"CrossEntropyLoss": (_Trait("label_smoothing", "1.10"),),
+#: The first release that gave every module each attribute.
+_EVERY_MODULE = {
+    "_forward_pre_hooks": "0.2",
+    "_state_dict_hooks": "1.0",
+    "_non_persistent_buffers_set": "1.6",
+    "_is_full_backward_hook": "1.8",
+    "_load_state_dict_post_hooks": "1.12",
+    "_backward_pre_hooks": "2.0",
+    "_forward_hooks_always_called": "2.1",
 }
-#: The options of torch's optimizers, by the options that tell which one it is.
+#: The same for single layers, by the names of their classes in `torch.nn`.
+_LAYERS = {
+    r"Conv(Transpose)?\dd": {
+        "padding_mode": "1.1",
+        "_padding_repeated_twice": "1.5",
+        "_reversed_padding_repeated_twice": "1.5.1",
+    },
+    r"BatchNorm\dd": {"track_running_stats": "0.4"},
+    r"RNN|LSTM|GRU": {"_flat_weights_names": "1.4", "proj_size": "1.8"},
+    r"AvgPool[23]d": {"divisor_override": "1.2"},
+    r"(Log)?Softmax": {"dim": "0.3"},
+    r"Upsample": {"align_corners": "0.4", "recompute_scale_factor": "1.11"},
+    r"GELU": {"approximate": "1.12"},
+    r"MultiheadAttention": {"kdim": "1.2", "batch_first": "1.9"},
+    r"Transformer(En|De)coderLayer": {"norm_first": "1.10"},
+    r"TransformerEncoder": {"mask_check": "1.13"},
+    r"CrossEntropyLoss": {"label_smoothing": "1.10"},
+}
+#: The release that dropped an attribute again. A layer without it may be older or newer.
+_DROPPED = {"_padding_repeated_twice": "1.5.1"}
+_SHARED_OPTIONS = {"maximize": "1.11", "foreach": "1.12", "differentiable": "1.13"}
+#: The first release with each option of Adam and SGD, under the options that identify them.
 _OPTIMIZERS = {
-    frozenset({"betas", "eps", "amsgrad"}): (
-        _Trait("maximize", "1.11"),
-        _Trait("foreach", "1.12"),
-        _Trait("differentiable", "1.13"),
-    ),
-    frozenset({"momentum", "dampening", "nesterov"}): (
-        _Trait("maximize", "1.11"),
-        _Trait("foreach", "1.12"),
-        _Trait("differentiable", "1.13"),
-        _Trait("fused", "2.3"),
-    ),
+    frozenset({"betas", "eps", "amsgrad"}): _SHARED_OPTIONS,
+    frozenset({"momentum", "dampening", "nesterov"}): _SHARED_OPTIONS | {"fused": "2.3"},
 }
 #: Other frameworks' modules have some of these attributes, but not all.
 _MODULE_TABLES = {"_parameters", "_buffers", "_backward_hooks"}
@@ -90,14 +73,12 @@ def _fingerprints() -> dict[str, tuple[str | None, str | None]]:
     }
 
 
-def _weigh(
-    evidence: Evidence, what: str, names: frozenset[Node], traits: tuple[_Trait, ...]
-) -> None:
-    for attribute, since, until in traits:
-        if attribute in names:
-            evidence.add("torch", f"{what} has {attribute}", since, until)
-        elif until is None:
-            evidence.add("torch", f"{what} has no {attribute}", before=since)
+def _weigh(evidence: Evidence, what: str, state: dict[Node, Node], traits: dict[str, str]) -> None:
+    for attribute, since in traits.items():
+        if attribute not in _DROPPED:
+            evidence.add_trait(what, attribute, attribute in state, since)
+        elif attribute in state:
+            evidence.add("torch", f"{what} has {attribute}", since, _DROPPED[attribute])
 
 
 def _has_lost_backend(state: dict[Node, Node]) -> bool:
@@ -106,8 +87,7 @@ def _has_lost_backend(state: dict[Node, Node]) -> bool:
 
 
 def _weigh_module(evidence: Evidence, cls: Name | None, state: dict[Node, Node]) -> None:
-    names = frozenset(state)
-    _weigh(evidence, "a module", names, _EVERY_MODULE)
+    _weigh(evidence, "a module", state, _EVERY_MODULE)
     if _has_lost_backend(state):
         evidence.add("torch", "a module has no _backend", "1.3")
     else:
@@ -119,7 +99,7 @@ def _weigh_module(evidence: Evidence, cls: Name | None, state: dict[Node, Node])
     if cls is not None and cls.module.startswith("torch.nn."):
         for pattern, traits in _LAYERS.items():
             if re.fullmatch(pattern, cls.qualname):
-                _weigh(evidence, cls.qualname, names, traits)
+                _weigh(evidence, cls.qualname, state, traits)
 
 
 def _weigh_optimizer(evidence: Evidence, group: dict[Node, Node]) -> None:
@@ -130,7 +110,7 @@ def _weigh_optimizer(evidence: Evidence, group: dict[Node, Node]) -> None:
             evidence.add("torch", "an optimizer numbers its parameters", "1.6")
     # Other people's optimizers copy these options, so they prove nothing.
     for signature, traits in _OPTIMIZERS.items():
-        for option, since, _ in traits if signature <= group.keys() else ():
+        for option, since in traits.items() if signature <= group.keys() else ():
             if option in group:
                 evidence.suggest("torch", f"an optimizer has {option}", since)
             else:

@@ -11,7 +11,7 @@ from modelarchive.errors import MigrationError
 from modelarchive.formats.generated import add_traced_module
 from modelarchive.formats.megengine.modules import Modules, is_module
 from modelarchive.formats.megengine.values import LIBRARY, converted, is_megengines
-from modelarchive.formats.reading import Reading
+from modelarchive.formats.reading import NODE_ERRORS, Reading
 from modelarchive.graph.nodes import Graph, Object
 from modelarchive.graph.walk import globals_in, rewrite, walk
 
@@ -43,7 +43,7 @@ def normalise(graph: Graph, reading: Reading) -> None:
     try:
         rewrite(graph, lambda node: converted(node, reading))
         modules.convert([node for node in walk(graph) if type(node) is Object and is_module(node)])
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+    except NODE_ERRORS as error:
         raise reading.damaged(f"an object of MegEngine's is misdescribed ({error!r})") from None
     if modules.problems and reading.finds_source:
         raise MigrationError(

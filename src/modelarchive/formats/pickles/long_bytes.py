@@ -7,7 +7,8 @@ import pickle
 from modelarchive.files.inputs import Input, InputStorage
 from modelarchive.formats.reading import Reading
 from modelarchive.graph.idioms import called
-from modelarchive.graph.nodes import Graph, Node, Object, Python2String, construct
+from modelarchive.graph.nodes import Graph, Node, Object, construct
+from modelarchive.graph.reader import python2_string
 from modelarchive.graph.walk import rewrite
 
 
@@ -29,7 +30,7 @@ def _read(node: Node) -> Node:
     if (storage := unread(node)) is not None:
         data = storage.input.read(storage.offset, storage.nbytes)
         if node.args[1] == pickle.BINSTRING[0]:
-            return data.decode() if data.isascii() else Python2String(data.decode("latin-1"))
+            return python2_string(data)
         return bytearray(data) if node.args[1] == pickle.BYTEARRAY8[0] else data
     if node.maker_name == ("builtins", "bytearray", None):
         return called(node.maker, node.args)

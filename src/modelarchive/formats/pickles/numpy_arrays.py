@@ -7,7 +7,7 @@ import re
 
 from modelarchive.formats.pickles.long_bytes import unread
 from modelarchive.formats.pickles.strings import bytes_of
-from modelarchive.formats.reading import Reading
+from modelarchive.formats.reading import NODE_ERRORS, Reading
 from modelarchive.formats.storages import from_big_endian
 from modelarchive.graph.nodes import (
     FORMAT_MODULE,
@@ -122,9 +122,8 @@ def array_node(descr: Node, shape: Node, fortran: bool, data: Storage) -> Node:
         raw = Tensor("uint8", (data.nbytes,), data, (1,), kind="array")
         return construct("numpy_array", descr, shape, fortran, raw)
     shape = _sizes(shape)
-    strides = contiguous_strides(shape[::-1])[::-1] if fortran else contiguous_strides(shape)
     data = from_big_endian(data, dtype) if str(descr).startswith(">") else data
-    return Tensor(dtype, shape, data, strides, kind="array")
+    return Tensor(dtype, shape, data, contiguous_strides(shape, fortran), kind="array")
 
 
 def _array(dtype: Node, shape: Node, fortran: bool, data: Node) -> Node:
@@ -204,7 +203,7 @@ def normalise(graph: Graph, reading: Reading) -> None:
                 return _respelled(node, name.qualname)
         except NotImplementedError:
             pass  # A dtype with no description, such as another library's: NumPy will rebuild it.
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        except NODE_ERRORS as error:
             raise reading.damaged(f"NumPy's {name.qualname} is misdescribed ({error})") from None
         return node
 

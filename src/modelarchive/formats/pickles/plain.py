@@ -8,8 +8,8 @@ from functools import partial
 from modelarchive.errors import ArchiveError, UnsupportedFormatError
 from modelarchive.formats.pickles.joblib_arrays import JoblibArrays
 from modelarchive.formats.pickles.long_bytes import long_bytes
-from modelarchive.formats.reading import Format, Reading, Serial
-from modelarchive.formats.wrappers.series import read_series
+from modelarchive.formats.reading import Reading, Serial
+from modelarchive.formats.wrappers.series import series_format
 from modelarchive.graph.nodes import Node
 from modelarchive.graph.reader import read_pickle
 
@@ -55,9 +55,5 @@ def _read_at(reading: Reading, start: int) -> tuple[Node, int]:
     return arrays.placed_in(parsed.root), parsed.end
 
 
-FORMAT = Format(
-    "pickle",
-    lambda reading: starts_pickle(reading.head),
-    lambda reading: read_series(reading, _read_at),
-)
 SERIAL = Serial(starts_pickle, _read_at)
+FORMAT = series_format("pickle", SERIAL)

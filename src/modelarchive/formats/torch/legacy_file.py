@@ -7,13 +7,14 @@ from collections import defaultdict
 from modelarchive.errors import ArchiveError, UnsupportedFormatError
 from modelarchive.files.inputs import InputStorage
 from modelarchive.formats.pickles.strings import text_of
-from modelarchive.formats.reading import Format, Reading, Serial
+from modelarchive.formats.reading import Reading, Serial
 from modelarchive.formats.storages import storage_node
-from modelarchive.formats.wrappers.series import read_series
+from modelarchive.formats.wrappers.series import series_format
 from modelarchive.graph.nodes import Global, Node, Tensor, expect, expect_items
 from modelarchive.graph.reader import MalformedPickle, read_pickle
 from modelarchive.repos.hints import ClassText
 from modelarchive.tensors.dtypes import DTYPES
+from modelarchive.util.text import FETCH_AGAIN
 
 _MAGIC = 0x1950A86A20F9469CFC6C
 _VERSION = 1001
@@ -101,7 +102,7 @@ def _read_at(reading: Reading, start: int) -> tuple[Node, int]:
     if version.root != _VERSION:
         raise UnsupportedFormatError(
             f"{reading.input.name} is a torch.save file of a version that torch never wrote.",
-            remedy="Fetch or copy the file again.",
+            remedy=FETCH_AGAIN,
         )
     system = reading.unpickle(data, version.end)
     references = _References(reading)
@@ -117,9 +118,5 @@ def _read_at(reading: Reading, start: int) -> tuple[Node, int]:
     return body.root, end
 
 
-FORMAT = Format(
-    "torch-legacy",
-    lambda reading: _starts(reading.head),
-    lambda reading: read_series(reading, _read_at),
-)
 SERIAL = Serial(_starts, _read_at)
+FORMAT = series_format("torch-legacy", SERIAL)

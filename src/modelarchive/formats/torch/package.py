@@ -9,8 +9,7 @@ from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
 from modelarchive.files.zips import Zip
 from modelarchive.formats.reading import Format, Reading
 from modelarchive.formats.torch.fx import graph_module
-from modelarchive.formats.torch.torchscript.dating import note_byte_order
-from modelarchive.formats.torch.zip_file import storage_loader
+from modelarchive.formats.torch.zip_file import note_record, storage_loader
 from modelarchive.graph.nodes import Global, Node, Object, installed
 from modelarchive.graph.reader import MalformedPickle
 
@@ -91,7 +90,7 @@ class _Package:
             if re.fullmatch(r"\d{1,3}(\.\d{1,3})+", version):
                 evidence.recorded["python"] = version
             evidence.add("torch", "it records its Python", "1.12")
-        note_byte_order(self.reading, self.zip, self.folder)
+        note_record(self.reading, self.zip, self.folder, "byteorder")
 
     def add_module(self, path: str, data: bytes) -> None:
         name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")

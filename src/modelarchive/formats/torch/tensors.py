@@ -6,11 +6,11 @@ import struct
 from collections.abc import Sequence
 from dataclasses import replace
 
-from modelarchive.files.streams import held, part_of
+from modelarchive.files.streams import MemoryInput, part_of
 from modelarchive.formats.nesting import read_nested
 from modelarchive.formats.pickles.long_bytes import unread
 from modelarchive.formats.pickles.strings import bytes_of
-from modelarchive.formats.reading import Reading
+from modelarchive.formats.reading import NODE_ERRORS, Reading
 from modelarchive.formats.storages import DTYPE_OF_PREFIX, from_big_endian
 from modelarchive.formats.unrecognised import newer_than_this
 from modelarchive.graph.nodes import (
@@ -164,7 +164,7 @@ class _Rebuilder:
             self._reading.evidence.add("torch", f"it names {function}", _INTRODUCED[function])
         try:
             return self._rebuilt(node, function)
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError, struct.error):
+        except (*NODE_ERRORS, struct.error):
             raise self._reading.damaged(f"it calls {name} with what torch never wrote") from None
 
     def _rebuilt(self, node: Object, function: str) -> Node:
@@ -241,7 +241,7 @@ class _Rebuilder:
         if (run := unread(node)) is not None:
             inner = part_of(run.input, run.offset, run.nbytes, name)
         elif (data := bytes_of(node)) is not None:
-            inner = held(bytes(data), outer, name)
+            inner = MemoryInput(bytes(data), name, outer)
         else:
             raise MalformedNode
         graph = Graph(read_nested(self._reading, inner))
@@ -252,12 +252,12 @@ class _Rebuilder:
     def _variable(self, node: Object) -> Node:
         """Until 0.4 a Variable or Parameter wrapped a tensor; in 0.4 a Parameter still did."""
         match node.args, node.state:
-            case (Tensor() as data,), (grad, _, hooks):
-                self._reading.evidence.add("torch", "a Variable wraps a tensor", before="0.4")
-                self._note_hooks(hooks)
             case (Tensor() as data, *flag), None:
                 grad = flag[0] if flag else _torch_name(node.maker) == "Parameter"
-            case _, (Tensor() as data, _, hooks, grad, _):
+            case ((Tensor() as data,), (grad, _, hooks)) | (
+                _,
+                (Tensor() as data, _, hooks, grad, _),
+            ):
                 self._reading.evidence.add("torch", "a Variable wraps a tensor", before="0.4")
                 self._note_hooks(hooks)
             case _:

@@ -10,7 +10,7 @@ from modelarchive.formats.storages import from_big_endian, storage_node
 from modelarchive.graph.nodes import Node, Storage, Tensor
 from modelarchive.graph.reader import MalformedPickle
 
-#: Records that torch began to write, and the release that began.
+#: The first release that wrote each record. Only `byteorder` is in torch's other zips too.
 _RECORDS = {
     "byteorder": "2.1",
     ".data/serialization_id": "2.1",
@@ -43,13 +43,10 @@ def storage_loader(zip: Zip, folder: str, member: str = "data/{}") -> Callable[[
     return load
 
 
-def note_records(reading: Reading, zip: Zip, folder: str) -> None:
-    """Add what the records of any of torch's zips show of the release that wrote it."""
-    for record, release in _RECORDS.items():
-        if folder + record in zip.members:
-            reading.evidence.add("torch", f"the zip has a {record} record", earliest=release)
-        else:
-            reading.evidence.add("torch", f"the zip has no {record} record", before=release)
+def note_record(reading: Reading, zip: Zip, folder: str, record: str) -> None:
+    """Date one of torch's zips by whether it has this record."""
+    is_present = folder + record in zip.members
+    reading.evidence.add_trait("the zip", f"a {record} record", is_present, _RECORDS[record])
 
 
 def _folder(zip: Zip) -> str | None:
@@ -88,7 +85,8 @@ def _read(reading: Reading) -> Node:
     zip = reading.zip
     assert zip is not None
     folder = _folder(zip) or ""
-    note_records(reading, zip, folder)
+    for record in _RECORDS:
+        note_record(reading, zip, folder, record)
     _note_layout(reading, zip, folder)
     persistent = storage_loader(zip, folder)
     return reading.unpickle(zip.read(folder + "data.pkl"), persistent=persistent).root

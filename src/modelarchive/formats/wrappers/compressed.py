@@ -7,17 +7,16 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
+from modelarchive.errors import UnsupportedFormatError
 from modelarchive.files.inputs import Input
 from modelarchive.files.streams import CHUNK, spooled
-from modelarchive.formats.reading import Format, Reading, Serial
-from modelarchive.formats.wrappers.series import after_padding, read_series
+from modelarchive.formats.reading import Reading, Serial
+from modelarchive.formats.wrappers.series import after_padding, series_format
 
 #: Until 0.10, joblib put "ZF" and a padded hexadecimal length before zlib's stream.
 _JOBLIB_HEADER = rb"ZF0x[0-9a-f]+ +"
 #: What the libraries say of a sound stream that they cannot unpack.
 _BEYOND_THE_LIBRARY = re.compile(r"(?i)unsupported (options|integrity)|dictionary|too much memory")
-_AGAIN = "Fetch or copy the file again."
 
 
 class _Codec(NamedTuple):
@@ -102,10 +101,8 @@ class _Streams:
         size = 1 << 10
         while not stream.eof:
             if self.end == input.size:
-                raise CorruptArchiveError(
-                    f"{input.name} is truncated: its {self._name} stream ends after "
-                    f"{input.size:,} bytes, unfinished.",
-                    remedy=_AGAIN,
+                raise input.corrupt(
+                    f"is truncated: its {self._name} stream ends after {input.size:,} bytes, unfinished"
                 )
             data = input.read(self.end, min(size, input.size - self.end))
             self.end += len(data)
@@ -129,9 +126,8 @@ class _Streams:
                 f"{name} uses a feature of {self._name} that cannot be read here ({error}).",
                 remedy="Unpack it with the program that packed it, and pass the result.",
             )
-        return CorruptArchiveError(
-            f"{name} is damaged: its {self._name} stream cannot be unpacked ({error}).",
-            remedy=_AGAIN,
+        return self._input.corrupt(
+            f"is damaged: its {self._name} stream cannot be unpacked ({error})"
         )
 
 
@@ -147,15 +143,9 @@ def decompressed(input: Input) -> Input:
     streams = _Streams(input, 0)
     inner = spooled(streams, input)
     if after_padding(input, streams.end)[1]:
-        raise CorruptArchiveError(
-            f"{input.name} has other data after its compressed stream.", remedy=_AGAIN
-        )
+        raise input.corrupt("has other data after its compressed stream")
     return inner
 
 
-SERIAL = Serial(lambda head: _codec_of(head) is not None, _read_at)
-FORMAT = Format(
-    "compressed",
-    lambda reading: SERIAL.starts(reading.head[:512]),
-    lambda reading: read_series(reading, _read_at),
-)
+SERIAL = Serial(lambda head: _codec_of(head[:512]) is not None, _read_at)
+FORMAT = series_format("compressed", SERIAL)

@@ -8,7 +8,7 @@ from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
 from modelarchive.files.inputs import PADDING, Input
 from modelarchive.files.streams import CHUNK
 from modelarchive.formats.nesting import read_root
-from modelarchive.formats.reading import ReadAt, Reading
+from modelarchive.formats.reading import Format, ReadAt, Reading, Serial
 from modelarchive.graph.nodes import Node
 from modelarchive.util.text import counted
 
@@ -59,6 +59,11 @@ def read_series(reading: Reading, read_first: ReadAt) -> Node:
             "They are read as one list."
         )
     return roots if len(roots) > 1 else roots[0]
+
+
+def series_format(name: str, serial: Serial) -> Format:
+    """The format of a file that starts with an object of this kind."""
+    return Format(name, lambda r: serial.starts(r.head), lambda r: read_series(r, serial.read_at))
 
 
 def warn_of_loss(reading: Reading, side: str, size: int) -> None:

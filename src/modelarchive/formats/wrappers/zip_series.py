@@ -74,6 +74,5 @@ def _read_at(reading: Reading, start: int) -> tuple[Input, int]:
     return part_of(input, start, end - start, input.name), end
 
 
-# After safetensors, and before all that look inside a zip.
 FORMAT = Format("zips", _recognises, lambda reading: read_series(reading, _read_at))
 SERIAL = Serial(lambda head: head.startswith(MEMBER_MAGIC), _read_at)

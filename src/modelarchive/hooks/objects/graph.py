@@ -113,7 +113,8 @@ class GraphMigration:
                 if type(node) is Object and node.maker in replacements and node.maker_name:
                     node.maker = Global(node.maker_name)
             rewrite(
-                self.graph, lambda n: replacements.get(n, n) if type(n) in (Global, Object) else n
+                self.graph,
+                lambda n: replacements.get(n, n) if isinstance(n, Global | Object) else n,
             )
         self.mend_ties()
 
@@ -127,8 +128,8 @@ class GraphMigration:
         held, holder = {}, None
         for node in self.nodes:
             holder = node if type(node) is Object else holder
-            if member_named(node):
-                found = [node]
+            if type(node) is Object and member_named(node):
+                found: list[Global | Object] = [node]
             else:
                 found = [c for c in children(node)[type(node) is Object :] if type(c) is Global]
             for value in found:
@@ -137,7 +138,7 @@ class GraphMigration:
                     held[value] = self.place(holder) if holder else "(root)"
             if member_named(node) and type(node) is Object and node not in held:
                 owner = node.args[0]
-                if self.hooks_for(owner.name):
+                if type(owner) is Global and self.hooks_for(owner.name):
                     held.setdefault(owner, self.place(node))
         return held
 

@@ -10,14 +10,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from blake3 import blake3
-
-from modelarchive.graph.nodes import Graph, Node, Object, Storage, Tensor, mapping_of
+from modelarchive.graph.nodes import Graph, Node, Object, Tensor, attributes_of, mapping_of
 from modelarchive.graph.places import places
 from modelarchive.graph.walk import rewrite, walk
 from modelarchive.hooks.subjects.views import REGISTRIES, Tensors
-
-_CHUNK = 1 << 24
 
 
 def is_live_tensor(value: Any) -> bool:
@@ -27,16 +23,13 @@ def is_live_tensor(value: Any) -> bool:
     )
 
 
-def _digest(storage: Storage | None) -> bytes:
-    digest = blake3()
-    for chunk in storage.chunks(_CHUNK) if storage else ():
-        digest.update(chunk)
-    return digest.digest()
+def _digest(node: Tensor) -> bytes | None:
+    return node.storage.digest() if node.storage else None
 
 
 def _fingerprint(node: Tensor) -> tuple[object, ...]:
     parts = [_fingerprint(part) for part in (node.parts or {}).values()]
-    return node.dtype, node.shape, node.strides, node.offset, parts, _digest(node.storage)
+    return node.dtype, node.shape, node.strides, node.offset, parts, _digest(node)
 
 
 @dataclass
@@ -90,7 +83,7 @@ def _entries(node: Node) -> Iterable[Node]:
 
 
 def _registered(node: Node) -> list[Tensor]:
-    state = node.state if type(node) is Object and type(node.state) is dict else {}
+    state = attributes_of(node)
     values = [v for key in REGISTRIES for v in (mapping_of(state.get(key)) or {}).values()]
     return [value for value in values if type(value) is Tensor]
 
@@ -178,7 +171,7 @@ class LiveTensors:
                 return itself.node
         for opened in self._opened:
             if _shares_memory(opened.live, live):
-                is_intact = _digest(node.storage) == opened.fingerprint[-1]
+                is_intact = _digest(node) == opened.fingerprint[-1]
                 node.storage = opened.node.storage if is_intact else node.storage
         source = itself.node if itself else self._source(live, previous, removed)
         if node.kind == "tensor":

@@ -27,7 +27,9 @@ class TracedCalls:
     def _sites(self) -> dict[Object, list[tuple[Rewriter, ast.Call]]]:
         sites = defaultdict(list)
         for node in self._nodes:
-            name = node.maker_name if type(node) is Object else None
+            if type(node) is not Object:
+                continue
+            name = node.maker_name
             if name == _TRACED_MODULE and node.args and type(node.args[0]) is Global:
                 name = node.args[0].name
             if name and name.codebase and (rewriter := self._rewriter_of(name)):

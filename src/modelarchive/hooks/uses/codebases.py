@@ -155,5 +155,5 @@ def _dtypes(node: Node, depth: int = 3) -> set[str]:
     if type(node) is Object and (name := node.maker_name) and name.module == FORMAT_MODULE:
         is_numpy = name.qualname in ("numpy_scalar", "numpy_array") and node.args
         return {FROM_NUMPY.get(str(node.args[0]), "")} if is_numpy else set()
-    items = node if type(node) in (list, tuple) else (mapping_of(node) or {}).values()
+    items = node if isinstance(node, list | tuple) else (mapping_of(node) or {}).values()
     return {dtype for item in items if depth > 0 for dtype in _dtypes(item, depth - 1)}

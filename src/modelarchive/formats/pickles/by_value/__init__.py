@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from modelarchive.formats.pickles.by_value.conversion import Conversion
 from modelarchive.formats.pickles.by_value.helpers import plainly, tool_of
-from modelarchive.formats.reading import Reading
+from modelarchive.formats.reading import NODE_ERRORS, Reading
 from modelarchive.graph.nodes import Graph, Name
 from modelarchive.graph.walk import globals_in, rewrite
 
@@ -21,13 +21,7 @@ def normalise(graph: Graph, reading: Reading) -> None:
     try:
         rewrite(graph, plainly)
         Conversion(graph, reading).run()
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        StopIteration,
-    ) as error:
+    except (*NODE_ERRORS, StopIteration) as error:
         raise reading.damaged(f"a function or class is not as {tool} writes them") from error
     # With the tool installed, what is left would be run, and may hold bytecode.
     reading.missing += [
@@ -35,6 +29,3 @@ def normalise(graph: Graph, reading: Reading) -> None:
         for name in dict.fromkeys(node.name for node in globals_in(graph))
         if tool_of(name) or name == Name("types", "CodeType")
     ]
-
-
-# Before arrays are made, since dill has its own way of writing them.

@@ -13,7 +13,7 @@ from typing import Any
 from modelarchive.formats.generated import unused_name
 from modelarchive.formats.pickles.by_value.code import CompiledNode
 from modelarchive.formats.pickles.by_value.matching import Home
-from modelarchive.graph.nodes import Global, Node
+from modelarchive.graph.nodes import Global, Name, Node, Object
 from modelarchive.syntax.nodes import bare, names_bound
 from modelarchive.syntax.slicing.statements import analyse
 
@@ -166,11 +166,8 @@ def _statement(header: str, *body: str) -> Any:
 
 def _is_by_name(value: Node) -> bool:
     """Whether the file only names `value`. It names torch's functions by `getattr`."""
-    return type(value) is Global or getattr(value, "maker_name", None) == (
-        "builtins",
-        "getattr",
-        None,
-    )
+    is_getattr = type(value) is Object and value.maker_name == Name("builtins", "getattr")
+    return is_getattr or type(value) is Global
 
 
 def _needs_class(node: ast.AST) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from modelarchive.formats.generated import add_traced_module
 from modelarchive.formats.reading import Reading
 from modelarchive.formats.torch.fx.source import (
@@ -33,16 +35,11 @@ _CONTAINERS: dict[str, type] = {
 
 def graph_module(reading: Reading, body: dict[Node, Node], code: str) -> Object:
     """The node for a GraphModule whose `__dict__` is `body`. `code` has its imports."""
-    if "meta" in body:
-        reading.evidence.add("torch", "a GraphModule has meta", "1.13")
-    else:
-        reading.evidence.add("torch", "a GraphModule has no meta", before="1.13")
+    reading.evidence.add_trait("a GraphModule", "meta", "meta" in body, "1.13")
     trees = {}
     for spec in SPECS:
-        try:
+        with suppress(KeyError, ValueError):
             trees[spec] = _tree(body[spec], reading.input.limits.nesting, set())
-        except (KeyError, ValueError):
-            continue
     class_name = body.get("_graphmodule_cls_name")
     class_name = class_name if type(class_name) is str else "GraphModule"
     try:

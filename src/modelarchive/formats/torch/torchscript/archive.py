@@ -9,16 +9,11 @@ from modelarchive.errors import MigrationError
 from modelarchive.files.zips import Zip
 from modelarchive.formats.generated import add_traced_module
 from modelarchive.formats.reading import Reading
-from modelarchive.formats.torch.torchscript.dating import (
-    note_byte_order,
-    note_code,
-    note_version,
-    release_of,
-)
+from modelarchive.formats.torch.torchscript.dating import note_code, note_version, release_of
 from modelarchive.formats.torch.torchscript.model_json import read_model_json
 from modelarchive.formats.torch.torchscript.pickles import read_values
 from modelarchive.formats.torch.torchscript.program import ScriptProgram, Untranslatable
-from modelarchive.formats.torch.zip_file import storage_loader
+from modelarchive.formats.torch.zip_file import note_record, storage_loader
 from modelarchive.graph.nodes import Name, Node
 
 MODULE_STEM = "scripted_model"
@@ -32,7 +27,7 @@ def read_file(reading: Reading, zip: Zip) -> tuple[ScriptProgram, Node]:
         except Untranslatable as error:
             raise MigrationError(f"{reading.input.name} cannot be read: {error}.") from None
     folder = zip.folder_of("constants.pkl") or ""
-    note_byte_order(reading, zip, folder)
+    note_record(reading, zip, folder, "byteorder")
     note_version(reading, zip, folder)
     loaders = [storage_loader(zip, folder, f"{name}/{{}}") for name in ("constants", "data")]
     return read_program(reading, zip, folder, folder + "code/", *loaders)

@@ -46,14 +46,6 @@ _LAYERS_OF_1_12 = {
 }
 
 
-def note_byte_order(reading: Reading, zip: Zip, folder: str) -> None:
-    """Of the records that `torch.save` has gained, this alone is in torch's other zips too."""
-    if folder + "byteorder" in zip.members:
-        reading.evidence.add("torch", "the zip has a byteorder record", "2.1")
-    else:
-        reading.evidence.add("torch", "the zip has no byteorder record", before="2.1")
-
-
 def note_version(reading: Reading, zip: Zip, folder: str) -> None:
     record = folder + (".data/version" if folder + ".data/version" in zip.members else "version")
     text = zip.read(record).strip()

@@ -19,7 +19,6 @@ from modelarchive.formats.torch.torchscript.kinds import (
     TENSOR,
     ScriptType,
     ScriptValue,
-    dotted,
     join,
     kind_of,
 )
@@ -31,14 +30,9 @@ from modelarchive.formats.torch.torchscript.program import (
 )
 from modelarchive.formats.torch.torchscript.templates import expression
 from modelarchive.graph.nodes import Node
+from modelarchive.syntax.nodes import dotted_name
 
-_CONVERSIONS = {
-    "int": INT,
-    "float": FLOAT,
-    "bool": BOOL,
-    "str": STR,
-    "complex": ScriptType("complex"),
-}
+_CONVERSIONS = {name: ScriptType(name) for name in ("int", "float", "bool", "str", "complex")}
 _CLASSES = {
     "Tensor": "torch.Tensor",
     "Device": "torch.device",
@@ -152,7 +146,7 @@ class ExpressionTranslator:
                     return self.value(ast.parse(repr(node), mode="eval").body)
                 return ScriptValue(self.held(f"_constant{int(name[1:])}", node), kind)
             case ast.Attribute(holder, name):
-                cls = self.program.find_class(dotted(holder) or "")
+                cls = self.program.find_class(dotted_name(holder) or "")
                 if cls is not None and cls.role == "enum":
                     return self.attribute(
                         ScriptValue(self.class_code(cls)), name, ScriptType(cls.qualname)
@@ -210,7 +204,7 @@ class ExpressionTranslator:
 
     def function_named(self, source: ast.expr) -> str | None:
         """The qualified name of the function that `source` stands for, if it stands for one."""
-        name = dotted(source) or ""
+        name = dotted_name(source) or ""
         if name in self.kinds:
             return self.kinds[name].part(0).name if self.kinds[name].name == "Function" else None
         return name if isinstance(self.program.find(name), ast.FunctionDef) else None
@@ -220,7 +214,7 @@ class ExpressionTranslator:
         return kind_of(cls.methods[method].returns) if cls and method in cls.methods else ANY
 
     def call(self, source: ast.Call) -> ScriptValue | Spelling:
-        name = dotted(source.func) or ""
+        name = dotted_name(source.func) or ""
         if name.partition(".")[0] not in self.kinds and (special := self.special(name, source)):
             return special
         if not all(keyword.arg for keyword in source.keywords):
@@ -257,7 +251,7 @@ class ExpressionTranslator:
             # Calling a module runs its hooks, and the compiler has already written those out.
             is_call = method == "forward" and cls and cls.role == "module" and not any(cls.hooks)
             callee: ast.expr = ast.Attribute(receiver.code, method_name(method), ast.Load())
-            if is_call and dotted(source.func.value) != self.holder:
+            if is_call and dotted_name(source.func.value) != self.holder:
                 callee = receiver.code
             return ScriptValue(
                 ast.Call(callee, codes, keywords), self.result(receiver.kind, method)

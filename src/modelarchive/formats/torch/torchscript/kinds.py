@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
+from modelarchive.syntax.nodes import dotted_name
+
 
 class ScriptType(NamedTuple):
     """A type: `Tensor`, `List[int]`, or the qualified name of a class or function."""
@@ -24,12 +26,7 @@ class ScriptType(NamedTuple):
 #: What only run time can tell.
 ANY = ScriptType("Any")
 NONE, TENSOR, DEVICE = ScriptType("NoneType"), ScriptType("Tensor"), ScriptType("Device")
-BOOL, INT, FLOAT, STR = (
-    ScriptType("bool"),
-    ScriptType("int"),
-    ScriptType("float"),
-    ScriptType("str"),
-)
+BOOL, INT, FLOAT, STR = map(ScriptType, ("bool", "int", "float", "str"))
 
 #: TorchScript holds these as integers.
 ENUMS = ("ScalarType", "Layout", "MemoryFormat", "QScheme")
@@ -42,15 +39,6 @@ class ScriptValue(NamedTuple):
 
     code: ast.expr
     kind: ScriptType = ANY
-
-
-def dotted(node: ast.expr) -> str | None:
-    """`a.b.c` as text; None for any other expression."""
-    parts = []
-    while isinstance(node, ast.Attribute):
-        parts.append(node.attr)
-        node = node.value
-    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else None
 
 
 def kind_of(annotation: ast.expr | None) -> ScriptType:
@@ -66,7 +54,7 @@ def kind_of(annotation: ast.expr | None) -> ScriptType:
         case ast.Subscript(ast.Name(name), inner):
             parts = inner.elts if isinstance(inner, ast.Tuple) else [inner]
             return ScriptType(name, tuple(map(kind_of, parts)))
-    return ScriptType(dotted(annotation) or "Any")
+    return ScriptType(dotted_name(annotation) or "Any")
 
 
 def parse_kind(text: str) -> ScriptType:

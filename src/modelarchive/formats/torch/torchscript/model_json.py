@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from modelarchive.files.zips import Zip
-from modelarchive.formats.reading import Reading
+from modelarchive.formats.reading import NODE_ERRORS, Reading
 from modelarchive.formats.torch.torchscript.kinds import BOOL, TENSOR, ScriptType, parse_kind
 from modelarchive.formats.torch.torchscript.pickles import read_values
 from modelarchive.formats.torch.torchscript.program import ScriptClass, ScriptProgram, parse
@@ -31,7 +31,7 @@ def read_model_json(reading: Reading, zip: Zip, folder: str) -> tuple[ScriptProg
     try:
         model = json.loads(zip.read(folder + "model.json"))
         return _Model(reading, zip, folder, model).read()
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+    except NODE_ERRORS as error:
         raise reading.damaged(f"its model.json is not what torch writes ({error!r})") from None
 
 

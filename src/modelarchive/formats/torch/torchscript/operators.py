@@ -13,6 +13,7 @@ from typing import NamedTuple
 from modelarchive.formats.torch.torchscript import runtime, templates
 from modelarchive.formats.torch.torchscript.kinds import (
     ANY,
+    ENUMS,
     FLOAT,
     INT,
     NONE,
@@ -24,7 +25,6 @@ from modelarchive.formats.torch.torchscript.kinds import (
 from modelarchive.formats.torch.torchscript.program import Untranslatable
 from modelarchive.formats.torch.torchscript.schemas import (
     Overload,
-    has_python_result,
     is_tensor_method,
     matches,
     python_function,
@@ -145,7 +145,8 @@ class _Call:
             kwargs |= {} if _is_constant(alpha, 1) else {"alpha": alpha}
         if self.operator in templates.ON_TENSORS:
             return fill(templates.ON_TENSORS[self.operator], args, kwargs)
-        if self.name in _NO_TWIN or not all(s.is_kernel and has_python_result(s) for s in schemas):
+        # Where TorchScript returns an enum as an integer, Python's function returns an object.
+        if self.name in _NO_TWIN or any(not s.is_kernel or s.result.name in ENUMS for s in schemas):
             return None
         if any(p.name == "reduction" for p in schemas[0].parameters[len(args) :]):
             # The schema's default is the mean; that of Python's binding is no reduction.

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from modelarchive.formats.torch.torchscript.kinds import ScriptType, dotted, kind_of
+from modelarchive.formats.torch.torchscript.kinds import ScriptType, kind_of
 from modelarchive.graph.nodes import Node
+from modelarchive.syntax.nodes import dotted_name
 
 #: Classes that torch defines in C++.
 NATIVE_PREFIX = "__torch__.torch.classes."
@@ -126,7 +127,7 @@ def _with_defaults(signature: re.Match[str]) -> str:
 
 
 def _class(qualname: str, definition: ast.ClassDef) -> ScriptClass:
-    base = dotted(definition.bases[0]) if definition.bases else None
+    base = dotted_name(definition.bases[0]) if definition.bases else None
     cls = ScriptClass(qualname, _ROLES.get(base, "class"))
     for statement in definition.body:
         match statement:

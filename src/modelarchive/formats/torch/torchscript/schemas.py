@@ -10,7 +10,6 @@ import torch
 
 from modelarchive.formats.torch.torchscript.kinds import (
     ANY,
-    ENUMS,
     NONE,
     ScriptType,
     fits,
@@ -106,11 +105,6 @@ def _match(
         if not fits(actual, formal, variables, convert=convert):
             return None
     return None if given else Overload(schema, resolved(schema.result, variables))
-
-
-def has_python_result(schema: Schema) -> bool:
-    """False where Python's function returns a dtype or the like, and TorchScript an integer."""
-    return schema.result.name not in ENUMS
 
 
 @functools.cache

@@ -24,16 +24,7 @@ def _in(namespace: str, table: Table) -> Table:
     return {f"{namespace}::{name}": template for name, template in table.items()}
 
 
-_CASTS = {
-    "Byte": "byte",
-    "Char": "char",
-    "Short": "short",
-    "Int": "int",
-    "Long": "long",
-    "Half": "half",
-    "Float": "float",
-    "Double": "double",
-}
+_CASTS = ("Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double")
 
 #: Right for tensors and for numbers, lists and strings alike.
 OPERATORS = _in(
@@ -88,7 +79,7 @@ ON_PLAIN_VALUES = OPERATORS | _in(
 ON_TENSORS = _in(
     "aten",
     {
-        **{f"_cast_{name}": f"_0.{to}(); _0.{to}(_unused_1)" for name, to in _CASTS.items()},
+        **{f"_cast_{to}": f"_0.{to.lower()}(); _0.{to.lower()}(_unused_1)" for to in _CASTS},
         "_convolution": "torch.convolution(_0, _1, _2, _3, _4, _5, _6, _7, _8, *_unused_9)",
         **_same("adaptive_avg_pool2d adaptive_avg_pool3d", "F.NAME(_0, _1)"),
         **_same("max_pool1d max_pool2d max_pool3d", "F.NAME(*_0)"),
