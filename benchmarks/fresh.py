@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import resource
 import sys
+import time
 
 import torch
 from harness import MIB, timed, touched
@@ -52,6 +53,17 @@ def memory(verb: str, path: str) -> float:
     return peak_mib() - before - (sum(SIZES) / MIB if verb == "load" else 0)
 
 
+def migration(path: str, source: str, archive: str) -> float:
+    """CPU seconds, of all threads."""
+    start = time.process_time()
+    report = modelarchive.migrate(path, archive, source=source)
+    seconds = time.process_time() - start
+    if not report.ok:
+        sys.exit(str(report))
+    return seconds
+
+
 if __name__ == "__main__":
     import_everything()
-    print({"first_load": first_load, "memory": memory}[sys.argv[1]](*sys.argv[2:]))
+    measures = {"first_load": first_load, "memory": memory, "migration": migration}
+    print(measures[sys.argv[1]](*sys.argv[2:]))

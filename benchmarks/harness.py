@@ -28,7 +28,7 @@ class Row(NamedTuple):
     unit: str = "x"
 
     def __str__(self) -> str:
-        digits = {"x": 3 if self.goal == 1.005 else 2}.get(self.unit, 0)
+        digits = {"x": 3 if self.goal == 1.005 else 2, " s": 1}.get(self.unit, 0)
         cells = [
             self.measure,
             self.case,

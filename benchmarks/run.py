@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
+import libraries
 import scaling
 import weights
 from harness import HEADER, Row
 
 from modelarchive.util.threads import thread_count
 
-GROUPS = ["weights", "lazy_reads", "memory", "many_objects", "start_up"]
+GROUPS = ["weights", "lazy_reads", "memory", "many_objects", "start_up", "libraries"]
 
 
 def real_weights(folder: Path, rounds: int, picture: Path | None) -> Iterator[Row]:
@@ -41,6 +42,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=options.folder) as folder:
             if group == "weights":
                 rows = real_weights(Path(folder), options.rounds, options.plot)
+            elif group == "libraries":
+                rows = libraries.rows(Path(folder), options.rounds)
             else:
                 rows = getattr(scaling, group)(Path(folder), options.rounds)
             for row in rows:

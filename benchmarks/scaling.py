@@ -36,7 +36,7 @@ def lazy_reads(folder: Path, rounds: int) -> Iterator[Row]:
         paths = [folder / f"{size}-{compression}" for size in (16 * MIB, MIB // 8)]
         jobs = {path.name: partial(timed, partial(read, path)) for path in paths}
         large, small = interleaved(jobs, 5 * rounds).values()
-        yield ratio("among 512 MiB / among 4 MiB", case, large, small, 1.25)
+        yield ratio("time in a 512 MiB archive / in a 4 MiB one", case, large, small, 1.25)
 
 
 def memory(folder: Path, rounds: int) -> Iterator[Row]:
@@ -77,7 +77,7 @@ def many_objects(folder: Path, rounds: int) -> Iterator[Row]:
             case, full = f"{count:,} {noun}", seconds[verb, count]
             tenth = seconds[verb, count // 10]["ours"]
             yield ratio(f"{verb} / torch", case, full["ours"], full["torch"], 2)
-            yield ratio(f"{verb} / ten of a tenth the size", case, full["ours"], 10 * tenth, 1.25)
+            yield ratio(f"one large {verb} / ten small ones", case, full["ours"], 10 * tenth, 1.25)
 
 
 def start_up(folder: Path, rounds: int) -> Iterator[Row]:

@@ -1,10 +1,19 @@
-"""The command, and real servers on loopback."""
+"""The command, real servers on loopback, and what keeps the suite quick."""
+
+import gc
 
 import pytest
 
 from modelarchive.files.remote import failures
 from support.commands import run as run
 from support.site import Site
+
+
+def pytest_collection_finish():
+    # Every tenth load of archived code runs the collector, which would go through all the
+    # libraries that the tests have imported.
+    gc.collect()
+    gc.freeze()
 
 
 # moto keeps its buckets for the whole process, whichever server made them.

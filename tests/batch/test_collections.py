@@ -59,6 +59,7 @@ def test_bad_files_do_not_stop_the_rest_and_a_second_run_does_what_is_left(run, 
     assert sizes == [2, 3]
 
 
+@pytest.mark.slow
 def test_a_crash_costs_one_file(run):
     Path("lab").mkdir()
     shutil.copy(CORPUS / "torch1.1-grid-sample/model.pt", "lab/a.pt")
@@ -122,6 +123,7 @@ def test_linked_folders_are_followed_once_or_named(run, no_workers):
     assert "a was not followed: it is the same folder as lab/run." in summary["notes"]
 
 
+@pytest.mark.slow
 def test_a_run_that_finishes_during_another_keeps_its_archive(run):
     write("a/sub/x.pkl", ["a"])
     write("b/sub/x.pkl", ["b"])
@@ -152,6 +154,7 @@ def test_nothing_is_replaced_on_a_disk_without_hard_links(tmp_path, monkeypatch)
     assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {"x.marz": "a", "x_2.marz": "b"}
 
 
+@pytest.mark.slow
 @posix
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_busy_worker_ends_with_its_parent(run, name):

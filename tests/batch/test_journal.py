@@ -64,6 +64,7 @@ def test_an_archive_that_was_replaced_is_made_again(run, no_workers):
     assert held() == {"x.marz": ["b"], "x_2.marz": ["a"]}
 
 
+@pytest.mark.slow
 def test_trust_replays_what_passed_without_it(run, no_workers):
     Path("lab").mkdir()
     modelarchive.save(torch.nn.Identity(), "lab/net.marz", examples=[torch.ones(1)], check=False)
@@ -103,6 +104,7 @@ def test_each_setting_has_its_own_digest(tmp_path):
     assert len(set(digests)) == len(digests)
 
 
+@pytest.mark.slow
 def test_a_data_file_of_the_source_and_a_module_of_the_hooks_count(run, monkeypatch):
     Path("repo").mkdir()
     Path("repo/words.txt").write_text("a")
@@ -125,6 +127,7 @@ def test_a_data_file_of_the_source_and_a_module_of_the_hooks_count(run, monkeypa
     assert sorted(os.listdir("out"))[1:] == ["plain.marz", "thing.marz", "thing_2.marz"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("moment", "status"), [(".partial", 1), (".marz", 0)])
 def test_a_file_that_is_replaced_during_the_work_is_done_again(run, moment, status):
     write("lab/x.pkl", [1])

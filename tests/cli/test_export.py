@@ -54,6 +54,7 @@ main()
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs files with no name")
 def test_a_kill_leaves_nothing(run):
     modelarchive.save({"w": torch.ones(3)}, "a.marz")

@@ -103,6 +103,7 @@ def test_numbers_that_json_lacks_become_strings(run, monkeypatch):
     assert run("diff", "a", "b", "--json")["loss"] == ["NaN", "-Infinity"]
 
 
+@pytest.mark.slow
 @posix
 @pytest.mark.parametrize("file", ["lab/x.pkl", "lab"])
 def test_what_other_code_prints_goes_to_standard_error(program, file):

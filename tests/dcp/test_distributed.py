@@ -37,15 +37,18 @@ def loaded_by_one(path, **options):
     return state
 
 
+@pytest.mark.slow
 def test_saved_by_two_ranks_and_loaded_by_one(saved_by_two):
     assert len(list((saved_by_two / "step").iterdir())) == 3
     assert_same(loaded_by_one(saved_by_two / "step"), ranks.whole_state())
 
 
+@pytest.mark.slow
 def test_saved_by_two_ranks_and_loaded_by_three(saved_by_two):
     launch("load", saved_by_two, 3)
 
 
+@pytest.mark.slow
 def test_two_ranks_with_cached_plans(tmp_path):
     launch("save-with-cached-plans", tmp_path, 2)
     assert len(list((tmp_path / "step").iterdir())) == 3
@@ -53,12 +56,14 @@ def test_two_ranks_with_cached_plans(tmp_path):
     assert_same(modelarchive.load(tmp_path / "step"), ranks.whole_state())
 
 
+@pytest.mark.slow
 def test_a_checkpoint_exists_only_once_every_rank_has_written(saved_by_two):
     assert_same(loaded_by_one(saved_by_two / "kept"), ranks.whole_state())
     with pytest.raises(dcp.CheckpointException, match="no finished checkpoint"):
         loaded_by_one(saved_by_two / "unfinished")
 
 
+@pytest.mark.slow
 def test_migrate_joins_it_into_one_archive(saved_by_two, tmp_path):
     folder = shutil.copytree(saved_by_two / "step", tmp_path / "step")
     assert modelarchive.verify(folder).ok
@@ -68,6 +73,7 @@ def test_migrate_joins_it_into_one_archive(saved_by_two, tmp_path):
     assert_same(modelarchive.load(joined), ranks.whole_state())
 
 
+@pytest.mark.slow
 def test_only_the_ranks_that_hold_what_is_needed_are_read(saved_by_two, tmp_path):
     folder = shutil.copytree(saved_by_two / "step", tmp_path / "step")
     next(folder.glob("rank-00001-*")).unlink()

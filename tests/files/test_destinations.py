@@ -218,6 +218,7 @@ atexit.register(modelarchive.save, state, sys.argv[2], compression=None)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="fsspec cannot start its thread at exit")
 def test_saving_while_python_exits(s3, tmp_path):
     # A host's name is looked up in a thread, and a number is not.

@@ -85,7 +85,8 @@ def test_a_server_without_ranges_is_asked_once(site):
 
 def test_verifying_with_examples_fetches_the_file_once(site):
     model = torch.nn.Sequential(*(torch.nn.Linear(400, 400) for _ in range(10)))
-    serve(site, lambda file: modelarchive.save(model, file, examples=[torch.ones(1, 400)]))
+    examples = [torch.ones(1, 400)]
+    serve(site, lambda file: modelarchive.save(model, file, examples=examples, check=False))
     assert modelarchive.verify(f"{site.url}/net", trust=True).verified
     assert share_fetched(site) < 1.2
 

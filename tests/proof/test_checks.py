@@ -34,6 +34,7 @@ def test_save_proves_the_archive_and_verify_needs_trust_to(tmp_path):
     assert modelarchive.load(report.path, trust=True, check=True).training
 
 
+@pytest.mark.slow
 def test_the_clean_process_cannot_see_the_repo(tmp_path, monkeypatch):
     source = """
         from torch import nn
@@ -61,6 +62,7 @@ def test_load_checks_stock_layers_without_trust():
         modelarchive.load(saved(nn.ReLU()), check=True)
 
 
+@pytest.mark.slow
 def test_old_outputs_stop_a_wrong_migration(tmp_path):
     case, new = CORPUS / "torch1.1-grid-sample", tmp_path / "new.marz"
     options = {"source": case / "src", "examples": [old_example(case.name)]}
@@ -74,6 +76,7 @@ def test_old_outputs_stop_a_wrong_migration(tmp_path):
     assert (report.verified, new.exists()) == (False, True)
 
 
+@pytest.mark.slow
 def test_old_outputs_decide_a_release_that_the_file_does_not_reveal(tmp_path):
     case = CORPUS / "torch1.12-floor-divide"
     guessed = modelarchive.migrate(case / "model.pt", source=case / "src", dry_run=True)
@@ -89,6 +92,7 @@ def test_old_outputs_decide_a_release_that_the_file_does_not_reveal(tmp_path):
     assert any("match when saved with torch==1.12" in note for note in report.notes)
 
 
+@pytest.mark.slow
 def test_outputs_recorded_during_a_migration_do_not_verify_it(tmp_path):
     case = CORPUS / "torch1.0-nn-cnn"
     examples = [old_example(case.name).args]
@@ -98,6 +102,7 @@ def test_outputs_recorded_during_a_migration_do_not_verify_it(tmp_path):
     modelarchive.load(report.path, check=True)
 
 
+@pytest.mark.slow
 def test_an_output_that_needs_an_environment_variable_is_not_verified(tmp_path, monkeypatch):
     monkeypatch.setenv("LAB_SCALE", "abc")
     net = """
@@ -112,6 +117,7 @@ def test_an_output_that_needs_an_environment_variable_is_not_verified(tmp_path, 
     assert (report.verified, "the model read LAB_SCALE" in warning) == (False, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("save_over", [os.replace, shutil.copyfile])
 def test_only_the_code_that_was_trusted_runs(tmp_path, monkeypatch, save_over):
     marker, path, other = tmp_path / "it-ran", tmp_path / "latest.marz", tmp_path / "other.marz"
@@ -136,6 +142,7 @@ def test_only_the_code_that_was_trusted_runs(tmp_path, monkeypatch, save_over):
     assert report.verified == report.ok == (save_over is os.replace)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only there is a draft nameless")
 def test_a_kill_during_the_check_leaves_no_file_and_no_process(tmp_path):
     net = """

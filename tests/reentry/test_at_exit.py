@@ -11,6 +11,7 @@ import modelarchive
 
 
 # From Python 3.12 on, an `atexit` function can start no thread at all.
+@pytest.mark.slow
 @pytest.mark.parametrize("when", ["atexit", "no-threads", "thread", "async_save"])
 def test_while_python_exits(tmp_path, when):
     command = [sys.executable, Path(__file__).with_name("at_exit.py"), when, tmp_path]

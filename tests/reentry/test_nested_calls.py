@@ -73,6 +73,7 @@ def handling(handler):
         signal.signal(signal.SIGUSR1, before)
 
 
+@pytest.mark.slow
 def test_at_every_line_that_codes_a_tensor():
     outer, inner = weights(1), weights(2)
     outer_bytes, inner_bytes = dumps(outer), dumps(inner)
@@ -226,6 +227,7 @@ def test_a_handler_that_is_set_meanwhile_stays_and_can_chain():
     assert events == ["new", "old"]
 
 
+@pytest.mark.slow
 @posix
 @pytest.mark.parametrize("verb", ["save", "load"])
 def test_while_the_first_call_is_importing(tmp_path, verb):

@@ -45,6 +45,7 @@ def python(program, folder, **options):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("files", "most"), [(PLAIN, 12), (LOGGING, 12), (WITH_DATA, 3)])
 def test_loading_again_and_again_does_not_grow_the_process(tmp_path, files, most):
     (tmp_path / "net.marz").write_bytes(save_from_repo(tmp_path, files).data)
@@ -105,6 +106,7 @@ def test_a_module_can_be_imported_while_it_is_tried_for_unloading(tmp_path, monk
     assert linecache.getline(cls.forward.__code__.co_filename, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs file locks")
 def test_the_files_of_a_killed_process_go_with_the_next_load(tmp_path, monkeypatch):
     saved = save_from_repo(tmp_path, WITH_DATA)
@@ -185,6 +187,7 @@ def test_archived_code_still_filters_its_own_warnings_and_saves_again(tmp_path):
     assert [str(w.message) for w in shown] == ["noise"]
 
 
+@pytest.mark.slow
 def test_an_uncaught_error_shows_the_archived_line(tmp_path):
     (tmp_path / "net.marz").write_bytes(save_from_repo(tmp_path, PLAIN).data)
     (tmp_path / "net.py").write_text("unrelated = True\n" * 20)

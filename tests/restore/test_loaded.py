@@ -66,6 +66,7 @@ def test_it_compiles_with_its_own_modules(saved, tmp_path):
         assert torch.equal(compiled(X), saved.outputs)
 
 
+@pytest.mark.slow
 def test_it_pickles_to_another_process(saved):
     model, other, stream = saved.load(), saved.load(), io.BytesIO()
     torch.save(other, stream)

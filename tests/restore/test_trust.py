@@ -201,6 +201,7 @@ def test_a_name_that_a_hook_knows_imports_no_stray_file(marker, module, name):
     assert not marker.exists()
 
 
+@pytest.mark.slow
 def test_what_torch_or_a_hook_would_import_is_not_taken_from_the_working_folder(tmp_path):
     for name in ("triton", "tkinter"):
         (tmp_path / f"{name}.py").write_text(f"open('ran-{name}', 'w')")

@@ -267,6 +267,7 @@ def test_training_resumes_from_a_whole_checkpoint_without_trust(optimizer):
     assert_same(train(back), train(state))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("wrap", "unwrap"),
     [
