@@ -105,6 +105,7 @@ def update(
         saved_with=known.saved_with,
         source_for=known.source_for,
         keep_original=keep_original,
+        entry_points=known.entry_points,
     )
 
 

@@ -72,7 +72,7 @@ class FileTask:
         if problems := result.report["problems"]:
             error = {
                 "type": "Report",
-                "summary": "It does not verify.",
+                "summary": "Its archive would not load." if self.draft else "It does not verify.",
                 "problems": problems,
                 "remedy": "Each problem says what to do.",
             }

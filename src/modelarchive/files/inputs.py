@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import shutil
 import stat
 import sys
 import tempfile
@@ -18,6 +17,7 @@ from typing import IO, TYPE_CHECKING, Any
 from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
 from modelarchive.files import CHECKPOINT_INDEX
 from modelarchive.files.faults import replaced
+from modelarchive.files.seekable import temporary_copy
 from modelarchive.graph.nodes import Storage
 from modelarchive.limits import DEFAULT_LIMITS, Limits
 from modelarchive.util.signals import handlers_deferred
@@ -283,14 +283,6 @@ class _Opener:
 
     def _seekable(self, stream: IO[bytes]) -> IO[bytes]:
         return stream if _is_seekable(stream) else temporary_copy(stream, self._cleanup)
-
-
-def temporary_copy(stream: IO[bytes], cleanup: ExitStack) -> IO[bytes]:
-    """Copy the rest of `stream` to a file that lasts until `cleanup` ends."""
-    copy = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    shutil.copyfileobj(stream, copy, 1 << 20)
-    copy.seek(0)
-    return copy
 
 
 def _stamp(found: os.stat_result) -> tuple[int, int] | None:

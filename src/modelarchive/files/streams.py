@@ -10,32 +10,13 @@ from collections.abc import Iterable
 from typing import IO, Any, cast
 
 from modelarchive.files.inputs import Input
+from modelarchive.files.seekable import SeekableReader
 
 CHUNK = 1 << 22
 #: Anything larger is kept in a temporary file.
 _LARGEST_IN_MEMORY = 1 << 24
 #: A remote input does its own reading ahead, so little is added to that.
 _PAGE = 1 << 9
-
-
-class SeekableReader(io.RawIOBase):
-    """A read-only stream of a known size. Subclasses do the reading, from `_position`."""
-
-    def __init__(self, size: int) -> None:
-        self._size, self._position = size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._size)[whence]
-        if position < 0:
-            raise OSError("a position before the start")
-        self._position = position
-        return position
 
 
 class _Window(SeekableReader):

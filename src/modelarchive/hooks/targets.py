@@ -191,3 +191,9 @@ def _types(spec: object) -> Types:
     names = [name if "." in name else f"builtins.{name}" for name in map(name_of, members)]
     names = [name.replace("builtins.NoneType", "types.NoneType") for name in names]
     return () if "builtins.object" in names else tuple(names)
+
+
+def as_written(target: str) -> str:
+    """For messages: an operator by its sign, and any other target by its name."""
+    signs = INFIX | {IN_PLACE[name]: f"{sign}=" for name, sign in INFIX.items() if name in IN_PLACE}
+    return f"`{signs[target]}`" if target in signs else target

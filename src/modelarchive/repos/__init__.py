@@ -107,6 +107,7 @@ def find_source(
     report.notes += gathering.notes
     _report(search, stack, bool(hints.source_for), report)
     bind_names(contents, code)
+    contents.classes |= gathering.ancestry(node.name for node in globals_in(contents.graph))
     outside = [node.name.module for node in globals_in(contents.graph) if not node.name.codebase]
     _require(contents, [*outside, *gathering.required()])
 

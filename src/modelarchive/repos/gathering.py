@@ -107,7 +107,8 @@ class Gathering:
         self.doubts += [
             Doubt(
                 source.place(statement.node.lineno),
-                f"{HERE} changes torch itself, so loading the model does that to the whole process.",
+                f"{HERE} changes torch itself, so loading the model does that to the whole "
+                "process.",
             )
             for statement in kept
             if changes_torch(source, statement)
@@ -229,6 +230,22 @@ class Gathering:
     def _is_member(self, entry: Import) -> bool:
         origin = self.slicer.find(entry.module)
         return bool(origin and entry.name and (origin.binders(entry.name) or origin.stars()))
+
+    def ancestry(self, names: Iterable[Name]) -> dict[Name, tuple[Name, ...]]:
+        """The direct bases of the archived classes among `names`, and of their ancestors."""
+        resolver, pending = self.slicer.names, list(names)
+        bases: dict[Name, tuple[Name, ...]] = {}
+        for name in pending:
+            if name.codebase and name not in bases and (found := resolver.class_named(str(name))):
+                bases[name] = tuple(map(self._graph_name, resolver.bases(*found)))
+                pending += bases[name]
+        return {name: direct for name, direct in bases.items() if direct}
+
+    def _graph_name(self, dotted: str) -> Name:
+        module, rest = self.slicer.names.split(dotted)
+        if module is not None:
+            return Name(module.name, ".".join(rest), MAIN_CODEBASE)
+        return Name(".".join(rest[:-1]), rest[-1])
 
     def required(self) -> list[str]:
         """The modules from outside that the forward path imports."""

@@ -10,7 +10,6 @@ import fsspec
 from fsspec.utils import infer_compression
 
 from modelarchive.files import CHECKPOINT_INDEX
-from modelarchive.files.inputs import temporary_copy
 from modelarchive.files.remote.failures import errors_explained, retried
 from modelarchive.files.remote.filesystems import (
     Options,
@@ -23,6 +22,7 @@ from modelarchive.files.remote.filesystems import (
 from modelarchive.files.remote.ranges import RangeReader, Recent
 from modelarchive.files.remote.stores import StoredObject, fresh_info
 from modelarchive.files.remote.web import WebObject
+from modelarchive.files.seekable import temporary_copy
 from modelarchive.util.urls import inside, is_web, links_of, protocol_of, shown
 
 

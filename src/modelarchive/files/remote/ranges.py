@@ -8,7 +8,7 @@ from collections import deque
 from typing import Protocol
 
 from modelarchive.files.remote.failures import errors_explained
-from modelarchive.files.streams import SeekableReader
+from modelarchive.files.seekable import SeekableReader
 
 #: Headers are read in small steps, so short reads are rounded up: by more while they go on.
 _LEAST_REQUEST, _MOST_ROUNDING = 1 << 10, 1 << 14

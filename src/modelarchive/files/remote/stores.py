@@ -10,10 +10,10 @@ from fsspec.implementations.local import LocalFileSystem
 from fsspec.spec import AbstractBufferedFile
 
 from modelarchive.files.faults import replaced
-from modelarchive.files.inputs import temporary_copy
 from modelarchive.files.remote.failures import Interrupted, errors_explained, retried
 from modelarchive.files.remote.filesystems import protocols_of, underlying
 from modelarchive.files.remote.versions import differ, version_in_info
+from modelarchive.files.seekable import temporary_copy
 
 
 def fresh_info(filesystem: Any, path: str) -> dict[str, Any]:

@@ -102,7 +102,8 @@ class _Streams:
         while not stream.eof:
             if self.end == input.size:
                 raise input.corrupt(
-                    f"is truncated: its {self._name} stream ends after {input.size:,} bytes, unfinished"
+                    f"is truncated: its {self._name} stream ends after {input.size:,} bytes, "
+                    "unfinished"
                 )
             data = input.read(self.end, min(size, input.size - self.end))
             self.end += len(data)

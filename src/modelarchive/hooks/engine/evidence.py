@@ -7,12 +7,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from modelarchive.contents import SourceModule
 from modelarchive.hooks.run.units import UNRECORDED, MigrationUnit, Run
 from modelarchive.hooks.source.editor import Editor
 from modelarchive.hooks.targets import OPS, top_level
 from modelarchive.releases import release_numbers
 from modelarchive.report import add_once
 from modelarchive.syntax.imports import imports_at, lineage
+from modelarchive.syntax.nodes import COMPREHENSIONS, FUNCTIONS, futures_of
+from modelarchive.syntax.scopes import Scopes
+
+_MAY_SKIP = (ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.For, ast.While, ast.Match, *COMPREHENSIONS)
 
 
 class Mention(NamedTuple):
@@ -20,6 +25,12 @@ class Mention(NamedTuple):
     place: str
     #: The nodes that name it are calls.
     is_called: bool = False
+    #: The module that it is in, and its line there. None in the graph.
+    module: SourceModule | None = None
+    line: int = 0
+    is_import: bool = False
+    #: Importing its module runs it, whatever happens.
+    is_eager: bool = False
 
 
 def mentions(editor: Editor) -> Iterator[Mention]:
@@ -40,7 +51,21 @@ def mentions(editor: Editor) -> Iterator[Mention]:
                 continue
             trail = editor.branches.trail_at(node)
             if trail is not None and not editor.branches.is_tentative(node):
-                yield Mention(name, editor.place(node), is_called)
+                is_import = isinstance(node, ast.Import | ast.ImportFrom)
+                line, is_eager = vars(node)["lineno"], _always_runs(editor.scopes, node)
+                place = editor.place(node)
+                yield Mention(name, place, is_called, editor.module, line, is_import, is_eager)
+
+
+def _always_runs(scopes: Scopes, node: ast.AST) -> bool:
+    if isinstance(scopes.scope_of(node), FUNCTIONS):
+        return False
+    lazy = "annotations" in futures_of(scopes.tree)
+    return not any(
+        isinstance(outer, _MAY_SKIP)
+        or (lazy and inner in (vars(outer).get("annotation"), vars(outer).get("returns")))
+        for outer, inner in scopes.ancestors(node)
+    )
 
 
 def _is_lost_op(editor: Editor, name: str) -> bool:

@@ -155,7 +155,7 @@ class ImportHooks:
             return
         unit.fired[hook] = None
         for message, number in context.warnings:
-            unit.doubt(f"{module.path}{f':{number}' if number else ''}: {message}", hook)
+            unit.doubt(f"{module.path}:{number}" if number else module.path, message, hook)
         for graph, node, draft, maker in commits:
             if hook.id not in graph.unit.settled:
                 draft.commit()

@@ -11,6 +11,7 @@ from modelarchive.contents import Codebase, History
 from modelarchive.errors import ArchiveWarning, MigrationError
 from modelarchive.hooks.engine.import_hooks import call_with
 from modelarchive.hooks.registry import registered
+from modelarchive.hooks.run import doubts
 from modelarchive.hooks.run.units import Applicability, MigrationUnit, Run
 from modelarchive.hooks.subjects.calls import Context, Refused
 from modelarchive.hooks.subjects.meta import Meta
@@ -40,14 +41,14 @@ def edit_live_instance(
                 unit.problem(f"{module.path}: {refusal}", hook)
         module.text, class_name, state = meta.module_src, str(meta.class_name), meta.state
         for message, _ in context.warnings:
-            unit.doubt(f"{module.path}: {message}", hook)
+            unit.doubt(module.path, message, hook)
     if run.problems:
         raise MigrationError(
             f"An instance of {module_name}.{class_name} cannot be loaded.",
             run.problems,
             "Repair the hook in brackets.",
         )
-    for doubt in unit.history.doubts:
+    for doubt in doubts.warnings_of(each.doubt for each in unit.raised):
         warnings.warn(doubt, ArchiveWarning, stacklevel=2)
     return module.text, class_name, state
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 
 from modelarchive.contents import Contents, History
 from modelarchive.graph.nodes import FORMAT_MODULE, Global, Graph, Name, Object
@@ -18,6 +17,7 @@ from modelarchive.hooks.targets import OPS, class_of_method, last_part, op_spell
 from modelarchive.hooks.uses.codebases import Codebases
 from modelarchive.releases import Stack, library_name, release_numbers
 from modelarchive.report import add_once
+from modelarchive.report.doubts import Doubt
 from modelarchive.syntax.imports import lineage
 from modelarchive.util.text import closest
 
@@ -80,32 +80,21 @@ def _reason(name: Name, run: Run) -> str:
     )
 
 
-def warnings_of(gone: list[Mention], optional: set[str], run: Run) -> Iterator[str]:
-    """One warning for each name, at its first use. It may be dead code, so it is no error."""
-    by_name: dict[str, list[Mention]] = defaultdict(list)
-    for mention in gone:
-        home = run.libraries.find(mention.name).module
-        # Name the first part that is gone, unless that is a module whose members went apart.
-        first = next(
-            part
-            for part in lineage(mention.name)
-            if run.libraries.is_gone(part) or part == mention.name
-        )
-        if not optional.intersection(lineage(mention.name)):
-            by_name[mention.name if home and mention.is_called else first].append(mention)
-    for name, found in by_name.items():
-        spots = list(dict.fromkeys(mention.place for mention in found))
-        also = f" (also at {', '.join(spots[1:4])})" if len(spots) > 1 else ""
-        if not run.libraries.find(name).module:
-            message = f"{name} is not installed. Install it, or pass its folder as source="
-        else:
-            message = f"{op_spelling(name)} is gone, and no hook covers it"
-            is_called = any(mention.is_called for mention in found)
-            add_once(
-                run.report.suggestions,
-                _suggestion(name, run, last_part(name)[0].isupper(), is_called),
-            )
-        yield f"{spots[0]}: {message}{also}. That line fails if it runs."
+def doubt_about(mention: Mention, run: Run, is_archived: bool) -> Doubt:
+    """Say what is gone, and suggest a hook for it."""
+    home = run.libraries.find(mention.name).module
+    # Name the first part that is gone, unless that is a module whose members went apart.
+    parts = lineage(mention.name)[-1 if home and mention.is_called else 0 :]
+    name = next(filter(run.libraries.is_gone, parts), mention.name)
+    if is_archived:
+        message = f"{mention.name} is not in the source. Pass a source= that has it"
+    elif not run.libraries.find(name).module:
+        message = f"{name} is not installed. Install it, or pass its folder as source="
+    else:
+        message = f"{op_spelling(name)} is gone, and nothing is known to replace it"
+        suggestion = _suggestion(name, run, last_part(name)[0].isupper(), mention.is_called)
+        add_once(run.report.suggestions, suggestion)
+    return Doubt(mention.place, f"{message}. That line fails if it runs.")
 
 
 def untranslated(gone: list[Mention], run: Run) -> list[str]:

@@ -120,7 +120,7 @@ class GraphMigration:
 
     def mend_ties(self) -> None:
         for doubt in self._ties.mend(self.graph):
-            self.unit.doubt(doubt, next(reversed(self.unit.fired)))
+            self.unit.doubt("", doubt, next(reversed(self.unit.fired)))
         self._ties = Ties()
 
     def _held_values(self) -> dict[Global | Object, str]:
@@ -256,6 +256,6 @@ class GraphMigration:
             if is_edited:
                 unit.change(hook, place, None, "; ".join(draft.summary) or "rewrote its calls")
             for message, _ in context.warnings:
-                unit.doubt(f"{place}: {message}", hook)
+                unit.doubt(place, message, hook)
             return target
         return None

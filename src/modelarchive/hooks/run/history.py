@@ -1,4 +1,4 @@
-"""Migrating again from the original, when what an earlier migration rested on has changed."""
+"""Questions about the hooks that a graph or a module has already had."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from modelarchive.contents import History
 from modelarchive.hooks.registry import USER, Hook
-from modelarchive.hooks.run.units import HOOK_TAG, Run
+from modelarchive.hooks.run.doubts import HOOK_TAG
+from modelarchive.hooks.run.units import Run
 from modelarchive.releases import Stack
 
 

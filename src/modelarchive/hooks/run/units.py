@@ -8,16 +8,18 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from modelarchive.contents import History
+from modelarchive.contents import History, SourceModule
 from modelarchive.hooks.registry import FOUNDATIONS, Boundary, Hook
+from modelarchive.hooks.run import doubts
 from modelarchive.hooks.run.index import Index, Match
 from modelarchive.hooks.run.libraries import Libraries
+from modelarchive.hooks.targets import as_written
 from modelarchive.releases import Release, release_numbers
 from modelarchive.report import Change, Report, add_once
+from modelarchive.report.doubts import Doubt
 
-#: Ends every doubt that a hook caused, so that migrating afresh can withdraw it.
-HOOK_TAG = re.compile(r" \[[^\[\]]+\]$")
 #: All that is known of a library of which a file says nothing.
 UNRECORDED = Release("0", "inferred")
 
@@ -86,17 +88,29 @@ class Run:
         return max(known, key=release_numbers)
 
 
+class Raised(NamedTuple):
+    """A doubt that has yet to be weighed by how near it is to the model's outputs."""
+
+    doubt: Doubt
+    #: The id of the hook that it is about.
+    tag: str
+    #: The module's text at the time, in which the line of its place counts.
+    text: str | None
+
+
 class MigrationUnit:
-    def __init__(self, run: Run, history: History, role: str = "graph") -> None:
-        self.run, self.history = run, history
+    """`module` is None for a graph."""
+
+    def __init__(self, run: Run, history: History, module: SourceModule | None = None) -> None:
+        self.run, self.history, self.module = run, history, module
+        self.raised: dict[Raised, None] = {}
         #: The hooks that an earlier migration applied.
         self.settled = frozenset(history.applied)
         #: The hooks that have been given something in this run, in order.
         self.fired: dict[Hook, None] = {}
         self.changed = False
-        self.role = role
+        self.role = module.role if module else "graph"
         self._by_boundary: dict[Boundary | None, Applicability] = {None: Applicability.APPLY}
-        self._guessed: set[Boundary] = set()
 
     def release(self, library: str) -> Release | None:
         """None if there is no reason to think that it differs from the installed one."""
@@ -149,28 +163,25 @@ class MigrationUnit:
 
     def guess(self, boundary: Boundary | None, hook: Hook, place: str) -> None:
         """Record that the side taken at `boundary` decides what happens at `place`."""
-        if boundary is None or boundary in self._guessed:
-            return
-        self._guessed.add(boundary)
+        if boundary is not None:
+            self.doubt(place, self.guessing(boundary, hook), hook)
+
+    def guessing(self, boundary: Boundary, hook: Hook) -> str:
+        """Note that a side is guessed, and return what to tell the user."""
         library, release = boundary.library, self.release(boundary.library) or UNRECORDED
         before = self.run.release_before(library, boundary.version)
-        if release.precedes(boundary.version):
-            assumed = before if release is UNRECORDED else release.version
-            guess, side = Guess(library, assumed, boundary.version), "older"
+        if is_older := release.precedes(boundary.version):
+            pins = (before if release is UNRECORDED else release.version, boundary.version)
         else:
-            guess, side = Guess(library, release.version, before), "not older"
-        if guess not in self.run.guesses:
+            pins = (release.version, before)
+        if (guess := Guess(library, *pins)) not in self.run.guesses:
             self.run.guesses.append(guess)
-        self.doubt(
-            f"{place}: {hook.target or 'this'} changed in {library} {boundary.version}, and the "
-            f"file does not say which {library} wrote it. It was taken to be {side} than that. "
-            f'To settle it, pass saved_with="{library}=={guess.assumed}", or the true release, '
-            f'such as saved_with="{library}=={guess.alternative}".',
-            hook,
-        )
+        what = as_written(hook.target) or "this"
+        return doubts.guess_message(what, library, boundary.version, is_older, *pins)
 
-    def doubt(self, message: str, hook: Hook) -> None:
-        add_once(self.history.doubts, f"{message} [{hook.id}]")
+    def doubt(self, place: str, message: str, hook: Hook | None) -> None:
+        text = self.module.text if self.module else None
+        self.raised[Raised(Doubt(place, message), hook.id if hook else "no hook", text)] = None
 
     def problem(self, message: str, hook: Hook) -> None:
         add_once(self.run.problems, f"{message} [{hook.id}]")

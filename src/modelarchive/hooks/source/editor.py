@@ -192,8 +192,8 @@ class Editor:
         start, end = self.splicer.span(node)
         before = self.splicer.original[start:end]
         if not self._can_edit(node, before, text):
-            message = f"{self.place(node)}: this could not be rewritten inside an f-string."
-            self.unit.doubt(message, chain.edits[0])
+            message = "this could not be rewritten inside an f-string."
+            self.unit.doubt(self.place(node), message, chain.edits[0])
             return
         parent = self.scopes.parents[node]
         is_tight = isinstance(parent, _TIGHT) or node in (

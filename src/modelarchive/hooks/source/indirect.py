@@ -24,7 +24,8 @@ def doubt_indirect_uses(editor: Editor) -> None:
             )
             if applies and not hook.harmless and editor.branches.trail_at(node):
                 unit.doubt(
-                    f"{editor.place(node)}: this may be {name}, which has changed, and was left "
+                    editor.place(node),
+                    f"this may be {name}, which has changed, and was left "
                     "as it is. Spell the name out in the source to have it rewritten.",
                     hook,
                 )

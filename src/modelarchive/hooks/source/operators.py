@@ -9,7 +9,15 @@ from modelarchive.hooks.adapters.guards import as_one_call, has_effects, variabl
 from modelarchive.hooks.run.conditions import Facts
 from modelarchive.hooks.source.editor import Editor
 from modelarchive.hooks.subjects.terms import Form, Invocation, Term
-from modelarchive.hooks.targets import BINARY, COMPARISONS, GETITEM, IN_PLACE, SETITEM, UNARY
+from modelarchive.hooks.targets import (
+    BINARY,
+    COMPARISONS,
+    GETITEM,
+    IN_PLACE,
+    SETITEM,
+    UNARY,
+    as_written,
+)
 from modelarchive.hooks.uses.chain import Chain
 from modelarchive.syntax.nodes import NOT_LITERAL, literal_value
 
@@ -110,7 +118,7 @@ def _assignment(editor: Editor, statement: ast.Assign) -> None:
             editor.write(statement, first + editor.speller(target).invocation(found[0]), found[1])
         else:
             message = "an assignment with several targets could not be rewritten."
-            editor.unit.doubt(f"{editor.place(target)}: {message}", found[1].edits[0])
+            editor.unit.doubt(editor.place(target), message, found[1].edits[0])
 
 
 def _in_place(editor: Editor, statement: ast.AugAssign) -> None:
@@ -158,14 +166,16 @@ def _warn_if_only_plain(editor: Editor, statement: ast.AugAssign, plain: str) ->
     covered = {(m.hook.pack, m.hook.boundary) for m in index.matches(IN_PLACE[plain])}
     operands = (editor.expression(statement.target), editor.expression(statement.value))
     for hook in (match.hook for match in index.matches(plain)):
-        if (hook.pack, hook.boundary) in covered or not unit.is_due(hook):
+        # The built-in pack has a hook for each in-place form that changed.
+        if hook.pack == "builtin" or (hook.pack, hook.boundary) in covered or not unit.is_due(hook):
             continue
         is_possible = Facts().decide(hook.when, Invocation(plain, operands), Form.CALL) is not False
         if is_possible and editor.branches.trail_at(statement):
             message = (
-                f"{hook.target} has a hook, but its in-place form, {IN_PLACE[plain]}, has none."
+                f"{as_written(plain)} has changed, and {as_written(IN_PLACE[plain])} here may have "
+                "too. It was left as it is. Write it out in full to have it rewritten."
             )
-            unit.doubt(f"{editor.place(statement)}: {message}", hook)
+            unit.doubt(editor.place(statement), message, hook)
 
 
 def _parts_with_effects(node: ast.AST) -> list[ast.expr]:

@@ -90,7 +90,7 @@ class Rewriter:
             is_assigned = meaning.binding is None or meaning.binding.imported is None
             if match and not (meaning.aliased or is_assigned) and match.hook.kind != "module":
                 message = f"this may or may not be {meaning.name}, and was left as it is."
-                editor.unit.doubt(f"{editor.place(node)}: {message}", match.hook)
+                editor.unit.doubt(editor.place(node), message, match.hook)
             return
         outcome = chain.follow(use, trail, Facts())
         binding = meaning.binding
@@ -121,8 +121,10 @@ class Rewriter:
                 new.target, AdapterSource
             )
             is_sure = self.editor.unit.applicability(hook, "") is Applicability.APPLY
-            say = self.editor.unit.problem if is_faulty and is_sure else self.editor.unit.doubt
-            say(f"{chain.place}: {reason}.", hook)
+            if is_faulty and is_sure:
+                self.editor.unit.problem(f"{chain.place}: {reason}.", hook)
+            else:
+                self.editor.unit.doubt(chain.place, f"{reason}.", hook)
 
     def _method(self, spelling: ast.Attribute, call: ast.Call | None) -> None:
         editor, method, node = self.editor, spelling.attr, call or spelling
@@ -185,7 +187,7 @@ class Rewriter:
             return
         if new is None or as_one_call(use, outcome, Form.CALL, editor.store) is not new:
             message = "the arguments of this call could not be rewritten in their order."
-            editor.unit.doubt(f"{chain.place}: {message}", chain.edits[-1])
+            editor.unit.doubt(chain.place, message, chain.edits[-1])
             return
         rewritten = Invocation("the.callee", (*first, *new.args), new.kwargs)
         editor.write_call(call, rewritten, chain, editor.text_of(call.func))

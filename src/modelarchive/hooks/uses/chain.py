@@ -117,12 +117,12 @@ class Chain:
             return None
         unit.fire(match)
         for message, _ in context.warnings:
-            unit.doubt(f"{self.place}: {message}", hook)
+            unit.doubt(self.place, message, hook)
         if isinstance(new, Refusal):
             if is_certain:
                 unit.problem(f"{self.place}: {new.message}", hook)
                 return None
-            unit.doubt(f"{self.place}: this raises if it is {hook.target}: {new.message}", hook)
+            unit.doubt(self.place, f"this raises if it is {hook.target}: {new.message}", hook)
         if is_changed:
             self.edits.insert(earlier, hook)
         return new if is_changed else None

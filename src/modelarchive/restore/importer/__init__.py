@@ -24,13 +24,14 @@ from modelarchive.contents import Codebase, SourceModule
 from modelarchive.environment.installed import locate
 from modelarchive.errors import CorruptArchiveError, MigrationError
 from modelarchive.graph.nodes import Name
-from modelarchive.restore.importer import pickling
-from modelarchive.restore.importer.redirects import HANDLE, compile_redirected
-from modelarchive.restore.importer.stand_ins import MissingModule, stand_ins
+from modelarchive.restore.importer import optional, pickling
+from modelarchive.restore.importer.redirects import HANDLE, redirected
+from modelarchive.restore.importer.stand_ins import stand_ins
 from modelarchive.restore.importer.tracebacks import show_archived_lines
 from modelarchive.restore.importer.unloading import namespace_of, register
 from modelarchive.restore.importer.warning_filters import our_warnings_kept
 from modelarchive.syntax.imports import FINDS_ITS_FOLDER, lineage
+from modelarchive.syntax.parse import parse
 from modelarchive.util.scratch import Scratch
 
 __all__ = ["Namespace", "Namespaces", "namespace_of"]
@@ -38,6 +39,8 @@ __all__ = ["Namespace", "Namespaces", "namespace_of"]
 
 class Namespace:
     """One codebase as one load sees it. It is the loader of its modules."""
+
+    UnavailableError, skip = optional.UnavailableError, optional.skip
 
     def __init__(
         self, codebase: Codebase, prefix: str | None = None, load: Namespaces | None = None
@@ -97,10 +100,12 @@ class Namespace:
         """What archived code gets in place of `value`, such as `importlib` or `warnings`."""
         return self._stand_ins.get(id(value), value)
 
+    def _is_under_optional(self, name: str) -> bool:
+        return not self.codebase.optional.isdisjoint(lineage(name))
+
     def _is_optional(self, name: str) -> bool:
-        return any(
-            name in lineage(module) or module in lineage(name) for module in self.codebase.optional
-        )
+        is_above = any(name in lineage(module) for module in self.codebase.optional)
+        return is_above or self._is_under_optional(name)
 
     def _unpack(self) -> Path:
         """The folder that `__file__` points into. It is written only if some code may look."""
@@ -152,13 +157,16 @@ class Namespace:
             self._run(source, module)
         elif name and name not in self._packages:
             installed = locate(name) is not None
-            found = importlib.import_module(name) if installed else MissingModule(name)
+            found = importlib.import_module(name) if installed else optional.MissingModule(name)
             sys.modules[module.__name__] = found
 
     def _run(self, source: SourceModule, module: ModuleType) -> None:
         file = str(module.__file__)
         try:
-            code = compile_redirected(source.text, file, self)
+            tree = parse(source.text, file)
+            if self.codebase.optional:
+                tree = optional.tolerant(tree, source.package, self._is_under_optional)
+            code = compile(redirected(tree, self), file, "exec", dont_inherit=True)
         except SyntaxError as error:
             raise MigrationError(
                 f"{source.path}:{error.lineno} is not valid in this Python: {error.msg}",

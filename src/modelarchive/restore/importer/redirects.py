@@ -6,11 +6,9 @@ A custom `__import__` would not do: `torch.compile` runs a function's imports wi
 from __future__ import annotations
 
 import ast
-from types import CodeType
 from typing import TYPE_CHECKING
 
 from modelarchive.restore.importer.stand_ins import STOOD_IN_FOR
-from modelarchive.syntax.parse import parse
 
 if TYPE_CHECKING:
     from modelarchive.restore.importer import Namespace
@@ -19,16 +17,12 @@ if TYPE_CHECKING:
 HANDLE = "__archive__"
 
 
-def compile_redirected(text: str, file: str, namespace: Namespace) -> CodeType:
-    return compile(redirected(parse(text, file), namespace), file, "exec", dont_inherit=True)
-
-
 def redirected(tree: ast.Module, namespace: Namespace) -> ast.Module:
     """Edits `tree` in place."""
     return _Redirects(namespace).visit(tree)
 
 
-def _statements(lines: list[str], at: ast.stmt) -> list[ast.stmt]:
+def statements_at(lines: list[str], at: ast.stmt) -> list[ast.stmt]:
     tree = ast.parse("\n".join(lines))
     for node in ast.walk(tree):
         ast.copy_location(node, at)
@@ -54,7 +48,7 @@ class _Redirects(ast.NodeTransformer):
                 lines.append(f"import {ast.unparse(alias)}")
                 if top in STOOD_IN_FOR:
                     lines.append(f"{variable} = {HANDLE}.stand_in({variable})")
-        return _statements(lines, node)
+        return statements_at(lines, node)
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.stmt]:
         if node.level or node.module is None:
@@ -62,16 +56,16 @@ class _Redirects(ast.NodeTransformer):
         module = node.module
         for name in [module, *(f"{module}.{alias.name}" for alias in node.names)]:
             if self._namespace.is_absent(name):
-                return _statements([f"{HANDLE}.refuse({name!r})"], node)
+                return statements_at([f"{HANDLE}.refuse({name!r})"], node)
         node.module = self._namespace.redirect(module)
         if node.module.partition(".")[0] not in STOOD_IN_FOR:
             return [node]
         variables = [alias.asname or alias.name for alias in node.names if alias.name != "*"]
-        return [node, *_statements([f"{v} = {HANDLE}.stand_in({v})" for v in variables], node)]
+        return [node, *statements_at([f"{v} = {HANDLE}.stand_in({v})" for v in variables], node)]
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.func, ast.Name) and node.func.id == "__import__":
-            [called] = _statements([f"{HANDLE}.stand_in(__import__)"], node)  # type: ignore[arg-type]
+            [called] = statements_at([f"{HANDLE}.stand_in(__import__)"], node)  # type: ignore[arg-type]
             node.func = called.value  # type: ignore[attr-defined]
         return node

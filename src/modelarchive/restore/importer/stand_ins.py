@@ -1,4 +1,4 @@
-"""What archived code gets in place of the import system, `warnings` and a missing library."""
+"""What archived code gets in place of the import system and `warnings`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, MutableMapping
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from modelarchive.restore.importer.warning_filters import REPLACEABLE, keeping_our_filters
 
@@ -127,34 +127,3 @@ def stand_ins(namespace: Namespace) -> dict[int, object]:
     filtering = {name: keeping_our_filters(getattr(warnings, name)) for name in _FILTERING}
     view(warnings, **filtering, **{name: getattr(warnings, name) for name in REPLACEABLE})
     return found
-
-
-class MissingModule(ModuleType):
-    """A library that only code off the forward path uses. Using it raises."""
-
-    __path__ = ()  # type: ignore[assignment]
-
-    def __getattr__(self, name: str) -> _MissingValue:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return _MissingValue(self.__name__)
-
-
-class _MissingValue:
-    def __init__(self, module: str) -> None:
-        self._module = module
-
-    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
-        raise ModuleNotFoundError(
-            f"No module named {self._module!r}. The model loads without it, but this part of its "
-            "code needs it: install it and load the model again.",
-            name=self._module,
-        )
-
-    __call__ = __getitem__ = __iter__ = __bool__ = __eq__ = __str__ = _refuse
-    __hash__ = object.__hash__
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        self._refuse()

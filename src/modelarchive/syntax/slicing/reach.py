@@ -33,7 +33,7 @@ def want_graph(slicer: Slicer, graph: Graph, codebase: str | None) -> None:
                 slicer.want(source, (EXISTS,))  # It is imported, to set its variables.
                 continue
             slicer.want(source, path)
-            # Most instances are made without their constructor. Anyone may call a class that is held.
+            # Most instances are made without their constructor. Anyone may call a held class.
             is_maker = type(node) is Object and position == 0
             if not (type(node) is Object and is_maker and node.new):
                 slicer.want(source, path, Ring.FORWARD if is_maker else Ring.PUBLIC, use=Use.VALUE)

@@ -1,0 +1,121 @@
+"""Lets archived modules be imported without the libraries that the forward path does not use."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Callable, Iterator
+from inspect import CO_OPTIMIZED
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from modelarchive.restore.importer.redirects import HANDLE, statements_at
+from modelarchive.syntax.slicing.statements import Statement, analyse
+
+if TYPE_CHECKING:
+    from modelarchive.restore.importer import Namespace
+
+
+class UnavailableError(ModuleNotFoundError):
+    """Code used an optional name that could not be imported."""
+
+
+class MissingModule(ModuleType):
+    __path__ = ()  # type: ignore[assignment]
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        error = ModuleNotFoundError(f"No module named {name!r}", name=name)
+        self.__missing = MissingValue(error)
+
+    def __getattr__(self, name: str) -> MissingValue:
+        if name.startswith("__") and name != "__version__":
+            raise AttributeError(name)
+        return self.__missing
+
+
+class MissingValue:
+    """Using it raises. Only the top level of a module may still build on it, or configure it."""
+
+    def __init__(self, cause: ImportError) -> None:
+        vars(self)["_cause"] = (str(cause).partition(". The model loads")[0], cause.name)
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        reason, name = self._cause
+        raise UnavailableError(
+            f"{reason}. The model loads without it, but this part of its code needs it: install "
+            "it and load the model again.",
+            name=name,
+        )
+
+    def _absorb(self, *args: object, **kwargs: object) -> Any:
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_globals is globals():
+            frame = frame.f_back
+        # Unlike a function, the body of a module or a class has no fast locals.
+        is_importing = not frame.f_code.co_flags & CO_OPTIMIZED and HANDLE in frame.f_globals
+        return self if is_importing else self._refuse()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self._absorb()
+
+    def __mro_entries__(self, bases: object) -> tuple[type]:
+        refusing = dict.fromkeys(("__new__", "__class_getitem__"), staticmethod(self._refuse))
+        return (type("MissingBase", (), {**refusing, "__init_subclass__": _ignore}),)
+
+    __call__ = __getitem__ = __setitem__ = __setattr__ = __or__ = __ror__ = _absorb
+    __iter__ = __len__ = __bool__ = __str__ = __index__ = __float__ = __contains__ = _refuse
+    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __instancecheck__ = _refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _refuse
+    __hash__ = object.__hash__
+
+
+def _ignore(*args: object, **kwargs: object) -> None:
+    pass
+
+
+def tolerant(tree: ast.Module, package: str, is_optional: Callable[[str], bool]) -> ast.Module:
+    """Make each top-level statement that fails for want of an optional name skip itself."""
+    tree.body = [part for node in tree.body for part in _tolerant(node, package, is_optional)]
+    return tree
+
+
+def _tolerant(
+    node: ast.stmt, package: str, is_optional: Callable[[str], bool]
+) -> Iterator[ast.stmt]:
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        for part in analyse(node, package):
+            may_fail = any(e.binds and is_optional(e.candidates()[-1]) for e in part.imports)
+            yield _skipping(part, "ImportError") if may_fail else part.node
+    elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+        yield node  # It may be the docstring.
+    else:
+        yield _skipping(next(analyse(node, package)), f"{HANDLE}.UnavailableError")
+
+
+def _skipping(statement: Statement, error: str) -> ast.stmt:
+    changed = sorted({name.partition(".")[0] for name in statement.changes})
+    skip = f"{HANDLE}.skip(globals(), {sorted(statement.binds)}, {changed})"
+    [attempt] = statements_at([f"try: pass\nexcept {error}: {skip}"], statement.node)
+    assert isinstance(attempt, ast.Try)
+    attempt.body = [statement.node]
+    return attempt
+
+
+def skip(
+    namespace: Namespace, variables: dict[str, Any], bound: list[str], changed: list[str]
+) -> None:
+    """Make the variables that a failed statement binds raise when they are used."""
+    error = sys.exc_info()[1]
+    assert isinstance(error, ImportError)
+    for name in changed:
+        value = variables.get(name)
+        if name in bound or isinstance(value, MissingValue):
+            continue
+        # Other modules may hold it too, and would go on with what is only half done.
+        home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+        if isinstance(value, dict | list | set) or str(home).startswith(namespace.prefix):
+            raise error
+    variables.update(dict.fromkeys(bound, MissingValue(error)))
