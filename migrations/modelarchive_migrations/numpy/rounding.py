@@ -41,3 +41,4 @@ def _(call: Call) -> None:
     kind = values.type if isinstance(values, Expression) else type(values).__name__
     if kind != "float":
         call.target = _ADAPTERS[str(call.target)]
+        call.check_guess_at_run_time()

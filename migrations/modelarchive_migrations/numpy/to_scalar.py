@@ -42,3 +42,4 @@ def _(call: Call) -> None:
     """Gives a NumPy float, not an int."""
     if _converts(Holds.ANY, call):
         call.target = round_to_float
+        call.check_guess_at_run_time()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -27,13 +28,18 @@ class Doubt(NamedTuple):
         return f"{self.place}: {self.message}" if self.place else self.message
 
 
+def _in_order(place: str) -> list[object]:
+    """Line 9 comes before line 10."""
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", place)]
+
+
 def as_warnings(doubts: Iterable[Doubt]) -> list[str]:
     by_cause: dict[str, list[Doubt]] = {}
     for doubt in doubts:
         by_cause.setdefault(doubt.cause, []).append(doubt)
     warnings = []
     for alike in by_cause.values():
-        places = list(dict.fromkeys(doubt.place for doubt in alike if doubt.place))
+        places = sorted({doubt.place for doubt in alike} - {""}, key=_in_order)
         more = f" and {len(places) - _MOST_PLACES} more" if len(places) > _MOST_PLACES else ""
         warnings.append(str(Doubt(", ".join(places[:_MOST_PLACES]) + more, alike[0].message)))
     return warnings

@@ -80,6 +80,14 @@ def parameters(function: FunctionNode | ast.Lambda) -> list[ast.arg]:
     return [*args.posonlyargs, *args.args, *args.kwonlyargs, *starred]
 
 
+def defaults_of(arguments: ast.arguments) -> list[tuple[ast.arg, ast.expr | None]]:
+    positional = [*arguments.posonlyargs, *arguments.args]
+    return [
+        *zip(positional[::-1], arguments.defaults[::-1], strict=False),
+        *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
+    ]
+
+
 def local_names(function: FunctionNode | ast.Lambda) -> set[str]:
     body = list(in_scope(function.body if isinstance(function.body, list) else [function.body]))
     names = {arg.arg for arg in parameters(function)}

@@ -30,12 +30,16 @@ def adapt(
     where: Condition | None = None,
     when: object = "torch.Tensor",
     harmless: bool = False,
+    floats_agree: bool = False,
 ) -> None:
     """Put `function` in place of the uses of `targets` that `where` does not rule out."""
 
     def hook(call: Call) -> None:
         if where is None or not call.is_explicit or where(call):
             call.target = function
+            # Only then does the change hang on the operands, and are they sure to be tensors.
+            if where is not None and when is not None:
+                call.check_guess_at_run_time(floats_agree=floats_agree)
 
     _register(hook, function, targets, before, when=when, harmless=harmless)
 

@@ -122,4 +122,4 @@ _STEPS: list[tuple[Callable[..., Any], list[str], str, Callable[[Call], bool]]] 
     (itruediv_1_6, _IN_PLACE[:1], "1.7", may_divide_a_number),
 ]
 for _function, _targets, _boundary, _condition in _STEPS:
-    adapt(_function, *_targets, before=_boundary, where=_condition)
+    adapt(_function, *_targets, before=_boundary, where=_condition, floats_agree=True)

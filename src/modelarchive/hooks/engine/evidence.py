@@ -42,7 +42,11 @@ def mentions(editor: Editor) -> Iterator[Mention]:
             found = [(i.module if i.name in (None, "*") else i.target, False) for i in imports]
         elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
             site = next(editor.sites.names_ending_at(node), None)
-            if site and site.meaning.binding and not site.meaning.ambiguous:
+            binding = site and site.meaning.binding
+            if site and binding and not site.meaning.ambiguous:
+                library = editor.unit.run.libraries.find(top_level(site.meaning.name))
+                if not library.module and editor.branches.is_tentative(binding.node):
+                    continue
                 found = [(site.meaning.name, site.node is not site.spelling)]
         for name, is_called in found:
             if editor.store.is_archived(name) or not (

@@ -52,7 +52,7 @@ class Weighing:
                 continue  # The first use of an optional library says what to install.
             ring = self._reach.ring(mention.module, mention.line)
             stops = mention.is_eager and self._reach.is_imported(mention.module)
-            if stops and mention.is_import and ring < Ring.FORWARD:
+            if mention.is_import and ring < Ring.FORWARD and (stops or names[0] in tops):
                 code.optional.add(mention.name)
                 continue
             if stops and is_optional and not mention.is_import:

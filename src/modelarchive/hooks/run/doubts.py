@@ -45,7 +45,8 @@ def warnings_of(doubts: Iterable[Doubt]) -> list[str]:
             guessed.setdefault(match[2], []).append(match)
         else:
             warnings.append(warning)
-    for library, (first, *others) in guessed.items():
+    for library, matches in guessed.items():
+        first, *others = sorted(matches, key=lambda match: match[0])
         listed = "".join(f"\n{each[1]}. Taken to be {each[4]}." for each in [first, *others])
         joined = f"The file does not say which {library} wrote it, and that matters:{listed}"
         warnings.append(f"{joined}\n{first[5].strip()}" if others else first[0])

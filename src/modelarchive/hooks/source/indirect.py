@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from modelarchive.hooks.run.units import Applicability
 from modelarchive.hooks.source.editor import Editor
 from modelarchive.hooks.targets import last_part
+from modelarchive.syntax.nodes import defaults_of
 
 
 def doubt_indirect_uses(editor: Editor) -> None:
@@ -62,12 +63,7 @@ def _holders(editor: Editor, value: ast.expr) -> Iterator[str]:
     """The variables, attributes or functions that give `value` to the code after it."""
     for parent, child in editor.scopes.ancestors(value):
         if isinstance(parent, ast.arguments):
-            positional = [*parent.posonlyargs, *parent.args][::-1]
-            pairs = [
-                *zip(positional, parent.defaults[::-1], strict=False),
-                *zip(parent.kwonlyargs, parent.kw_defaults, strict=True),
-            ]
-            yield from (parameter.arg for parameter, default in pairs if default is child)
+            yield from (each.arg for each, default in defaults_of(parent) if default is child)
         elif isinstance(parent, ast.Assign):
             yield from (getattr(t, "id", None) or getattr(t, "attr", "") for t in parent.targets)
         elif isinstance(parent, ast.Return):

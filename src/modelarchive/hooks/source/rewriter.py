@@ -138,6 +138,7 @@ class Rewriter:
         if trail is None or form is Form.MENTION or (not call and self.sites.is_data(spelling)):
             return
         chain = editor.chain(node, form if call else Form.VALUE)
+        chain.is_quiet = not (call or self.sites.may_be_called(spelling))
         outcome = chain.follow(use, trail, Facts())
         if not chain.edits:
             return

@@ -9,11 +9,13 @@ from functools import cached_property
 from typing import Any
 
 from modelarchive.hooks.run.libraries import Libraries
+from modelarchive.hooks.run.units import words_of
 from modelarchive.hooks.source.inference import Types
 from modelarchive.hooks.subjects.terms import Form
 from modelarchive.syntax.names import Meaning, NameResolver
 from modelarchive.syntax.scopes import Scopes
 
+_TAKE_FUNCTIONS = ("builtins.map", "functools.partial", "functools.reduce")
 _TYPE_TESTS = ("builtins.isinstance", "builtins.issubclass", "builtins.super")
 
 
@@ -95,6 +97,24 @@ class Sites:
     def is_data(self, node: ast.Attribute) -> bool:
         """Whether the module assigns this attribute, as it does `self.mode`."""
         return ast.unparse(node) in self._assigned_attributes
+
+    def may_be_called(self, node: ast.expr) -> bool:
+        """Whether something in sight calls a value. If not, `image.mode` is hardly a method."""
+        parent = self.module.parents[node]
+        match parent:
+            case ast.IfExp() | ast.BoolOp() | ast.Dict() | ast.List() | ast.Tuple():
+                return self.may_be_called(parent)
+            case ast.Call(func=function):
+                takes_functions = self.program.name(self.module, function) in _TAKE_FUNCTIONS
+                return function is node or takes_functions
+            case ast.Assign(targets=[ast.Name(id=name) | ast.Attribute(attr=name)]):
+                return name in self._called_names
+        return False
+
+    @cached_property
+    def _called_names(self) -> set[str]:
+        callees = (node.func for node in self.module.nodes if isinstance(node, ast.Call))
+        return {word for callee in callees for word in words_of(ast.unparse(callee))}
 
     @cached_property
     def _assigned_attributes(self) -> set[str]:

@@ -49,6 +49,8 @@ class Context:
     warnings: list[tuple[str, int | None]] = field(default_factory=list)
     #: The keywords that the hook asked about.
     keywords: set[str] = field(default_factory=set)
+    #: None unless the hook has called `Call.check_guess_at_run_time`.
+    floats_agree: bool | None = None
 
     def warn_left(self, what: str, reason: CannotRewrite) -> None:
         self.warnings.append((f"{what} could not be rewritten, because {reason}.", None))
@@ -191,6 +193,14 @@ class Call(Subject):
             raise DoesNotFit(f"it does not fit the old signature ({error})") from None
         bound.apply_defaults()
         return dict(bound.arguments)
+
+    def check_guess_at_run_time(self, *, floats_agree: bool = False) -> None:
+        """Where the release is a guess, run both sides and warn only if their results differ.
+
+        It is for a hook that changes only `target`, to something cheap and not random.
+        `floats_agree` skips the check when all the tensors are of floating point.
+        """
+        self._context.floats_agree = floats_agree
 
     def nested(self, target: Any, /, *args: Any, **kwargs: Any) -> Call:
         """Another call, for use as an argument."""

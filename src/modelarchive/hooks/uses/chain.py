@@ -10,6 +10,7 @@ from typing import Any
 
 from modelarchive.hooks.adapters.definitions import definition_of
 from modelarchive.hooks.adapters.guards import as_one_call
+from modelarchive.hooks.adapters.guesses import checking
 from modelarchive.hooks.adapters.store import Store
 from modelarchive.hooks.adapters.wrappers import wrapper_for
 from modelarchive.hooks.registry import Boundary, Hook
@@ -26,6 +27,7 @@ from modelarchive.hooks.subjects.calls import (
 from modelarchive.hooks.subjects.terms import (
     AdapterSource,
     CannotRewrite,
+    Expression,
     Form,
     Invocation,
     Outcome,
@@ -35,6 +37,7 @@ from modelarchive.hooks.subjects.terms import (
 from modelarchive.hooks.subjects.views import Module, StandIn
 from modelarchive.hooks.targets import TENSOR, on_receiver, op_spelling
 from modelarchive.hooks.uses.arguments import Showing, respelled, target_of
+from modelarchive.report import add_once
 from modelarchive.syntax.nodes import NOT_LITERAL, literal_value
 
 _ON_A_TENSOR = on_receiver((), TENSOR)
@@ -56,6 +59,8 @@ class Chain:
     needs_arguments: bool = False
     #: While ways of calling a value are being tried, the keywords that hooks have asked about.
     asked: set[str] | None = None
+    #: It is most likely not what the hooks are for. It is rewritten behind a test, with no doubt.
+    is_quiet: bool = False
 
     def next_match(self, use: Invocation, trail: AppliedHooks) -> Match | None:
         if isinstance(use.target, AdapterSource):
@@ -110,8 +115,13 @@ class Chain:
         with unit.blaming(hook, self.place, applies, exploring=self.asked is not None):
             new = self._edited(match, use, trail, facts, context, is_certain)
         is_changed = isinstance(new, Refusal) or not new.is_same_as(use)
-        if applies is not Applicability.APPLY and (is_changed or context.warnings):
-            unit.guess(hook.boundary, hook, self.place)
+        if self.is_quiet:
+            context.warnings.clear()
+        elif applies is not Applicability.APPLY and (is_changed or context.warnings):
+            if checked := self._checked(hook, use, new, trail, facts, context):
+                new, applies = checked, Applicability.APPLY
+            else:
+                unit.guess(hook.boundary, hook, self.place)
         if applies is Applicability.ASSUME_NEW:
             del self.edits[earlier:]
             return None
@@ -122,10 +132,41 @@ class Chain:
             if is_certain:
                 unit.problem(f"{self.place}: {new.message}", hook)
                 return None
-            unit.doubt(self.place, f"this raises if it is {hook.target}: {new.message}", hook)
+            if not self.is_quiet:
+                unit.doubt(self.place, f"this raises if it is {hook.target}: {new.message}", hook)
         if is_changed:
             self.edits.insert(earlier, hook)
         return new if is_changed else None
+
+    def _checked(
+        self,
+        hook: Hook,
+        use: Invocation,
+        old: Invocation | Refusal,
+        trail: AppliedHooks,
+        facts: Facts,
+        context: Context,
+    ) -> Invocation | None:
+        """A use that tries both sides of a guessed boundary as it runs, if the hook allows one."""
+        unit, boundary = self.unit, hook.boundary
+        if context.floats_agree is None or context.warnings or self.asked is not None:
+            return None
+        if not (boundary and isinstance(old, Invocation) and unit.role == "module"):
+            return None
+        given = [*use.args, *use.kwargs.values()]
+        is_nested = any(expressions_in(t) for t in given if not isinstance(t, Expression))
+        if self.form is not Form.CALL or is_nested:
+            return None
+        sides = [Outcome([], old), replace(self, edits=[]).follow(use, trail.past(hook), facts)]
+        if unit.applicability_at(boundary) is Applicability.ASSUME_NEW:
+            sides.reverse()
+        add_once(
+            unit.run.report.notes,
+            f"The file does not say which {boundary.library} wrote it. Where that matters only for "
+            "some operands, the model checks them as it runs, and warns then.",
+        )
+        message = unit.guessing(boundary, hook)
+        return replace(use, target=checking(use, sides, message, context.floats_agree, self.store))
 
     def _predates(self, hook: Hook, trail: AppliedHooks, text: str) -> bool:
         return not trail.is_past(Boundary.parse(text)) and self.unit.predates(

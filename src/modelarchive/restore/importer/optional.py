@@ -25,27 +25,26 @@ class MissingModule(ModuleType):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        error = ModuleNotFoundError(f"No module named {name!r}", name=name)
-        self.__missing = MissingValue(error)
+        self.__error = ModuleNotFoundError(f"No module named {name!r}", name=name)
 
     def __getattr__(self, name: str) -> MissingValue:
         if name.startswith("__") and name != "__version__":
             raise AttributeError(name)
-        return self.__missing
+        return MissingValue(self.__error)
 
 
 class MissingValue:
     """Using it raises. Only the top level of a module may still build on it, or configure it."""
 
     def __init__(self, cause: ImportError) -> None:
-        vars(self)["_cause"] = (str(cause).partition(". The model loads")[0], cause.name)
+        reason = str(cause).partition(". The model loads")[0]
+        vars(self)["_cause"] = ImportError(reason, name=cause.name)
 
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
-        reason, name = self._cause
         raise UnavailableError(
-            f"{reason}. The model loads without it, but this part of its code needs it: install "
-            "it and load the model again.",
-            name=name,
+            f"{self._cause}. The model loads without it, but this part of its code needs it: "
+            "install it and load the model again.",
+            name=self._cause.name,
         )
 
     def _absorb(self, *args: object, **kwargs: object) -> Any:
@@ -54,7 +53,7 @@ class MissingValue:
             frame = frame.f_back
         # Unlike a function, the body of a module or a class has no fast locals.
         is_importing = not frame.f_code.co_flags & CO_OPTIMIZED and HANDLE in frame.f_globals
-        return self if is_importing else self._refuse()
+        return MissingValue(self._cause) if is_importing else self._refuse()
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):

@@ -27,10 +27,11 @@ from modelarchive.syntax.slicing.statements import CodeUses, Statement, Use
 _PART_OF_TORCH = re.compile(r"torch\.(?!backends\.)")
 #: What these make holds nothing that another statement could add to.
 _MAKES_NO_STATE = re.compile(
-    r"(logging|re|typing|os\.path|pathlib|torch)\..*|collections\.namedtuple|functools\.partial"
+    r"(logging|re|typing|os|pathlib|threading|torch)\..*|collections\.namedtuple|functools\.partial"
     r"|(.*\.)?get_?[lL]ogger|(builtins\.)?(bool|float|frozenset|int|len|object|str|tuple)"
 )
 _ONLY_READS = (".get", ".items", ".keys", ".values", ".index", ".count", ".copy")
+_ONLY_WRITES = {("add",), ("append",), ("extend",), ("insert",), ("update",)}
 _MUTABLE = ast.List | ast.Dict | ast.Set | ast.ListComp | ast.DictComp | ast.SetComp
 
 
@@ -39,10 +40,12 @@ class Registrations:
 
     def __init__(self, slicer: Slicer) -> None:
         self._slicer = slicer
-        #: What the rings use. Assigning into one of these, or calling a method of it, alters it.
+        #: What the rings use. Assigning to one of these, or into it, alters it.
         self._watched: dict[str, Ring] = {}
         #: Mutable state that the rings use, and whatever can lead to it when it runs.
         self._state: dict[str, Ring] = {}
+        #: The classes and libraries that the rings use. A call of one's member may alter it.
+        self._owners: dict[str, Ring] = {}
         #: Classes that notice their subclasses.
         self._bases: dict[str, Ring] = {}
         #: The modules that loading imported before anything was left out, each with its importer.
@@ -74,6 +77,8 @@ class Registrations:
             source.is_imported or is_definition or any(map(source.is_definition, eager.passed))
         ):
             return Ring.NONE  # It is a script's own work.
+        if isinstance(statement.node, ast.Assign) and not eager.calls | eager.changes:
+            return Ring.NONE  # It only gives something another name.
         rings = [self._ring_touched_by(source, eager)]
         for (path, _), use in statement.frame.items():
             if Use.INHERITED in use:
@@ -107,27 +112,33 @@ class Registrations:
     def _watch(self) -> None:
         slicer = self._slicer
         for each in slicer.outside:
-            if each.ring is Ring.FORWARD and not comes_with_modelarchive(each.module):
-                self._watched[each.entry.top_level] = Ring.FORWARD
+            top = each.entry.top_level
+            if each.ring is Ring.FORWARD and not (comes_with_modelarchive(top) or slicer.find(top)):
+                self._watched[top] = self._owners[top] = each.ring
         for source, path, ring, _, _ in slicer.needs:
             if ring < Ring.PUBLIC or not path or source.imports_binding(path[0]):
+                continue
+            if path[0] == "__all__" or path[1:] in _ONLY_WRITES:
                 continue
             name = f"{source.name}.{path[0]}"
             if self._watched.get(name, Ring.NONE) >= ring:
                 continue
             self._watched[name] = ring
-            for node in in_scope(binder.node for binder in source.binders(path[0])):
+            nodes = list(in_scope(binder.node for binder in source.binders(path[0])))
+            is_plain = any(_sets_a_constant(node, path[0]) for node in nodes)
+            for node in nodes:
                 if isinstance(node, ast.ClassDef):
                     self._watch_class(source, node, name, ring)
-                elif _makes_state(source, node):
+                elif not is_plain and _makes_state(source, node) and path[0] in _targets(node):
                     self._state[name] = ring
 
     def _watch_class(self, source: SlicedModule, node: ast.ClassDef, name: str, ring: Ring) -> None:
+        self._owners[name] = ring
         if self._slicer.attributes.get("__subclasses__", Ring.NONE) >= Ring.PUBLIC:
             self._bases[name] = ring
         for member in node.body:
             if _makes_state(source, member):
-                for attribute in (n for part in in_scope([member]) for n in names_bound(part)):
+                for attribute in _targets(member):
                     self._state[f"{name}.{attribute}"] = ring
 
     def _follow_imports(self) -> None:
@@ -185,10 +196,13 @@ class Registrations:
                 self._full_name(source, n, starts[first]) for n, first in firsts if first in starts
             ]
 
-        changed = [
-            self._full_name(source, n, starts.get(n.partition(".")[0])) for n in code.changes
-        ]
-        rings = [_highest(self._watched, name) for name in changed]
+        rings = []
+        for changed in code.changes:
+            name = self._full_name(source, changed, starts.get(changed.partition(".")[0]))
+            if changed not in code.calls:
+                rings.append(_highest(self._watched, name))
+            elif not name.endswith(".__init__"):
+                rings.append(_highest(self._owners, name.rpartition(".")[0]))
         rings += [self._state.get(name, Ring.NONE) for name in full(code.passed)]
         rings += [_highest(self._state, n) for n in full(code.calls) if not n.endswith(_ONLY_READS)]
         return max([Ring.NONE, *rings])
@@ -210,6 +224,18 @@ def changes_torch(source: SlicedModule, statement: Statement) -> bool:
     )
 
 
+def _targets(assignment: ast.AST) -> list[str]:
+    return [name for part in in_scope([assignment]) for name in names_bound(part)]
+
+
+def _sets_a_constant(node: ast.AST, name: str) -> bool:
+    """A variable that may be a number, a flag or a string is no registry."""
+    match node:
+        case ast.Assign(targets=[ast.Name(id=target)], value=ast.Constant(value=value)):
+            return target == name and value is not None
+    return False
+
+
 def _makes_state(source: SlicedModule, node: ast.AST) -> bool:
     def parts(value: ast.expr) -> Iterator[ast.AST]:
         yield value
@@ -219,10 +245,17 @@ def _makes_state(source: SlicedModule, node: ast.AST) -> bool:
         isinstance(part, _MUTABLE)
         or (
             isinstance(part, ast.Call)
-            and not _MAKES_NO_STATE.fullmatch(source.resolve(dotted_name(part.func) or ""))
+            and not _MAKES_NO_STATE.fullmatch(source.resolve(_called(part)))
         )
         for part in (parts(node.value) if node.value else ())
     )
+
+
+def _called(call: ast.Call) -> str:
+    """The first function in a chain such as `os.getenv(name).upper()`."""
+    while isinstance(call.func, ast.Attribute) and isinstance(call.func.value, ast.Call):
+        call = call.func.value
+    return dotted_name(call.func) or ""
 
 
 def _highest(table: dict[str, Ring], name: str) -> Ring:

@@ -217,14 +217,19 @@ class Slicer:
         self, source: SlicedModule, code: CodeUses, uses: Uses, ring: Ring, deferred: bool
     ) -> None:
         self.code[code] = (source, max(ring, self.ring_of(code)))
+        # A caller who turns a flag on uses the model as one who calls another method does.
+        on_request, lesser = code.on_request(), min(ring, Ring.PUBLIC)
         for entry in code.imports:
-            self._import(source, entry, ring)
+            own = lesser if entry in on_request else ring
+            self._import(source, entry, own)
             if entry.binds is None:
-                self._follow(Need(source, (), ring, deferred, Use.VALUE), entry)
-        self._want_all(source, uses, ring, deferred)
+                self._follow(Need(source, (), own, deferred, Use.VALUE), entry)
+        for key, use in uses.items():
+            self._want_all(source, {key: use}, lesser if key in on_request else ring, deferred)
         if code.is_reflective:
             self.want(source, (), ring, deferred, Use.VALUE)
-        self.call(code.attributes, ring)
+        self.call(code.attributes - on_request, ring)
+        self.call(code.attributes & on_request, lesser)
 
     def _want_all(self, source: SlicedModule, uses: Uses, ring: Ring, deferred: bool) -> None:
         for (path, via), use in uses.items():

@@ -19,6 +19,7 @@ from modelarchive.syntax.imports import (
 from modelarchive.syntax.nodes import (
     DefinitionNode,
     FunctionNode,
+    defaults_of,
     dotted_name,
     in_scope,
     local_names,
@@ -71,12 +72,20 @@ class CodeUses:
     calls: set[str] = field(default_factory=set)
     #: The dotted names whose values it hands on: to a function, a variable or its caller.
     passed: set[str] = field(default_factory=set)
+    #: The uses, imports and attributes under a flag that is off by default, as `if visualize:`,
+    #: and those that are elsewhere.
+    switched: set[object] = field(default_factory=set)
+    unswitched: set[object] = field(default_factory=set)
     #: Whether it can reach any global by a computed name.
     is_reflective: bool = False
     #: Whether it can reach any method of its class by a computed name.
     picks_methods: bool = False
     #: Whether it makes another instance of its own class, or initialises this one again.
     constructs_own_class: bool = False
+
+    def on_request(self) -> set[object]:
+        """What it needs only if its caller turns a flag on."""
+        return self.switched - self.unswitched
 
 
 @dataclass(eq=False)
@@ -159,6 +168,12 @@ class _Scope:
     is_module: bool = False
     optional: bool = False
     use: Use = Use.VALUE
+    #: The function's parameters that are off by default, and whether this is under one.
+    flags: frozenset[str] = frozenset()
+    is_switched: bool = False
+
+    def note(self, *needed: object) -> None:
+        (self.code.switched if self.is_switched else self.code.unswitched).update(needed)
 
 
 _Visits = Iterable[tuple[ast.AST, _Scope]]
@@ -229,7 +244,9 @@ class _Reader:
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
                 targets = in_scope(generator.target for generator in node.generators)
                 own: dict[str, list[Import]] = {n: [] for t in targets for n in names_bound(t)}
-                inner = _Scope(scope.code, scope.names | own, scope.inherited | own, scope.part)
+                inner = replace(
+                    scope, names=scope.names | own, inherited=scope.inherited | own, is_module=False
+                )
                 return [(node.generators[0].iter, scope), *((c, inner) for c in children)]
             case ast.Try() | ast.With() if survives_import_error(node):
                 within = replace(scope, optional=True)
@@ -238,6 +255,9 @@ class _Reader:
                 return [(target, scope), (annotation, _annotating(scope))] + (
                     [(value, scope)] if value else []
                 )
+            case ast.If(test=ast.Name(id=flag)) if flag in scope.flags:
+                under = replace(scope, is_switched=True)
+                return ((child, under if child in node.body else scope) for child in children)
             case ast.If() if never_runs(node):
                 children = [node.test, *node.orelse]
             case ast.AugAssign(target=ast.Name(id=name)):
@@ -250,12 +270,14 @@ class _Reader:
                 children = [ast.Name("sys", ast.Load()), node.slice]
             case ast.Attribute():
                 scope.code.attributes.add(node.attr)
+                scope.note(node.attr)
             case ast.Import() | ast.ImportFrom():
                 self._import(node, scope)
         return ((child, scope) for child in children)
 
     def _use(self, node: ast.AST, path: AccessPath, scope: _Scope) -> None:
         scope.code.attributes.update(path[1:])
+        scope.note(*path[1:])
         if isinstance(getattr(node, "ctx", None), ast.Store):
             path = path[:-1]
         if not path:
@@ -264,6 +286,7 @@ class _Reader:
         if is_global and (path[0] in _LOOKS_UP_BY_NAME or path == ("sys", "modules")):
             scope.code.is_reflective = True
         for via in [None] if is_global else scope.names[path[0]]:
+            scope.note((path, via))
             for uses in (scope.code.uses, scope.part):
                 if uses is not None:
                     uses[path, via] = uses.get((path, via), Use.NAMED) | scope.use
@@ -275,6 +298,7 @@ class _Reader:
     def _import(self, node: ast.Import | ast.ImportFrom, scope: _Scope) -> None:
         for entry in self._imports_at(node, scope):
             (self._statement.imports if scope.is_module else scope.code.imports).append(entry)
+            scope.note(entry)
             if entry.binds and not scope.is_module:
                 scope.names.setdefault(entry.binds, []).append(entry)
 
@@ -292,6 +316,7 @@ class _Reader:
                 code.imports.append(Import(name, None, None, name, node.lineno, True, True))
             case "getattr", [_, ast.Constant(value=str() as name), *_]:
                 code.attributes.add(name)
+                scope.note(name)
             case "getattr", [ast.Name(id="self"), *_]:
                 code.picks_methods = True
         match node.func:
@@ -327,10 +352,20 @@ class _Reader:
             yield from ((child, _annotating(scope)) for child in annotations if child is not None)
         own: dict[str, list[Import]] = {name: [] for name in sorted(local_names(node))}
         names = scope.inherited | own
-        inner = _Scope(code, names, names, None)
+        inner = _Scope(code, names, names, None, flags=_flags_of(node))
         body = node.body if isinstance(node.body, list) else [node.body]
         yield from ((child, inner) for child in body)
 
 
 def _annotating(scope: _Scope) -> _Scope:
     return replace(scope, part=None, use=Use.NAMED)
+
+
+def _flags_of(function: FunctionNode | ast.Lambda) -> frozenset[str]:
+    flags = {
+        parameter.arg
+        for parameter, default in defaults_of(function.args)
+        if isinstance(default, ast.Constant) and default.value is False
+    }
+    nodes = ast.walk(function) if flags else ()
+    return frozenset(flags.difference(*map(names_bound, nodes)))
