@@ -22,7 +22,8 @@ from modelarchive.restore.importer import namespace_of
 from modelarchive.restore.persistence import unmarked
 from modelarchive.syntax.slicing.computed import computed_name, names_in
 from modelarchive.syntax.slicing.rings import Ring
-from modelarchive.syntax.slicing.slicer import EXISTS, comes_with_modelarchive
+from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
+from modelarchive.syntax.slicing.statements import EXISTS
 
 _BUILT_IN_OPERATORS = frozenset({"aten", "prim", "prims", "quantized", "higher_order", "profiler"})
 #: Patching these changes no output.

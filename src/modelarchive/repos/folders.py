@@ -6,7 +6,7 @@ import ast
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache, cached_property, partial
 from itertools import chain, takewhile
 from pathlib import Path
@@ -172,10 +172,10 @@ class SourceFolders:
             message = message.replace(f"{root}{os.sep}", "")
         return message
 
-    def mentioning(self, pattern: re.Pattern[str]) -> Iterable[tuple[str, FoundModule]]:
-        """Each file whose text has `pattern`, with the name that it would be imported by."""
+    def mentioning(self, test: Callable[[str], bool]) -> Iterable[tuple[str, FoundModule]]:
+        """Each file whose text passes `test`, with the name that it would be imported by."""
         for file in self._tree:
-            if (found := self._read(file)) and pattern.search(found.text):
+            if (found := self._read(file)) and test(found.text):
                 yield self._name_of(file), found
 
     def modules(self) -> set[str]:

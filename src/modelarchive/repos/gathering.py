@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -24,13 +24,14 @@ from modelarchive.syntax.nodes import DefinitionNode
 from modelarchive.syntax.python2 import with_original_lines
 from modelarchive.syntax.slicing.modules import DRAWS, reads_outside
 from modelarchive.syntax.slicing.reach import complete, want_graph
-from modelarchive.syntax.slicing.registrations import changes_torch
+from modelarchive.syntax.slicing.registrations import changes_torch, last_words
 from modelarchive.syntax.slicing.rings import Ring
-from modelarchive.syntax.slicing.slicer import EXISTS, Slicer, comes_with_modelarchive
+from modelarchive.syntax.slicing.slicer import Slicer, comes_with_modelarchive
 from modelarchive.syntax.slicing.spares import sliced_texts
-from modelarchive.syntax.slicing.statements import Statement, Use
+from modelarchive.syntax.slicing.statements import EXISTS, Statement, Use
 
-_SAVES = re.compile(r"\b(save\w*|dump)\(")
+#: Neither JSON nor `save_pretrained` pickles a model.
+_SAVES = re.compile(r"save(?<!def save)(?!_pretrained)\w*\(|dump(?<!json.dump)\(")
 
 
 class Gathering:
@@ -176,10 +177,10 @@ class Gathering:
         self.doubts += data.doubts
         self._search.problems += data.problems
 
-    def _others(self, pattern: re.Pattern[str], kind: type[RepoModule]) -> Iterator[RepoModule]:
+    def _others(self, test: Callable[[str], bool], kind: type[RepoModule]) -> Iterator[RepoModule]:
         """The files of the source that match, and that loading does not import."""
         taken = {source.file for source in self._registrations.imported}
-        for name, found in self._folders.mentioning(pattern) if self.reached() else ():
+        for name, found in self._folders.mentioning(test) if self.reached() else ():
             if found.file not in taken:
                 yield kind(name, found)
 
@@ -188,17 +189,17 @@ class Gathering:
         sources = [source for source in self.reached() if source.file]
         taken = {source.file for source in sources}
         # Only a file that saves something can be the one that ran.
-        sources += [
-            script
-            for script in self._others(settings.setting_lines(reads), TrainingScript)
-            if script.file not in taken and _SAVES.search(script.raw_text)
-        ]
+        names = last_words(reads)
+        scripts = self._others(
+            lambda text: _saves(text) and settings.may_set(text, names), TrainingScript
+        )
+        sources += [script for script in scripts if script.file not in taken]
         return settings.doubts(reads, self.slicer, sources)
 
     def _unkept_registrations(self) -> Iterator[Doubt]:
         registrations = self._registrations
-        for source in self._others(registrations.registering_lines(), RepoModule):
-            is_module = not _SAVES.search(source.raw_text)
+        for source in self._others(registrations.plain_registration_test(), RepoModule):
+            is_module = not _saves(source.raw_text)
             for statement in source.statements:
                 if (
                     not changes_torch(source, statement)
@@ -273,6 +274,10 @@ def _doubts_about_variables(script: TrainingScript, running: list[Statement]) ->
                 f"{'draws random numbers' if draws else 'reads from outside the script'} anew on "
                 "every load. The file does not record the value that it had.",
             )
+
+
+def _saves(text: str) -> bool:
+    return _SAVES.search(text) is not None
 
 
 def _is_available(name: str) -> bool:

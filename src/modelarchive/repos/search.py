@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
+from functools import cached_property
 
 from modelarchive.contents import Codebase
 from modelarchive.environment.installed import ALWAYS_INSTALLED, Location, is_installed, locate
@@ -14,6 +15,7 @@ from modelarchive.repos.folders import SourceFolders, comes_installed, defines, 
 from modelarchive.repos.hints import ClassText
 from modelarchive.repos.modules import FoundModule
 from modelarchive.repos.quoted import Reconstruction, reconstruct
+from modelarchive.syntax.imports import lineage
 
 
 def is_never_archived(module: str) -> bool:
@@ -122,6 +124,13 @@ class Search:
         self.reconstructions[module] = made
         return made.found
 
+    @cached_property
+    def _packages(self) -> set[str]:
+        """Those above the modules that the file names. Any other is found before its children."""
+        return {
+            above for name, found in self.found.items() if found for above in lineage(name)[:-1]
+        }
+
     def find(self, module: str) -> FoundModule | None:
         """Any module that the others import."""
         if module not in self.found:
@@ -142,7 +151,7 @@ class Search:
                 self.suspicions.append(f"{module} was found on sys.path, as {found.file}.")
             return found
         is_namespace = location is not None and location.kind == "namespace"
-        has_children = any(name.startswith(module + ".") and f for name, f in self.found.items())
+        has_children = module in self._packages
         return FoundModule("", "given", is_package=True) if is_namespace or has_children else None
 
     def _elsewhere(self, module: str) -> Location | None:

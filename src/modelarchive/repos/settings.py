@@ -22,11 +22,11 @@ from modelarchive.syntax.nodes import (
     in_scope,
     names_bound,
 )
+from modelarchive.syntax.parse import words_of
 from modelarchive.syntax.slicing.modules import SlicedModule
-from modelarchive.syntax.slicing.registrations import any_of
 from modelarchive.syntax.slicing.rings import Ring
-from modelarchive.syntax.slicing.slicer import EXISTS, Slicer
-from modelarchive.syntax.slicing.statements import Statement, path_of
+from modelarchive.syntax.slicing.slicer import Slicer
+from modelarchive.syntax.slicing.statements import EXISTS, Statement, path_of
 
 _MERGES = re.compile(r"update|merge_from_\w+|__setattr__|__setitem__")
 _SETS_THE_DTYPE = re.compile(
@@ -65,13 +65,14 @@ def variables_read(slicer: Slicer) -> Reads:
     return dict(found)
 
 
-def setting_lines(reads: Reads) -> re.Pattern[str]:
-    """Matches the text of any script that may set one of them. The others need no analysis."""
-    name = any_of(reads)
-    return re.compile(
+def may_set(text: str, names: set[str]) -> bool:
+    """Whether a script's text may set a variable of these names. The others need no analysis."""
+    name = f"(?:{'|'.join(sorted(names & words_of(text))) or '(?!)'})"
+    pattern = (
         rf"set_default_|\b{name}(\.\w+|\[.*\])+\s*\W?=(?!=)|\.{name}\s*\W?=(?!=)|\b{name} as "
         rf"|\b{name}(\.\w+)*\.({_MERGES.pattern})\(|[(,]\s*(\w+\.)*{name}\s*[,)](?!\s*\n\s*\w+,)"
     )
+    return re.search(pattern, text) is not None
 
 
 def _bare(part: str) -> str:

@@ -44,3 +44,7 @@ def without_stray_bytes(text: str) -> str:
 def split_lines(text: str) -> list[str]:
     """With their ends. `str.splitlines` also splits at form feeds, which Python does not."""
     return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
+
+
+def words_of(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text))

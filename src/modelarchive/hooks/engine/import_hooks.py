@@ -13,13 +13,13 @@ from modelarchive.hooks.adapters.definitions import definition_of
 from modelarchive.hooks.adapters.spelling import Imports
 from modelarchive.hooks.objects.graph import GraphMigration
 from modelarchive.hooks.registry import Hook
-from modelarchive.hooks.run.units import Applicability, MigrationUnit, words_of
+from modelarchive.hooks.run.units import Applicability, MigrationUnit
 from modelarchive.hooks.source.editor import imports_position
 from modelarchive.hooks.subjects.calls import Context, Refused
 from modelarchive.hooks.subjects.meta import Meta
 from modelarchive.hooks.targets import is_under
 from modelarchive.hooks.uses.codebases import Codebases
-from modelarchive.syntax.parse import parse
+from modelarchive.syntax.parse import parse, words_of
 from modelarchive.syntax.splicing import Splicer
 
 #: What NVlabs' persistence, whose hooks these are modelled on, gives as `meta.version`.

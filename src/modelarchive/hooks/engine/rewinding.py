@@ -10,11 +10,12 @@ from modelarchive.hooks.objects.graph import GraphMigration
 from modelarchive.hooks.registry import Hook
 from modelarchive.hooks.run import doubts, history
 from modelarchive.hooks.run.index import trigger_of
-from modelarchive.hooks.run.units import Applicability, MigrationUnit, Run, words_of
+from modelarchive.hooks.run.units import Applicability, MigrationUnit, Run
 from modelarchive.hooks.uses.codebases import Codebases
 from modelarchive.releases import Stack
 from modelarchive.report import add_once
 from modelarchive.report.doubts import Doubt
+from modelarchive.syntax.parse import words_of
 
 
 def rewind_if_needed(contents: Contents, run: Run, saved_with: Stack, source_for: Stack) -> None:

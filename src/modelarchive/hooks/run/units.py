@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -22,10 +21,6 @@ from modelarchive.report.doubts import Doubt
 
 #: All that is known of a library of which a file says nothing.
 UNRECORDED = Release("0", "inferred")
-
-
-def words_of(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text))
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any
 
 from modelarchive.hooks.run.libraries import Libraries
-from modelarchive.hooks.run.units import words_of
 from modelarchive.hooks.source.inference import Types
 from modelarchive.hooks.subjects.terms import Form
 from modelarchive.syntax.names import Meaning, NameResolver
+from modelarchive.syntax.parse import words_of
 from modelarchive.syntax.scopes import Scopes
 
 _TAKE_FUNCTIONS = ("builtins.map", "functools.partial", "functools.reduce")

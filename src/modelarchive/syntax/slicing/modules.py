@@ -20,7 +20,7 @@ from modelarchive.syntax.nodes import (
     futures_of,
     in_scope,
 )
-from modelarchive.syntax.parse import parse, shared_tree, split_lines
+from modelarchive.syntax.parse import parse, shared_tree, split_lines, words_of
 from modelarchive.syntax.scopes import Scopes
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.statements import AccessPath, CodeUses, Statement, analyse
@@ -28,6 +28,7 @@ from modelarchive.syntax.slicing.statements import AccessPath, CodeUses, Stateme
 #: Names whose values come from the command line, the environment or the user.
 _OUTSIDE = frozenset({"parse_args", "parse_known_args", "argv", "environ", "getenv", "input"})
 READS_FILES = re.compile(r"open|load(_\w+|txt)?|read(_\w+)?|fromfile|from_pretrained")
+_MOST_NAMES = 200
 _STAR_IMPORT = re.compile(r"import[\s\\]*\*")
 DRAWS = re.compile(r"rand\w*|normal_?|uniform_?|bernoulli_?|choice|shuffle|permutation")
 #: Calls of torch and NumPy that change how later code behaves.
@@ -126,6 +127,10 @@ class SlicedModule:
         """The short words in quotes, any of which may be the computed part of a name."""
         return re.findall(r"""["']([\w./-]+)["']""", self.text)
 
+    @cached_property
+    def words(self) -> set[str]:
+        return words_of(self.raw_text)
+
     def may_bind(self, name: str) -> bool:
         """False where the text alone shows that the module neither binds nor imports `name`."""
         return name in self.raw_text or _STAR_IMPORT.search(self.raw_text) is not None
@@ -188,6 +193,11 @@ class SlicedModule:
         """What gives the module names that it does not bind: `__getattr__`, or a replacement."""
         replacing = [s for s in self.statements if "sys.modules" in s.changes]
         return [*self.binders("__getattr__"), *replacing]
+
+    @property
+    def is_facade(self) -> bool:
+        """Whether it gathers a library's names, so that keeping all of it keeps the library."""
+        return self.is_package and bool(self.lazy_loaders or len(self.names()) > _MOST_NAMES)
 
     def may_take(self, name: str, star: Import) -> bool:
         """Whether `name` can have come from this `import *`."""

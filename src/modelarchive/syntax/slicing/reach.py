@@ -12,8 +12,8 @@ from modelarchive.syntax.slicing.computed import follow_computed_imports
 from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.registrations import Registrations
 from modelarchive.syntax.slicing.rings import Ring
-from modelarchive.syntax.slicing.slicer import EXISTS, Slicer
-from modelarchive.syntax.slicing.statements import Use
+from modelarchive.syntax.slicing.slicer import Slicer
+from modelarchive.syntax.slicing.statements import EXISTS, Use
 
 _GETATTR = Name("builtins", "getattr")
 

@@ -7,9 +7,9 @@ only for that. A statement is taken to do so unless the code that it runs only r
 from __future__ import annotations
 
 import ast
-import builtins
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 from modelarchive.syntax.imports import Import, imports_on_import, lineage
 from modelarchive.syntax.nodes import (
@@ -19,6 +19,7 @@ from modelarchive.syntax.nodes import (
     in_scope,
     names_bound,
 )
+from modelarchive.syntax.parse import words_of
 from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import Slicer, comes_with_modelarchive
@@ -30,7 +31,16 @@ _MAKES_NO_STATE = re.compile(
     r"(logging|re|typing|os|pathlib|threading|torch)\..*|collections\.namedtuple|functools\.partial"
     r"|(.*\.)?get_?[lL]ogger|(builtins\.)?(bool|float|frozenset|int|len|object|str|tuple)"
 )
-_ONLY_READS = (".get", ".items", ".keys", ".values", ".index", ".count", ".copy")
+_ONLY_READS = (".get", ".items", ".keys", ".values", ".index", ".count", ".copy", ".format")
+#: A decorator, a call or a subscript at the margin, or else the bases of a class there.
+_TOP_LEVEL_USE = re.compile(r"\n(?:(@[\w.]+|[\w.]+(?=[(\[])|\w+\.[\w.]+)|class \w+\((.*))")
+#: Lines that may assign into something or call it for its effect, and those that rename it.
+_ALTERING_LINE = re.compile(
+    r"\n[ \t]*(?!self\.)(?:@?[\w.]+[(\[.].*|global .*|del .*|.*\bsetattr\(.*|.* as .*)"
+)
+_CONFIGURES = re.compile(
+    r"set_default_|\.library\b|load_library|\n {0,4}(?!self\.)\w+\.[\w.]+ *=[^=]"
+)
 _ONLY_WRITES = {("add",), ("append",), ("extend",), ("insert",), ("update",)}
 _MUTABLE = ast.List | ast.Dict | ast.Set | ast.ListComp | ast.DictComp | ast.SetComp
 
@@ -55,11 +65,11 @@ class Registrations:
         """Keep those statements, and the imports that lead to them."""
         self._watch()
         self._follow_imports()
-        known = None
+        known, may_alter = None, self._may_alter()
         while known != (known := len(self._state) + len(self._bases)):
-            pattern = self._pattern()
+            words = last_words(self._state | self._bases)
             for source in self.imported:
-                if pattern.search(source.raw_text):
+                if not words.isdisjoint(source.words) or may_alter(source):
                     for statement in source.statements:
                         if ring := self.ring_altered_by(source, statement):
                             self._keep(source, statement, ring)
@@ -83,9 +93,10 @@ class Registrations:
         for (path, _), use in statement.frame.items():
             if Use.INHERITED in use:
                 rings.append(self._bases.get(self._full_name(source, ".".join(path)), Ring.NONE))
-        for call in eager.calls:
+        for call in (call for call in eager.calls if not call.endswith(_ONLY_READS)):
             name = self._full_name(source, call)
-            is_own = self._slicer.find(name.partition(".")[0]) and not hasattr(builtins, call)
+            is_global = source.binders(call.partition(".")[0]) or source.stars()
+            is_own = is_global and self._slicer.find(name.partition(".")[0])
             if "." in call and ("regist" in call or (is_own and is_definition)):
                 rings.append(_highest(self._watched, name.rpartition(".")[0]))
             if is_own and isinstance(statement.node, ast.Expr):
@@ -93,21 +104,28 @@ class Registrations:
                 rings += [self._watched.get(each, Ring.NONE) for each in handed]
         return max(rings)
 
-    def registering_lines(self) -> re.Pattern[str]:
-        """Matches the text of any module that plainly adds to the state at its top level."""
-        state, bases = any_of(self._state), any_of(self._bases)
-        return re.compile(
-            rf"(?m)^(@(\w+\.)*{state}\b|(\w+\.)*{state}[.(\[]|class \w+\(.*\b{bases}\b)"
-        )
+    def plain_registration_test(self) -> Callable[[str], bool]:
+        """Tells from a module's text whether it may plainly add to the state at its top level."""
+        state, bases = last_words(self._state), last_words(self._bases)
 
-    def _pattern(self) -> re.Pattern[str]:
-        """Matches the text of any module that can matter. The others need no analysis."""
-        watched = any_of(self._watched)
-        return re.compile(
-            rf"(?m)\b{any_of(self._state | self._bases)}\b|\b{watched}(\s*[.\[]| as )"
-            rf"|\.{watched}\s*\W?=(?!=)|(\bglobal .*|setattr\(.*|^[\w.]+\(.*)\b{watched}\b"
-            r"|^(?!\s*self\.)\s{0,4}\w+(\.\w+)+\s*=(?!=)|set_default_|\.library\b|load_library"
-        )
+        def test(text: str) -> bool:
+            return any(
+                not (state.isdisjoint(words_of(name)) and bases.isdisjoint(words_of(inherited)))
+                for name, inherited in _TOP_LEVEL_USE.findall(f"\n{text}")
+            )
+
+        return test
+
+    def _may_alter(self) -> Callable[[SlicedModule], bool]:
+        """Tells from its text whether a module can alter what is watched without naming state."""
+        words = last_words(self._watched)
+
+        def test(source: SlicedModule) -> bool:
+            text = source.raw_text
+            lines = "\n".join(_ALTERING_LINE.findall(f"\n{text}"))
+            return bool(_CONFIGURES.search(text)) or not words.isdisjoint(words_of(lines))
+
+        return cache(test)
 
     def _watch(self) -> None:
         slicer = self._slicer
@@ -263,6 +281,5 @@ def _highest(table: dict[str, Ring], name: str) -> Ring:
     return max(table.get(prefix, Ring.NONE) for prefix in lineage(name))
 
 
-def any_of(names: Iterable[str]) -> str:
-    words = sorted({re.escape(name.rpartition(".")[2]) for name in names})
-    return f"(?:{'|'.join(words) or '(?!)'})"
+def last_words(names: Iterable[str]) -> set[str]:
+    return {name.rpartition(".")[2] for name in names}

@@ -16,10 +16,14 @@ from modelarchive.syntax.names import NameResolver
 from modelarchive.syntax.nodes import dotted_name
 from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.rings import Ring
-from modelarchive.syntax.slicing.statements import AccessPath, CodeUses, Statement, Use, Uses
-
-#: Suffix for a name that only has to be importable. If it is a module, its contents are not kept.
-EXISTS = "__name__"
+from modelarchive.syntax.slicing.statements import (
+    EXISTS,
+    AccessPath,
+    CodeUses,
+    Statement,
+    Use,
+    Uses,
+)
 
 Find = Callable[[str], SlicedModule | None]
 
@@ -177,7 +181,8 @@ class Slicer:
             return Ring.FORWARD
         if not method.startswith("_"):
             is_held = Use.HELD in use or (self._builds and Use.CONSTRUCTS in use)
-            return Ring.PUBLIC if is_held else Ring.NONE
+            is_maker = statement.bodies[method].is_class_method
+            return Ring.NONE if not is_held else Ring.CONSTRUCTOR if is_maker else Ring.PUBLIC
         # A decorator, a library's base class or `getattr(self, name)` may call a private method.
         bases = [dotted_name(base) or "" for base in getattr(statement.node, "bases", ())]
         is_hidden = (
@@ -228,7 +233,9 @@ class Slicer:
             self._want_all(source, {key: use}, lesser if key in on_request else ring, deferred)
         if code.is_reflective:
             self.want(source, (), ring, deferred, Use.VALUE)
-        self.call(code.attributes - on_request, ring)
+        # `Net.show = wrap(Net.show)` at the top level is no call of `show`.
+        replaced = () if deferred else ".".join(code.changes - code.calls).split(".")
+        self.call(code.attributes.difference(on_request, replaced), ring)
         self.call(code.attributes & on_request, lesser)
 
     def _want_all(self, source: SlicedModule, uses: Uses, ring: Ring, deferred: bool) -> None:
@@ -293,6 +300,8 @@ class Slicer:
 
     def _satisfy_whole(self, need: Need) -> None:
         source, _, ring, deferred, use = need
+        if ring < Ring.FORWARD and source.is_facade:
+            return
         for name in source.reflected():
             # A computed name seldom means a library, which would then be required.
             reach = min(ring, Ring.PUBLIC) if source.imports_binding(name) else ring

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import enum
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -30,7 +31,11 @@ from modelarchive.syntax.nodes import (
 #: A global name and what is taken from it: `cfg.sizes["in"]` is ("cfg", "sizes", "[in]").
 AccessPath = tuple[str, ...]
 
+#: Suffix for a name that only has to be importable. If it is a module, its contents are not kept.
+EXISTS = "__name__"
+
 _LOOKS_UP_BY_NAME = frozenset({"globals", "eval", "exec"})
+_LOGS = re.compile(r"(?i)(.*\.)?_?log(ger|ging)?\.(debug|info|warn\w*|error|exception)")
 #: These are given a class only to tell its instances.
 _TYPE_TESTS = ("isinstance", "issubclass", "super")
 
@@ -78,6 +83,8 @@ class CodeUses:
     unswitched: set[object] = field(default_factory=set)
     #: Whether it can reach any global by a computed name.
     is_reflective: bool = False
+    #: Whether it is a class method, which makes a new model sooner than it uses a saved one.
+    is_class_method: bool = False
     #: Whether it can reach any method of its class by a computed name.
     picks_methods: bool = False
     #: Whether it makes another instance of its own class, or initialises this one again.
@@ -207,7 +214,7 @@ class _Reader:
                 subject = node
             case ast.Expr(value=ast.Call(func=ast.Name(id="setattr" | "delattr"), args=[obj, *_])):
                 subject = obj
-            case ast.Expr(value=ast.Call() as call):
+            case ast.Expr(value=ast.Call() as call) if not _LOGS.fullmatch(_subject(call) or ""):
                 subject = call
             case (
                 ast.Assign(value=value)
@@ -326,6 +333,9 @@ class _Reader:
                 | ast.Name(id="cls")
             ):
                 code.constructs_own_class = True
+        if called == "dir" and len(node.args) == 1 and (path := path_of(node.args[0])):
+            self._use(node.args[0], (*path, EXISTS), replace(scope, use=Use.NAMED))
+            return ()
         named = replace(scope, use=Use.NAMED) if called in _TYPE_TESTS else scope
         classes = node.args[:1] if called == "super" else node.args[1:]
         return ((c, named if c in classes else scope) for c in ast.iter_child_nodes(node))
@@ -344,6 +354,8 @@ class _Reader:
             code = self._statement.bodies.setdefault(
                 getattr(node, "name", "") if is_method else "", CodeUses()
             )
+            decorators = map(dotted_name, getattr(node, "decorator_list", ()))
+            code.is_class_method = "classmethod" in decorators
             outer = replace(scope, part=code.header)
         header = [*node.args.defaults, *node.args.kw_defaults, *getattr(node, "decorator_list", ())]
         yield from ((child, outer) for child in header if child is not None)
