@@ -65,7 +65,7 @@ class SourceFolders:
         #: What stood on `sys.path` when the file was saved, as far as is known.
         self._roots = [path if path.is_dir() else _root_of(path) for path in given]
         self._notes, self._model_file = notes, os.path.basename(model_file)
-        self._read = cache(_read)
+        self._read, self._locate = cache(_read), cache(locate)
 
     def locate(self, name: str) -> Location | None:
         """The module that `import name` would have found. It may be a namespace package."""
@@ -76,14 +76,14 @@ class SourceFolders:
         if top in sys.stdlib_module_names:
             # A package's own logging.py never hid Python's.
             roots = [root for root in roots if not (root / "__init__.py").is_file()]
-        first = locate(top, roots)
+        first = self._locate(top, tuple(roots))
         if first is None:
             return None
         # A folder of logs may be named after the library that wrote them.
         has_code = first.file or any(any(folder.glob("*.py")) for folder in first.folders)
         if not has_code and comes_installed(top):
             return None
-        return locate(name, roots)
+        return self._locate(name, tuple(roots))
 
     def discover(self, name: str) -> Location | None:
         """A module that is imported from a folder which the code put on `sys.path` itself."""

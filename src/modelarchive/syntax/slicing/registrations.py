@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 
 from modelarchive.syntax.imports import Import, imports_on_import, lineage
@@ -41,6 +41,10 @@ _ALTERING_LINE = re.compile(
 _CONFIGURES = re.compile(
     r"set_default_|\.library\b|load_library|\n {0,4}(?!self\.)\w+\.[\w.]+ *=[^=]"
 )
+_CLASS_NAME = re.compile(r"_?[A-Z]\w*|(default|e)?dict|list|set|deque")
+#: How a library logs makes no difference to outputs.
+_LOGGING = re.compile(r"(?i)\b_?logg(er|ing)\b")
+_IS_METACLASS = re.compile(r"type|\w*Meta")
 _ONLY_WRITES = {("add",), ("append",), ("extend",), ("insert",), ("update",)}
 _MUTABLE = ast.List | ast.Dict | ast.Set | ast.ListComp | ast.DictComp | ast.SetComp
 
@@ -54,6 +58,9 @@ class Registrations:
         self._watched: dict[str, Ring] = {}
         #: Mutable state that the rings use, and whatever can lead to it when it runs.
         self._state: dict[str, Ring] = {}
+        #: The part of the state that was made full, as a table of constants is. A function that
+        #: hands one of these on is taken only to read it.
+        self._tables: set[str] = set()
         #: The classes and libraries that the rings use. A call of one's member may alter it.
         self._owners: dict[str, Ring] = {}
         #: Classes that notice their subclasses.
@@ -139,7 +146,7 @@ class Registrations:
             if path[0] == "__all__" or path[1:] in _ONLY_WRITES:
                 continue
             name = f"{source.name}.{path[0]}"
-            if self._watched.get(name, Ring.NONE) >= ring:
+            if self._watched.get(name, Ring.NONE) >= ring or _LOGGING.search(name):
                 continue
             self._watched[name] = ring
             nodes = list(in_scope(binder.node for binder in source.binders(path[0])))
@@ -149,6 +156,7 @@ class Registrations:
                     self._watch_class(source, node, name, ring)
                 elif not is_plain and _makes_state(source, node) and path[0] in _targets(node):
                     self._state[name] = ring
+                    self._tables |= set() if _starts_empty(node) else {name}
 
     def _watch_class(self, source: SlicedModule, node: ast.ClassDef, name: str, ring: Ring) -> None:
         self._owners[name] = ring
@@ -184,27 +192,34 @@ class Registrations:
     def _spread(self, source: SlicedModule, statement: Statement) -> None:
         """Note the names that `statement` binds, if using them can lead to the state."""
         rings = {
-            method: self._ring_touched_by(source, body) for method, body in statement.bodies.items()
+            method: self._ring_touched_by(source, body, self._tables)
+            for method, body in statement.bodies.items()
         }
-        for name in (f"{source.name}.{bound}" for bound in statement.binds):
+        for bound in statement.binds - {entry.binds for entry in statement.imports}:
+            name = f"{source.name}.{bound}"
             for method, body in statement.bodies.items():
                 # A method reaches its class's own attributes through `self` or `cls`.
                 own = (self._state.get(f"{name}.{each}", Ring.NONE) for each in body.attributes)
                 rings[method] = max([rings[method], *own])
             ring = max([Ring.NONE, *rings.values()])
             inherited = rings.get("__init_subclass__", Ring.NONE)
+            if any(_IS_METACLASS.fullmatch(path[-1]) for path, _ in statement.frame):
+                inherited = max(
+                    inherited, *(rings.get(m, Ring.NONE) for m in ("__new__", "__init__"))
+                )
             for (path, _), use in statement.frame.items():
                 used = self._full_name(source, ".".join(path))
-                ring = max(ring, _highest(self._state, used))
-                if Use.INHERITED in use:
+                if used not in self._tables or not statement.eager.calls:
+                    ring = max(ring, _highest(self._state, used))
+                if Use.INHERITED in use or getattr(statement.node, "keywords", None):
                     inherited = max(inherited, self._bases.get(used, Ring.NONE))
-                elif getattr(statement.node, "keywords", None):  # A metaclass.
-                    inherited = max(inherited, _highest(self._state, used))
             for table, found in ((self._state, ring), (self._bases, inherited)):
                 if found > table.get(name, Ring.NONE):
                     table[name] = found
 
-    def _ring_touched_by(self, source: SlicedModule, code: CodeUses) -> Ring:
+    def _ring_touched_by(
+        self, source: SlicedModule, code: CodeUses, only_read: Collection[str] = ()
+    ) -> Ring:
         starts = {path[0]: via for path, via in code.uses}
 
         def full(names: Iterable[str]) -> list[str]:
@@ -221,7 +236,9 @@ class Registrations:
                 rings.append(_highest(self._watched, name))
             elif not name.endswith(".__init__"):
                 rings.append(_highest(self._owners, name.rpartition(".")[0]))
-        rings += [self._state.get(name, Ring.NONE) for name in full(code.passed)]
+        rings += [
+            self._state.get(name, Ring.NONE) for name in full(code.passed) if name not in only_read
+        ]
         rings += [_highest(self._state, n) for n in full(code.calls) if not n.endswith(_ONLY_READS)]
         return max([Ring.NONE, *rings])
 
@@ -267,6 +284,17 @@ def _makes_state(source: SlicedModule, node: ast.AST) -> bool:
         )
         for part in (parts(node.value) if node.value else ())
     )
+
+
+def _starts_empty(assignment: ast.AST) -> bool:
+    """Whether it makes an empty container, or an instance of a class such as a registry."""
+    match getattr(assignment, "value", None):
+        case ast.Call(args=arguments) as call:
+            is_class = _CLASS_NAME.fullmatch(_called(call).rpartition(".")[2])
+            return bool(is_class) and not any(isinstance(each, _MUTABLE) for each in arguments)
+        case ast.Dict(keys=[]) | ast.List(elts=[]) | ast.Tuple():
+            return True
+    return False
 
 
 def _called(call: ast.Call) -> str:
