@@ -20,9 +20,9 @@ API = {
     "Verbs": "save load migrate verify open",
     "Arguments and results": "Example Limits Archive Report Change",
     "Hooks": "register_functional_loader register_tensor_method_loader register_op_loader "
-    "register_module_loader import_hook rename adapter register_reducer",
+    "register_module_loader import_hook rename adapter register_reducer hooks.without_warnings",
     "What hooks are given": "hooks.Subject hooks.Call hooks.Module hooks.Meta hooks.Expression "
-    "hooks.Reference",
+    "hooks.Kind hooks.Reference hooks.Source",
     "Testing hooks": "testing.scoped_hooks testing.migrate_source testing.assert_migrates "
     "testing.Migrated",
     "Persistent classes": "persistent_class is_persistent upgrade",

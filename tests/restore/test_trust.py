@@ -244,7 +244,7 @@ def test_an_adapter_is_only_as_vetted_as_its_helpers():
             helper.text = text
 
 
-@pytest.mark.parametrize("name", ["editing.TypeVar", "editing.ast", "editing.Any", "pkgutil"])
+@pytest.mark.parametrize("name", ["operands.dataclass", "operands.ast", "operands.Kind", "pkgutil"])
 def test_an_adapters_name_cannot_lead_out_of_the_pack(name):
     name = f"_adapters.builtin.{name}"
     module = SourceModule(name, module_path(name), "class Net: pass", role="adapter")

@@ -14,6 +14,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from modelarchive.hooks import Call, Expression
+from modelarchive_migrations.operands import Codebase
 
 
 class Holds(enum.Flag):
@@ -49,28 +50,28 @@ _Owner = ast.AST | str
 
 
 class _Flow:
-    def __init__(
-        self, trees: Iterable[ast.Module], array_attributes: Iterable[tuple[str, str]]
-    ) -> None:
+    def __init__(self, codebase: Codebase) -> None:
         self.of_node: dict[ast.AST, Holds] = {}
-        self._held: dict[tuple[_Owner, str], Holds] = defaultdict(lambda: Holds.NOTHING)
-        self._imports: dict[str, str] = {}
+        self._expression = codebase.expression
+        self._held: dict[tuple[_Owner, str], Holds] = {}
         self._functions: dict[str, list[tuple[_Owner, ast.arguments]]] = defaultdict(list)
         self._locals: set[tuple[_Owner, str]] = set()
-        #: Each node, after its children, with its variables' owner and its function's name.
-        self._nodes: list[tuple[ast.AST, _Owner, str]] = []
-        for tree in trees:
+        #: Each owner's nodes, children first, with the name of their function.
+        self._nodes: dict[_Owner, list[tuple[ast.AST, str]]] = defaultdict(list)
+        #: The owners to go through again when what a variable holds has grown.
+        self._readers: dict[tuple[_Owner, str], set[_Owner]] = defaultdict(set)
+        for tree in codebase.trees:
             self._collect(tree)
-        for name, dtype in array_attributes:
+        self._pending = dict.fromkeys(self._nodes)
+        for name, dtype in codebase.array_attributes:
             is_wide = dtype in ("float64", "int64", "complex128")
             self._add("attribute", name, Holds.SCALAR | Holds.ARRAY if is_wide else Holds.ANY)
-        self._grew = True
-        while self._grew:
-            self._grew = False
-            for node, owner, function in self._nodes:
-                if holds := self._evaluate(node, owner):
+        while self._pending:
+            self._reader, _ = self._pending.popitem()
+            for node, function in self._nodes[self._reader]:
+                if holds := self._evaluate(node, self._reader):
                     self.of_node[node] = holds
-                self._pass_on(node, owner, function)
+                self._pass_on(node, self._reader, function)
 
     def _collect(self, tree: ast.Module) -> None:
         found: list[tuple[ast.AST, _Owner, str]] = []
@@ -80,10 +81,6 @@ class _Flow:
             if isinstance(node, _Function) and owner == "global":
                 owner = node
             match node:
-                case ast.Import(names=aliases):
-                    self._imports |= {a.asname or a.name.split(".")[0]: a.name for a in aliases}
-                case ast.ImportFrom(module=str(module), names=aliases, level=0):
-                    self._imports |= {a.asname or a.name: f"{module}.{a.name}" for a in aliases}
                 case ast.ClassDef():
                     name = node.name
                 case ast.FunctionDef():
@@ -91,14 +88,20 @@ class _Flow:
                     self._functions[name].append((owner, node.args))
                 case ast.arg(arg=variable) | ast.Name(id=variable, ctx=ast.Store()):
                     self._locals.add((owner, variable))
-            found.append((node, owner, name))
+            if node._fields and not isinstance(node, ast.Constant):
+                found.append((node, owner, name))
             pending += [(child, owner, name) for child in ast.iter_child_nodes(node)]
-        self._nodes += reversed(found)
+        for node, owner, name in reversed(found):
+            self._nodes[owner].append((node, name))
 
     def _add(self, owner: _Owner, name: str, holds: Holds) -> None:
-        if holds & ~self._held[owner, name]:
-            self._held[owner, name] |= holds
-            self._grew = True
+        if holds and holds not in (held := self._held.get((owner, name), Holds.NOTHING)):
+            self._held[owner, name] = held | holds
+            self._pending |= dict.fromkeys(self._readers[owner, name])
+
+    def _read(self, owner: _Owner, name: str) -> Holds:
+        self._readers[owner, name].add(self._reader)
+        return self._held.get((owner, name), Holds.NOTHING)
 
     def _union(self, nodes: Iterable[ast.AST | None]) -> Holds:
         found = Holds.NOTHING
@@ -107,37 +110,28 @@ class _Flow:
                 found |= self.of_node[node]
         return found
 
-    def _library(self, node: ast.AST, owner: _Owner) -> str | None:
-        """The library that a dotted name is in."""
-        while isinstance(node, ast.Attribute):
-            node = node.value
-        if not isinstance(node, ast.Name) or (owner, node.id) in self._locals:
-            return None
-        is_own = node.id in self._functions or ("global", node.id) in self._locals
-        path = self._imports.get(node.id) or (None if is_own else self._imports.get("*"))
-        return path and path.split(".")[0]
-
     def _evaluate(self, node: ast.AST, owner: _Owner) -> Holds:
         match node:
             case ast.Call():
-                return self._result(node, owner)
+                return self._result(node)
             case ast.Attribute(attr=name) if name in _PLAIN or name in _OF_TENSORS:
                 return Holds.NOTHING
             case ast.Attribute(value=value, attr=name):
-                elsewhere = self._held["attribute", name] | self._held["global", name]
+                elsewhere = self._read("attribute", name) | self._read("global", name)
                 return elsewhere | self._union([value])
             case ast.Name(id=name):
-                return self._held[owner if (owner, name) in self._locals else "global", name]
+                return self._read(owner if (owner, name) in self._locals else "global", name)
             case ast.Subscript(value=value, slice=ast.Constant(value=str(key))):
-                return self._held["attribute", key] | self._union([value])
+                return self._read("attribute", key) | self._union([value])
             case ast.Subscript(value=value):
                 return self._union([value])
             case ast.expr() | ast.keyword():
                 return self._union(ast.iter_child_nodes(node))
         return Holds.NOTHING
 
-    def _result(self, call: ast.Call, owner: _Owner) -> Holds:
-        name, library = _last_name(call.func), self._library(call.func, owner)
+    def _result(self, call: ast.Call) -> Holds:
+        name = _last_name(call.func)
+        library = (self._expression(call.func).name or "").partition(".")[0]
         arguments = self._union([*call.args, *call.keywords])
         if name in _PLAIN or name in _OF_TENSORS or library in ("torch", "math"):
             return Holds.NOTHING
@@ -145,7 +139,7 @@ class _Flow:
             return Holds.ANY
         if library != "numpy":
             passed = arguments if name in _PASSING_BUILTINS else Holds.NOTHING
-            result = self._held["result", name] | self._union([call.func])
+            result = self._read("result", name) | self._union([call.func])
             return passed | result | (arguments if result else Holds.NOTHING)
         literal = call.args and isinstance(call.args[0], ast.List | ast.Tuple | ast.Constant)
         if (name in _READERS and not literal) or any(map(_names_narrow_dtype, ast.walk(call))):
@@ -207,14 +201,12 @@ def _names_narrow_dtype(node: ast.AST) -> bool:
     return bool(_NARROW_DTYPE.fullmatch(_last_name(node)))
 
 
-@functools.lru_cache(maxsize=1)
-def _flow(trees: tuple[ast.Module, ...], array_attributes: frozenset[tuple[str, str]]) -> _Flow:
-    return _Flow(trees, array_attributes)
+_flow = functools.lru_cache(maxsize=1)(_Flow)
 
 
 def may_hold(holds: Holds, argument: Any, call: Call) -> bool:
     """Whether an argument of `call` may be, or contain, such a value of NumPy's."""
     if not isinstance(argument, Expression):
         return False
-    flow = _flow(tuple(call.trees.values()), call.array_attributes)
+    flow = _flow(Codebase.of(call))
     return bool(holds & flow.of_node.get(argument.node, Holds.NOTHING))

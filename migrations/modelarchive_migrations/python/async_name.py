@@ -5,7 +5,6 @@ import re
 import tokenize
 
 from modelarchive.hooks import Meta, import_hook
-from modelarchive_migrations.editing import is_valid
 
 _TRANSFERS = ("copy_", "cuda", "to", "type")
 
@@ -15,7 +14,7 @@ _TRANSFERS = ("copy_", "cuda", "to", "type")
 def rename_async(meta: Meta) -> None:
     """Rename `async=` to `non_blocking=` in transfers, and add `_` to other uses of the name."""
     text = meta.module_src
-    if not re.search(r"\b(async|await)\b", text) or is_valid(text):
+    if not re.search(r"\b(async|await)\b", text) or meta.parse():
         return
     lines = io.StringIO(text, newline="").readlines()
     try:

@@ -2,8 +2,8 @@
 
 import ast
 
-from modelarchive.hooks import Call, register_functional_loader, rename
-from modelarchive_migrations.operands import Kind, kind_of
+from modelarchive.hooks import Call, Kind, register_functional_loader, rename
+from modelarchive_migrations.operands import kind_of
 
 _FLOORING = {"operator.truediv": "operator.floordiv", "operator.itruediv": "operator.ifloordiv"}
 
@@ -15,14 +15,14 @@ def _is_classic(call: Call) -> bool:
 @register_functional_loader(*_FLOORING, saved_with="python<3", when=object)
 def floor_divide(call: Call) -> None:
     """Write `//` where both operands are known to be integers."""
-    if _is_classic(call) and all(kind_of(call, operand) in Kind.INT for operand in call.args):
+    if _is_classic(call) and all(kind_of(operand) in Kind.INT for operand in call.args):
         call.target = _FLOORING[call.target]
 
 
 @register_functional_loader(*_FLOORING, saved_with="python<3", when=(int, int))
 def floor_divide_if_integers(call: Call) -> None:
     """Divide with `//` if the operands turn out to be integers."""
-    if _is_classic(call) and all(kind_of(call, operand) & Kind.INT for operand in call.args):
+    if _is_classic(call) and all(kind_of(operand) & Kind.INT for operand in call.args):
         call.target = _FLOORING[call.target]
 
 

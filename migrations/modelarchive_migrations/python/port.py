@@ -1,7 +1,6 @@
 """Python 2 source, as text. Changes to single names and operators have hooks of their own."""
 
 from modelarchive.hooks import Meta, import_hook
-from modelarchive_migrations.editing import Source
 from modelarchive_migrations.python.async_name import rename_async
 from modelarchive_migrations.python.two.comprehensions import share_scope
 from modelarchive_migrations.python.two.dict_order import keep_hash_order
@@ -34,16 +33,16 @@ def port_python_2(meta: Meta) -> None:
     """Port Python 2's syntax, imports, lists, dictionaries and special methods."""
     rename_async(meta)
     try:
-        meta.module_src = port_syntax(meta.module_src)
+        meta.module_src = port_syntax(meta)
     except SyntaxError:
         meta.warn(
             f"{meta.module_name} is not valid Python 2, for which it was taken to be written. "
             'If it has been ported, say so with source_for="python==3".'
         )
         return
-    source = Source.parse(meta)
+    source = meta.parse()
     for rule in _RULES:
         if source is not None:
             rule(source)
             if source.commit():
-                source = Source.parse(meta)
+                source = meta.parse()

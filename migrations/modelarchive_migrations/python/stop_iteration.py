@@ -3,13 +3,12 @@
 import ast
 
 from modelarchive.hooks import Meta, import_hook
-from modelarchive_migrations.editing import Source
 
 
 @import_hook(saved_with="python<3.7", per="module")
 def return_from_generators(meta: Meta) -> None:
     """End a generator with `return`."""
-    if "raise StopIteration" not in meta.module_src or not (source := Source.parse(meta)):
+    if "raise StopIteration" not in meta.module_src or not (source := meta.parse()):
         return
     generators = {source.scope(node) for node in source.nodes(ast.Yield)}
     for node in source.nodes(ast.Raise):

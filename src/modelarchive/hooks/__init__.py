@@ -1,5 +1,6 @@
 """Hooks that carry an archive across a library's changes. `docs/hooks.md` is the manual."""
 
+from modelarchive.hooks.operands.kinds import Kind
 from modelarchive.hooks.registration import (
     adapter,
     import_hook,
@@ -11,6 +12,7 @@ from modelarchive.hooks.registration import (
 )
 from modelarchive.hooks.subjects.calls import Call, Subject
 from modelarchive.hooks.subjects.meta import Meta
+from modelarchive.hooks.subjects.source import Source
 from modelarchive.hooks.subjects.terms import Expression, Reference
 from modelarchive.hooks.subjects.views import Module
 from modelarchive.quiet import without_warnings
@@ -18,9 +20,11 @@ from modelarchive.quiet import without_warnings
 __all__ = [
     "Call",
     "Expression",
+    "Kind",
     "Meta",
     "Module",
     "Reference",
+    "Source",
     "Subject",
     "adapter",
     "import_hook",

@@ -56,6 +56,12 @@ class NameResolver:
         self._followed: dict[str, Meaning] = {}
         self._starred: dict[tuple[Scopes, str], list[Binding]] = {}
 
+    def including(self, module: Scopes) -> NameResolver:
+        """The same program, with `module` in place of the one of its name."""
+        return NameResolver(
+            lambda name: module if name == module.name else self.load(name), self._outside
+        )
+
     def meaning(self, module: Scopes, node: ast.AST) -> Meaning | None:
         """None for a local value, and for whatever is not a name or an attribute of one."""
         if node not in self._meanings:

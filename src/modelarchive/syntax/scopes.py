@@ -270,6 +270,11 @@ class Scopes:
             found.setdefault(name, []).append(node)
         return found
 
+    def is_initialising(self, target: ast.AST) -> bool:
+        """Whether one of `assigned_attributes` is a constructor's, on its own instance."""
+        is_own = isinstance(target, ast.Attribute) and dotted_name(target.value) == "self"
+        return is_own and getattr(self.scope_of(target), "name", "") == "__init__"
+
     @cached_property
     def variables(self) -> set[str]:
         """Every name that the module binds or reads."""

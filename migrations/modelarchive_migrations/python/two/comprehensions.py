@@ -3,7 +3,9 @@ saw the class's names."""
 
 import ast
 
-from modelarchive_migrations.editing import COMPREHENSIONS, Source
+from modelarchive.hooks import Source
+
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 def share_scope(source: Source) -> None:
@@ -19,7 +21,7 @@ def share_scope(source: Source) -> None:
 
 
 def _pass_class_names(source: Source, comprehension: ast.ListComp) -> None:
-    if any(isinstance(outer, COMPREHENSIONS) for outer in source.ancestors(comprehension)):
+    if any(isinstance(outer, _COMPREHENSIONS) for outer in source.ancestors(comprehension)):
         return
     scope = source.scope(comprehension)
     first = set(ast.walk(comprehension.generators[0].iter))  # which still sees the class
@@ -30,7 +32,7 @@ def _pass_class_names(source: Source, comprehension: ast.ListComp) -> None:
         if not _is_loop_variable(source, node)
         and any(
             _position(binding) < _position(comprehension)
-            for binding in source.bindings.get((scope, node.id), ())
+            for binding in source.variables(scope).get(node.id, ())
         )
     }
     if names:
@@ -42,7 +44,7 @@ def _leak(
     source: Source, comprehension: ast.ListComp, clause: ast.comprehension, names: list[str]
 ) -> None:
     """Loop over new names, and assign each value to the old name in the enclosing scope."""
-    is_nested = any(isinstance(outer, COMPREHENSIONS) for outer in source.ancestors(comprehension))
+    is_nested = any(isinstance(outer, _COMPREHENSIONS) for outer in source.ancestors(comprehension))
     rebinds = [
         node
         for node in source.nodes(ast.Name, comprehension)
@@ -127,7 +129,7 @@ def _is_loop_variable(source: Source, node: ast.Name) -> bool:
     return any(
         target.id == node.id
         for outer in source.ancestors(node)
-        if isinstance(outer, COMPREHENSIONS) and node not in ast.walk(outer.generators[0].iter)
+        if isinstance(outer, _COMPREHENSIONS) and node not in ast.walk(outer.generators[0].iter)
         for clause in outer.generators
         for target in source.nodes(ast.Name, clause.target)
     )

@@ -6,7 +6,7 @@ A dictionary in a file was saved in that order. One that the code makes is put i
 import ast
 from typing import Any
 
-from modelarchive_migrations.editing import Source
+from modelarchive.hooks import Source
 
 _VIEWS = ("keys", "values", "items", "iterkeys", "itervalues", "iteritems")
 _WORD = 2**64
@@ -58,8 +58,12 @@ def keep_hash_order(source: Source) -> None:
         if _is_dictionary(source, node):
             _reorder(source, node, node)
         elif isinstance(node, ast.Name):
-            origins = [source.parents[found] for found in source.definitions(node.id, node)]
-            values = [origin.value for origin in origins if isinstance(origin, ast.Assign)]
+            origins = source.definitions(node.id, node)
+            values = [
+                each.value
+                for each in origins
+                if isinstance(each, ast.Assign) and isinstance(each.targets[0], ast.Name)
+            ]
             if (
                 values
                 and len(values) == len(origins)

@@ -2,7 +2,7 @@
 
 import ast
 
-from modelarchive_migrations.editing import Source
+from modelarchive.hooks import Source
 
 
 def warn_of_exec(source: Source) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, ItemsView, Iterable, KeysView, ValuesView
 from itertools import zip_longest
 from typing import Any
 
-from modelarchive_migrations.editing import Source
+from modelarchive.hooks import Source
 
 #: Functions and methods that go once through an iterable argument.
 _CONSUMERS = [

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from modelarchive_migrations.editing import Source
+from modelarchive.hooks import Source
 
 _VIEWS = re.compile(r"(iter|view)(keys|values|items)")
 _ATTRIBUTES = {

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cmp_to_key
 from typing import Any
 
-from modelarchive_migrations.editing import Source
+from modelarchive.hooks import Source
 
 
 def by_comparison(compare: Callable[[Any, Any], int]) -> Callable[[Any], Any]:
@@ -60,7 +60,7 @@ def _optional_names(source: Source) -> set[tuple[ast.AST | None, str]]:
         for parameter, default in zip(arguments.args[::-1], arguments.defaults[::-1], strict=False):
             if (
                 ast.unparse(default) == "None"
-                and len(source.bindings[function, parameter.arg]) == 1
+                and len(source.variables(function)[parameter.arg]) == 1
             ):
                 optional.add((function, parameter.arg))
     for assignment in source.nodes(ast.Assign):

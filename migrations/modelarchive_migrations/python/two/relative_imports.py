@@ -2,7 +2,7 @@
 
 import ast
 
-from modelarchive_migrations.editing import Source
+from modelarchive.hooks import Source
 
 
 def make_imports_explicit(source: Source) -> None:

@@ -2,7 +2,7 @@
 
 import ast
 
-from modelarchive_migrations.editing import Source
+from modelarchive.hooks import Source
 
 _RENAMED = {
     "__nonzero__": "__bool__",
@@ -16,7 +16,7 @@ _IGNORED = ("__cmp__", "__coerce__", "__getslice__", "__setslice__")
 
 def alias_special_methods(source: Source) -> None:
     for cls in source.nodes(ast.ClassDef):
-        defined = {name for scope, name in source.bindings if scope is cls}
+        defined = source.variables(cls)
         for method in cls.body:
             if not isinstance(method, ast.FunctionDef):
                 continue

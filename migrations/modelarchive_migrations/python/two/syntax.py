@@ -5,8 +5,7 @@ import logging
 import re
 from typing import Any
 
-from modelarchive.hooks import without_warnings
-from modelarchive_migrations.editing import is_valid
+from modelarchive.hooks import Meta, without_warnings
 
 _FIXERS = [
     "except",
@@ -26,12 +25,13 @@ _SUSPECT = re.compile(r"\bprint\b|\bexec\b|\bexcept\b.*,|__metaclass__|\\[uUN]|\
 _STRING = re.compile(r"([a-zA-Z]*)(.*)", re.DOTALL)
 
 
-def port_syntax(text: str) -> str:
+def port_syntax(meta: Meta) -> str:
     """The text in Python 3's syntax. Raises `SyntaxError` if it is not Python 2."""
-    if not _SUSPECT.search(text) and is_valid(text):
+    text = meta.module_src
+    if not _SUSPECT.search(text) and meta.parse():
         return text
     ported = _refactor(text, expand_tabs=False)
-    return ported if is_valid(ported) else _refactor(text, expand_tabs=True)
+    return ported if meta.parse(ported) else _refactor(text, expand_tabs=True)
 
 
 def _refactor(text: str, *, expand_tabs: bool) -> str:

@@ -4,7 +4,7 @@ import ast
 import codecs
 from typing import Any
 
-from modelarchive_migrations.editing import Source
+from modelarchive.hooks import Source
 
 _TEXT_CODECS = ("ascii", "utf-8", "iso8859-1")
 

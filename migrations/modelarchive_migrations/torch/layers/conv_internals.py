@@ -14,7 +14,6 @@ from modelarchive.hooks import (
     register_functional_loader,
     register_module_loader,
 )
-from modelarchive_migrations.editing import Source
 from modelarchive_migrations.torch.layers.conv_padding import pad_and_convolve
 
 
@@ -68,7 +67,7 @@ def overridden_convolution(meta: Meta) -> None:
     text = meta.module_src
     if "def conv2d_forward" not in text and "def _conv_forward" not in text:
         return
-    if meta.predates("torch<1.2") or not (source := Source.parse(meta)):
+    if meta.predates("torch<1.2") or not (source := meta.parse()):
         return
     name = "conv2d_forward" if meta.predates("torch<1.5") else "_conv_forward"
     for cls in source.nodes(ast.ClassDef):

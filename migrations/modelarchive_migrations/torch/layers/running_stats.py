@@ -6,7 +6,6 @@ from typing import Any
 import torch
 
 from modelarchive.hooks import Meta, Module, import_hook, register_module_loader
-from modelarchive_migrations.editing import Source
 
 _BATCH_NORM = "torch.nn.modules.batchnorm._BatchNorm"
 
@@ -33,7 +32,7 @@ def ignore_untracked_stats(module: Module) -> None:
 @import_hook(saved_with="torch<1.6", per="module")
 def warn_of_untracking(meta: Meta) -> None:
     """Warn where code turns `track_running_stats` off in a layer that has its statistics."""
-    if ".track_running_stats" not in meta.module_src or not (source := Source.parse(meta)):
+    if ".track_running_stats" not in meta.module_src or not (source := meta.parse()):
         return
     for node in source.nodes(ast.Assign):
         if ast.unparse(node).endswith(".track_running_stats = False"):

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from modelarchive.hooks import Meta, Module, import_hook, register_module_loader
-from modelarchive_migrations.editing import Source
 
 
 @register_module_loader("torch.nn.Module", saved_with="torch<1.3")
@@ -38,7 +37,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 @import_hook(saved_with="torch<1.3", per="module")
 def backend_calls(meta: Meta) -> None:
     """Call today's functions in place of the THNN backend's."""
-    if "._backend." not in meta.module_src or not (source := Source.parse(meta)):
+    if "._backend." not in meta.module_src or not (source := meta.parse()):
         return
     for call in source.nodes(ast.Call):
         function = _FUNCTIONS.get(ast.unparse(call.func).partition("._backend.")[2])

@@ -2,7 +2,8 @@
 
 import ast
 
-from modelarchive_migrations.operands import Site
+from modelarchive.hooks import Call, Expression
+from modelarchive_migrations.operands import uses_of
 
 
 def _words(text: str) -> set[str]:
@@ -22,23 +23,25 @@ _INDIFFERENT = _words(
 _COMPARISONS = _words("eq ne lt le gt ge")
 
 
-def dtype_is_hidden(site: Site, node: ast.AST) -> bool:
-    return site.uses.reached(node, _PASSING) <= _INDIFFERENT
+def dtype_is_hidden(call: Call) -> bool:
+    return uses_of(call, _PASSING) <= _INDIFFERENT
 
 
-def stays_bool(site: Site, node: ast.AST, seen: frozenset[str] = frozenset()) -> bool:
-    """Whether the mask `node` is made only of comparisons that are left as bools."""
-    match node:
+def stays_bool(mask: Expression, seen: frozenset[ast.AST] = frozenset()) -> bool:
+    """Whether a mask is made only of comparisons that are left as bools."""
+    match mask.node:
         case ast.Compare():
-            return dtype_is_hidden(site, node)
+            return mask.uses(_PASSING) <= _INDIFFERENT
         case ast.Call(ast.Attribute(_, name)) if name in _COMPARISONS:
-            return dtype_is_hidden(site, node)
+            return mask.uses(_PASSING) <= _INDIFFERENT
         case ast.Call(ast.Attribute(inner, name)) if name in _PASSING:
-            return stays_bool(site, inner, seen)
+            parts = [inner]
         case ast.Subscript(inner) | ast.UnaryOp(ast.Invert(), inner):
-            return stays_bool(site, inner, seen)
+            parts = [inner]
         case ast.BinOp(left, ast.BitAnd() | ast.BitOr(), right):
-            return stays_bool(site, left, seen) and stays_bool(site, right, seen)
-        case ast.Name(name) if values := site.uses.assigned(node):
-            return name in seen or all(stays_bool(site, value, seen | {name}) for value in values)
-    return False
+            parts = [left, right]
+        case ast.Name() if values := mask.definitions:
+            parts = [value.node for value in values if value.node not in seen]
+        case _:
+            return False
+    return all(stays_bool(mask.part(part), seen | {part}) for part in parts)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any, TypeGuard
 
 from modelarchive import register_functional_loader
-from modelarchive.hooks import Call, Expression
-from modelarchive_migrations.operands import Kind, kind_of
+from modelarchive.hooks import Call, Expression, Kind
+from modelarchive_migrations.operands import kind_of
 
 Condition = Callable[[Call], object]
 
@@ -71,7 +71,7 @@ def _register(
 def operands(call: Call) -> list[Kind]:
     """The kinds of the arguments that take part in the arithmetic."""
     keywords = [value for name, value in call.kwargs.items() if name != "out"]
-    return [kind_of(call, value) for value in [*call.args, *keywords]]
+    return [kind_of(value) for value in [*call.args, *keywords]]
 
 
 def may_mix(call: Call) -> bool:

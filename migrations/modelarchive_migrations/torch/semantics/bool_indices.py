@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING, Any
 
-from modelarchive.hooks import Call, Expression
-from modelarchive_migrations.operands import Kind, kind_of
+from modelarchive.hooks import Call, Expression, Kind
+from modelarchive_migrations.operands import kind_of
 
 from ._sites import adapt
 
@@ -33,13 +33,13 @@ def getitem_1_1(input: torch.Tensor, index: Any) -> torch.Tensor:
 
 
 def _parts(call: Call) -> tuple[Any, ...]:
-    if not kind_of(call, call.args[0]) & Kind.TENSOR:
+    if not kind_of(call.args[0]) & Kind.TENSOR:
         return ()
     return call.args[1] if isinstance(call.args[1], tuple) else (call.args[1],)
 
 
 def _has_an_array(call: Call) -> bool:
-    return any(kind_of(call, part) == Kind.NUMPY for part in _parts(call))
+    return any(kind_of(part) == Kind.NUMPY for part in _parts(call))
 
 
 def _is_list_of_bools(index: Any) -> bool:

@@ -4,13 +4,12 @@ import ast
 
 from modelarchive import import_hook
 from modelarchive.hooks import Meta
-from modelarchive_migrations.editing import Source
 
 
 @import_hook(saved_with="torch<0.2", per="module")
 def warn_of_broadcasting(meta: Meta) -> None:
     """Warns that a column and a row were paired element by element, and now make a matrix."""
-    source = Source.parse(meta) if "def forward" in meta.module_src else None
+    source = meta.parse() if "def forward" in meta.module_src else None
     if source is None:
         return
     for node in source.parents:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from modelarchive.hooks import Call
-from modelarchive_migrations.operands import Kind, site_of
+from modelarchive.hooks import Call, Kind
 
 from ._masks import dtype_is_hidden
 from ._sites import adapt, operands, spellings
@@ -74,8 +73,7 @@ def _dtype_may_show(call: Call) -> bool:
     kinds = operands(call)
     if Kind.OTHER in kinds or Kind.SHAPE in kinds or not any(k & Kind.TENSOR for k in kinds):
         return False
-    site = site_of(call)
-    return site is None or not dtype_is_hidden(site, site.node)
+    return not dtype_is_hidden(call)
 
 
 for _function in (byte_eq, byte_ne, byte_lt, byte_le, byte_gt, byte_ge):

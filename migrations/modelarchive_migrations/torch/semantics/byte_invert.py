@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from modelarchive.hooks import Call, Expression
-from modelarchive_migrations.operands import Kind, kind_of, site_of
+from modelarchive.hooks import Call, Expression, Kind
+from modelarchive_migrations.operands import kind_of
 
 from ._masks import stays_bool
 from ._sites import adapt
@@ -20,10 +20,10 @@ def invert_mask(mask: torch.Tensor) -> torch.Tensor:
 
 
 def _may_be_bytes(call: Call) -> bool:
-    mask, site = call.args[0], site_of(call)
-    if site and isinstance(mask, Expression) and stays_bool(site, mask.node):
+    mask = call.args[0]
+    if isinstance(mask, Expression) and stays_bool(mask):
         return False
-    return bool(kind_of(call, mask) & (Kind.BYTES | Kind.MASK))
+    return bool(kind_of(mask) & (Kind.BYTES | Kind.MASK))
 
 
 adapt(invert_mask, "operator.invert", before="1.2", where=_may_be_bytes)

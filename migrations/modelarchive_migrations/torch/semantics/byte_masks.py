@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from modelarchive import register_functional_loader
-from modelarchive.hooks import Call, Expression
-from modelarchive_migrations.operands import Kind, kind_of, site_of
+from modelarchive.hooks import Call, Expression, Kind
+from modelarchive_migrations.operands import kind_of
 
 from ._masks import stays_bool
 
@@ -55,10 +55,9 @@ def _converted(call: Call, mask: Any) -> Any:
     """`mask` wrapped in `as_mask`, unless it cannot be uint8."""
     if isinstance(mask, tuple):
         return tuple(_converted(call, part) for part in mask)
-    site = site_of(call)
-    if not isinstance(mask, Expression) or (site and stays_bool(site, mask.node)):
+    if not isinstance(mask, Expression) or stays_bool(mask):
         return mask
-    kind = kind_of(call, mask)
+    kind = kind_of(mask)
     may_be_bytes = kind & Kind.BYTES or (kind & Kind.MASK and call.predates("torch<1.2"))
     return call.nested(as_mask, mask) if may_be_bytes else mask
 
@@ -89,5 +88,5 @@ def _(call: Call) -> None:
 @register_functional_loader("operator.setitem", saved_with="torch<2.1", when=object, harmless=True)
 def _(call: Call) -> None:
     """Assignment through a uint8 mask converts it to bools."""
-    if call.is_explicit and kind_of(call, call.args[0]) & Kind.TENSOR:
+    if call.is_explicit and kind_of(call.args[0]) & Kind.TENSOR:
         call.args[1] = _converted(call, call.args[1])

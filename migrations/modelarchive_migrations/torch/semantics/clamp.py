@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from modelarchive.hooks import Call
-from modelarchive_migrations.operands import Kind
+from modelarchive.hooks import Call, Kind
 
 from ._scalars import cast_scalar, is_integral
 from ._sites import adapt, may_mix, operands, spellings

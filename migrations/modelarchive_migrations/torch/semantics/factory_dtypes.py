@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from modelarchive import register_functional_loader
-from modelarchive.hooks import Call
-from modelarchive_migrations.operands import Kind, kind_of
+from modelarchive.hooks import Call, Kind
+from modelarchive_migrations.operands import kind_of
 
 from ._sites import adapt, is_number, may_equal
 
@@ -50,7 +50,7 @@ def _(call: Call) -> None:
         value = call.args[1] if len(call.args) > 1 else call.kwargs.get("fill_value")
         if len(call.args) > 1 and is_number(value) and not call.kwargs.keys() & {"dtype", "out"}:
             call.args[1] = float(call.args[1])
-        elif kind_of(call, value) != Kind.FLOAT:
+        elif kind_of(value) != Kind.FLOAT:
             call.target = float_full
 
 

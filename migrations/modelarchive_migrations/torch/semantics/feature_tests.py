@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 
-from modelarchive.hooks import Meta, import_hook
-from modelarchive_migrations.editing import COMPREHENSIONS, Located, Source
+from modelarchive.hooks import Meta, Source, import_hook
 
 #: An attribute inside one of these may never have been read.
-_MAY_SKIP = (ast.IfExp, ast.BoolOp, ast.Lambda, *COMPREHENSIONS)
+_MAY_SKIP = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.comprehension)
 _CATCH_ALL = {"Exception", "BaseException"}
 
 
@@ -25,23 +24,6 @@ def _additions() -> dict[str, tuple[str, str]]:
         major, minor = without.split(".")
         found |= {f"torch.{name}": (f"{major}.{int(minor) + 1}", having) for name in names}
     return found
-
-
-def _full_name(source: Source, node: ast.expr) -> str:
-    """The dotted name that `node` spells; empty unless imports alone bind its start."""
-    first, dot, rest = ast.unparse(node).partition(".")
-    origins = set()
-    for binder in source.definitions(first, node):
-        if not isinstance(binder, ast.alias):
-            return ""
-        statement = source.parents[binder]
-        if isinstance(statement, ast.ImportFrom):
-            origins.add(f"{statement.module}.{binder.name}")
-        else:
-            origins.add(binder.name if binder.asname else first)
-    # A star import from the user's own module can bring `torch` along.
-    [origin, *others] = origins or {first if first == "torch" else ""}
-    return "" if others or not origin else origin + dot + rest
 
 
 def _only_refuses(source: Source, test: ast.AST) -> bool:
@@ -61,12 +43,12 @@ def _survives(attempt: ast.Try, error: str) -> bool:
     )
 
 
-def _tests(source: Source) -> Iterator[tuple[Located, str, str]]:
+def _tests(source: Source) -> Iterator[tuple[ast.AST, str, str]]:
     """Each test, the name that it asks for, and what it came to without that name."""
     for call in source.nodes(ast.Call):
         match call.args:
             case [owner, ast.Constant(value=str() as attribute), *default]:
-                name = f"{_full_name(source, owner)}.{attribute}"
+                name = f"{source.resolve(owner)}.{attribute}"
                 if source.is_builtin(call.func, "hasattr") and not _only_refuses(source, call):
                     yield call, name, "False"
                 elif source.is_builtin(call.func, "getattr") and default:
@@ -80,7 +62,7 @@ def _tests(source: Source) -> Iterator[tuple[Located, str, str]]:
                     attempt, "AttributeError"
                 ):
                     read = source.nodes(ast.Attribute, statement)
-                    error, names = "AttributeError", [_full_name(source, node) for node in read]
+                    error, names = "AttributeError", [source.resolve(node) or "" for node in read]
                     if any(isinstance(part, _MAY_SKIP) for part in ast.walk(statement)):
                         continue
                 case _:
@@ -93,7 +75,7 @@ def _tests(source: Source) -> Iterator[tuple[Located, str, str]]:
 def keep_fallbacks(meta: Meta) -> None:
     """Answers a test for a name that torch has gained as the old release did, or warns."""
     is_asked = re.search(r"\b(hasattr|getattr|except)\b", meta.module_src)
-    source = Source.parse(meta) if is_asked and "torch" in meta.module_src else None
+    source = meta.parse() if is_asked else None
     if source is None:
         return
     for node, name, without in _tests(source):

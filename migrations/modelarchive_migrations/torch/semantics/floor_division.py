@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from modelarchive.hooks import Call
-from modelarchive_migrations.operands import Kind, uses_of
+from modelarchive.hooks import Call, Kind
+from modelarchive_migrations.operands import uses_of
 
 from ._scalars import is_real
 from ._sites import adapt, may_mix, operands, spellings

@@ -6,8 +6,7 @@ import numbers
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from modelarchive.hooks import Call
-from modelarchive_migrations.operands import Kind
+from modelarchive.hooks import Call, Kind
 
 from ._scalars import is_integral, is_real, with_scalars_cast
 from ._sites import adapt, may_mix, operands, spellings

@@ -15,8 +15,8 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from modelarchive import register_functional_loader
-from modelarchive.hooks import Call, Expression
-from modelarchive_migrations.operands import Kind, kind_of
+from modelarchive.hooks import Call, Expression, Kind
+from modelarchive_migrations.operands import kind_of
 
 from ._sites import adapt, functionals, is_number, may_equal
 
@@ -135,7 +135,7 @@ def _may_be_fractional(call: Call) -> bool:
         given["align_corners"] is not True
         and may_equal(given["mode"], "nearest", "linear", "bilinear", "trilinear", "bicubic")
         and any(
-            factor % 1 if is_number(factor) else kind_of(call, factor) not in Kind.INT | Kind.SHAPE
+            factor % 1 if is_number(factor) else kind_of(factor) not in Kind.INT | Kind.SHAPE
             for factor in _factors(call)
         )
     )

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from modelarchive.hooks import Call
-from modelarchive_migrations.operands import Kind, kind_of
+from modelarchive.hooks import Call, Kind
+from modelarchive_migrations.operands import kind_of
 
 from ._sites import adapt, may_equal, spellings
 
@@ -44,13 +44,13 @@ def _may_keep_without_dim(call: Call) -> bool:
     position = 2 if str(call.target).endswith("norm") else 1
     dim, keepdim, *_ = *call.args[position:], None, None
     dim, keepdim = call.kwargs.get("dim", dim), call.kwargs.get("keepdim", keepdim)
-    has_dim = "axis" in call.kwargs or kind_of(call, dim) in Kind.INT | Kind.SHAPE
+    has_dim = "axis" in call.kwargs or kind_of(dim) in Kind.INT | Kind.SHAPE
     return may_equal(keepdim, True) and may_equal(dim, None) and not has_dim
 
 
 def _may_flatten_a_scalar(call: Call) -> bool:
     is_whole = len(call.args) == 1 and not call.kwargs
-    return is_whole and bool(kind_of(call, call.args[0]) & (Kind.INTEGRAL | Kind.FLOAT_0D))
+    return is_whole and bool(kind_of(call.args[0]) & (Kind.INTEGRAL | Kind.FLOAT_0D))
 
 
 adapt(norm, *spellings("norm"), before="1.7", where=_may_keep_without_dim)

@@ -9,8 +9,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from modelarchive.hooks import Call
-from modelarchive_migrations.operands import Kind
+from modelarchive.hooks import Call, Kind
 
 from ._scalars import with_scalars_cast
 from ._sites import adapt, is_number, may_mix, operands, spellings

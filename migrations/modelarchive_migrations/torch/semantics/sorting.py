@@ -1,8 +1,8 @@
 """Orders that were never promised and came from algorithms that are gone."""
 
 from modelarchive import register_functional_loader
-from modelarchive.hooks import Call
-from modelarchive_migrations.operands import Kind, kind_of, uses_of
+from modelarchive.hooks import Call, Kind
+from modelarchive_migrations.operands import kind_of, uses_of
 
 from ._sites import doubt, may_equal, spellings
 from .ties import uses_indices
@@ -10,7 +10,7 @@ from .ties import uses_indices
 
 def _may_order_a_tensor(call: Call) -> bool:
     input = call.args[0] if call.args else call.kwargs.get("input")
-    return bool(kind_of(call, input) & Kind.TENSOR and uses_of(call))
+    return bool(kind_of(input) & Kind.TENSOR and uses_of(call))
 
 
 def _gives_indices(call: Call) -> bool:

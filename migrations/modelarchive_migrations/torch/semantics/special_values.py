@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from modelarchive.hooks import Call
-from modelarchive_migrations.operands import Kind
+from modelarchive.hooks import Call, Kind
 
 from ._sites import adapt, functionals, operands, spellings
 

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from modelarchive import register_functional_loader
-from modelarchive.hooks import Call, Expression, Reference
-from modelarchive_migrations.operands import Kind, Site, kind_of, site_of, uses_of
-from modelarchive_migrations.operands.uses import Uses
+from modelarchive.hooks import Call, Expression, Kind, Reference
+from modelarchive_migrations.operands import Codebase, kind_of, uses_of
 
 from ._sites import spellings
 
@@ -36,22 +35,21 @@ class _Habits:
 
 
 def _habits(call: Call) -> _Habits:
-    return _habits_of(tuple(call.trees.values()))
+    return _habits_of(Codebase.of(call))
 
 
 @lru_cache(maxsize=1)
-def _habits_of(trees: tuple[ast.Module, ...]) -> _Habits:
+def _habits_of(codebase: Codebase) -> _Habits:
     transposed, viewed, names = set(), set(), set()
-    for tree in trees:
-        uses = Uses(tree, _as_spelled)
-        for node in uses.parents:
+    for tree in codebase.trees:
+        for node in ast.walk(tree):
             match node:
                 case ast.Attribute(attr="T"):
-                    transposed |= uses.reached(node)
+                    transposed |= codebase.expression(node).uses()
                 case ast.Call(ast.Attribute(attr=name)) if name in _TRANSPOSING:
-                    transposed |= uses.reached(node)
+                    transposed |= codebase.expression(node).uses()
                 case ast.Call(ast.Attribute(attr="view" | "view_as")):
-                    viewed |= uses.reached(node, _VIEWS)
+                    viewed |= codebase.expression(node).uses(_VIEWS)
                 case ast.Call(ast.Attribute(attr=name)):
                     names.add(name)
                 case ast.FunctionDef("view"):
@@ -63,24 +61,16 @@ def _habits_of(trees: tuple[ast.Module, ...]) -> _Habits:
     )
 
 
-def _as_spelled(node: ast.expr) -> str | None:
-    match node:
-        case ast.Attribute(ast.Name("torch" | "F"), name):
-            return f"torch.{name}"
-    return None
-
-
-def _is_contiguous(site: Site, tensor: ast.expr) -> bool:
-    values = site.uses.assigned(tensor) if isinstance(tensor, ast.Name) else None
+def _is_contiguous(tensor: Expression) -> bool:
     return all(
-        isinstance(value, ast.Call) and getattr(value.func, "attr", None) == "contiguous"
-        for value in values or [tensor]
+        isinstance(value.node, ast.Call) and getattr(value.node.func, "attr", None) == "contiguous"
+        for value in tensor.definitions or [tensor]
     )
 
 
 def _takes_a_shape(call: Call) -> bool:
     """Tells a tensor's `view` from that of an array or of the user's own class."""
-    receiver, *sizes = (kind_of(call, argument) for argument in call.args)
+    receiver, *sizes = (kind_of(argument) for argument in call.args)
     if call.kwargs or str(getattr(call.args[-1], "name", "")).startswith(("torch.", "numpy.")):
         return False
     if isinstance(getattr(call.args[-1], "node", call.args[-1]), ast.List | list):
@@ -97,10 +87,10 @@ def _takes_a_shape(call: Call) -> bool:
 )
 def _(call: Call) -> None:
     """`view` becomes `reshape` where its tensor may no longer be contiguous."""
-    site = site_of(call) if call.is_explicit else None
-    if site is None or not isinstance(call.args[0], Expression) or not _habits(call).transposes:
+    is_in_source = call.is_explicit and call.node and isinstance(call.args[0], Expression)
+    if not (is_in_source and _habits(call).transposes):
         return
-    if _is_contiguous(site, call.args[0].node) or "write" in uses_of(call, _VIEWS):
+    if _is_contiguous(call.args[0]) or "write" in uses_of(call, _VIEWS):
         return
     if call.target == "torch.Tensor.view_as":
         call.target = "reshape_as"

@@ -7,8 +7,8 @@ import numbers
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from modelarchive.hooks import Call, Expression
-from modelarchive_migrations.operands import Kind, kind_of
+from modelarchive.hooks import Call, Expression, Kind
+from modelarchive_migrations.operands import kind_of
 
 from ._sites import adapt
 
@@ -72,13 +72,13 @@ def _may_hold_bools(call: Call) -> bool:
     leaves = _inferred_from(call)
     return bool(leaves) and all(
         isinstance(leaf, bool)
-        or (isinstance(leaf, Expression) and kind_of(call, leaf) & (Kind.INT | Kind.OTHER))
+        or (isinstance(leaf, Expression) and kind_of(leaf) & (Kind.INT | Kind.OTHER))
         for leaf in leaves
     )
 
 
 def _may_hold_numpy(call: Call) -> bool:
-    return any(kind_of(call, leaf) & (Kind.NUMPY | Kind.OTHER) for leaf in _inferred_from(call))
+    return any(kind_of(leaf) & (Kind.NUMPY | Kind.OTHER) for leaf in _inferred_from(call))
 
 
 adapt(tensor_1_1, "torch.tensor", before="1.2", where=_may_hold_bools, when=None)

@@ -4,7 +4,6 @@ import ast
 
 from modelarchive import import_hook
 from modelarchive.hooks import Meta
-from modelarchive_migrations.editing import Source
 
 #: Each function, and the first release that shares its gradient as today's does.
 _BOUNDARIES = {"median": "1.7", "std": "1.7", "max": "1.10", "min": "1.10"}
@@ -13,7 +12,7 @@ _BOUNDARIES = {"median": "1.7", "std": "1.7", "max": "1.10", "min": "1.10"}
 @import_hook(saved_with="torch<1.10", per="module")
 def warn_of_tied_gradients(meta: Meta) -> None:
     """Warns of the gradients of `max`, `min`, `median` and `std` in a function that takes any."""
-    source = Source.parse(meta) if "grad" in meta.module_src else None
+    source = meta.parse() if "grad" in meta.module_src else None
     if source is None:
         return
     calls = list(source.nodes(ast.Call))

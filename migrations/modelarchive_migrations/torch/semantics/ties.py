@@ -9,8 +9,8 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from modelarchive.hooks import Call
-from modelarchive_migrations.operands import Kind, kind_of, uses_of
+from modelarchive.hooks import Call, Kind
+from modelarchive_migrations.operands import kind_of, uses_of
 
 from ._sites import adapt, spellings
 
@@ -119,12 +119,12 @@ def uses_indices(call: Call) -> bool:
 
 def _may_pair_tensors(call: Call) -> bool:
     other = call.args[1] if len(call.args) == 2 else call.kwargs.get("other")
-    return bool(kind_of(call, other) & Kind.FLOATING) and uses_indices(call)
+    return bool(kind_of(other) & Kind.FLOATING) and uses_indices(call)
 
 
 def _may_give_indices(call: Call) -> bool:
     dim = call.args[1] if len(call.args) > 1 else call.kwargs.get("dim", call.kwargs.get("axis"))
-    has_dim = kind_of(call, dim) & (Kind.INT | Kind.NUMPY)
+    has_dim = kind_of(dim) & (Kind.INT | Kind.NUMPY)
     return bool(has_dim) and ("out" in call.kwargs or uses_indices(call))
 
 

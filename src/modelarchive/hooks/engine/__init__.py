@@ -21,11 +21,13 @@ from modelarchive.hooks.targets import name_of, top_level
 from modelarchive.releases import Stack
 from modelarchive.report import Report
 from modelarchive.syntax.parse import split_lines
+from modelarchive.util.collector import collector_paused
 from modelarchive.util.text import one_line
 
 __all__ = ["Guess", "apply_hooks", "edit_live_instance", "is_pack_adapter", "module_hooks_due"]
 
 
+@collector_paused()
 def apply_hooks(
     contents: Contents,
     report: Report,

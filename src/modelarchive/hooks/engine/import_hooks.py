@@ -124,7 +124,7 @@ class ImportHooks:
         def use(adapter: Any) -> str:
             return imports.definition(definition_of(adapter, hook))
 
-        texts, commits = [], []
+        texts, commits, names = [], [], self._codebases.program(key)
         instances = [(None, None)] if hook.per_module else self._instances[key, module.name]
         for graph, node in instances:
             name = node and node.maker_name
@@ -133,7 +133,7 @@ class ImportHooks:
             draft = graph.draft(node, hook)[0] if graph else None
             view = draft.module(node, str(name)) if draft and node else None
             class_name, state = (name.qualname, view.state) if name and view else (None, None)
-            meta = Meta(context, module, siblings, version, use, class_name, state)
+            meta = Meta(context, module, siblings, version, use, class_name, state, names)
             meta = call_with(hook, meta)
             texts.append(meta.module_src)
             if graph and node and name and draft and view:

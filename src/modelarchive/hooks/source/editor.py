@@ -5,12 +5,14 @@ from __future__ import annotations
 import ast
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
 
 from modelarchive.contents import SourceModule
 from modelarchive.hooks.adapters.spelling import Imports, Speller, is_syntax
+from modelarchive.hooks.operands.flow import Operands
+from modelarchive.hooks.operands.kinds import Kind
 from modelarchive.hooks.run.units import MigrationUnit
 from modelarchive.hooks.source.branches import Branches
 from modelarchive.hooks.source.sites import Sites
@@ -30,7 +32,7 @@ _COMMENT = re.compile(r"#[^\r\n]*")
 
 
 class Editor:
-    """It is also what hooks know of the module: their `Knowledge` and `Surroundings`."""
+    """It is also what hooks know of the module: their `Surroundings`."""
 
     def __init__(
         self,
@@ -63,7 +65,7 @@ class Editor:
 
     @property
     def array_attributes(self) -> frozenset[tuple[str, str]]:
-        return self._codebases.array_attributes
+        return self._codebases.saved.array_attributes
 
     def text_of(self, node: ast.expr) -> str:
         if node not in self.scopes.parents:
@@ -83,19 +85,30 @@ class Editor:
         )
         return f"({text})" if is_bare else text
 
-    def name_of(self, node: ast.expr) -> str | None:
-        scopes = (
+    def _home(self, node: ast.AST) -> Scopes | None:
+        return (
             self.scopes if node in self.scopes.parents else self._codebases.owner(self._key, node)
         )
-        return self.program.name(scopes, node) if scopes else None
+
+    def _operands(self, node: ast.AST) -> Operands | None:
+        return self._codebases.operands(self._key, home) if (home := self._home(node)) else None
+
+    def name_of(self, node: ast.expr) -> str | None:
+        return self.program.name(home, node) if (home := self._home(node)) else None
 
     def type_of(self, node: ast.expr) -> str | None:
-        return self.sites.types.of(node) if node in self.scopes.parents else None
+        return found.of(node).type if (found := self._operands(node)) else None
+
+    def kind_of(self, node: ast.expr) -> Kind:
+        return found.of(node).kind if (found := self._operands(node)) else Kind.ANY
+
+    def uses_of(self, node: ast.expr, through: Collection[str]) -> set[str]:
+        return found.uses.reached(node, through) if (found := self._operands(node)) else {"unknown"}
 
     def values_of(self, node: ast.expr) -> list[ast.expr] | None:
-        if not isinstance(node, ast.Name) or node not in self.scopes.parents:
+        if not isinstance(node, ast.Name) or (home := self._home(node)) is None:
             return None
-        bindings = self.program.bindings(self.scopes, node.id, node)
+        bindings = self.program.bindings(home, node.id, node)
         values = [binding.value for binding in bindings if binding.value is not None]
         return values if values and len(values) == len(bindings) else None
 

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 from modelarchive.hooks.run.libraries import Libraries
-from modelarchive.hooks.source.inference import Types
 from modelarchive.hooks.subjects.terms import Form
 from modelarchive.syntax.names import Meaning, NameResolver
 from modelarchive.syntax.parse import words_of
@@ -32,7 +31,6 @@ class NameSite:
 class Sites:
     def __init__(self, module: Scopes, program: NameResolver, libraries: Libraries) -> None:
         self.module, self.program, self._libraries = module, program, libraries
-        self.types = Types(module, program)
 
     def names_ending_at(self, node: ast.expr) -> Iterator[NameSite]:
         """If `node` is a whole dotted name: that name, then each that it starts with."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, Protocol
 
-from modelarchive.hooks.subjects.terms import CannotRewrite
+from modelarchive.hooks.subjects.terms import CannotRewrite, Expression, ExpressionFacts
 from modelarchive.syntax.nodes import futures_of
 
 
@@ -24,7 +24,7 @@ class DoesNotFit(CannotRewrite):
     """A call does not fit the signature that the hook bound it to."""
 
 
-class Surroundings(Protocol):
+class Surroundings(ExpressionFacts, Protocol):
     """The module that a use is in."""
 
     @property
@@ -33,7 +33,6 @@ class Surroundings(Protocol):
     def trees(self) -> Mapping[str, ast.Module]: ...
     @property
     def array_attributes(self) -> frozenset[tuple[str, str]]: ...
-    def name_of(self, node: ast.expr) -> str | None: ...
     def is_alias(self, node: ast.AST) -> bool: ...
 
 
@@ -174,6 +173,10 @@ class Call(Subject):
     def resolve(self, node: ast.expr) -> str | None:
         """The dotted name that a node of `trees` stands for, whatever its spelling."""
         return self._context.source.name_of(node) if self._context.source else None
+
+    def expression(self, node: ast.expr) -> Expression:
+        """The expression for a node of `trees`, such as `call.node`."""
+        return Expression(node, self._context.source)
 
     @property
     def futures(self) -> frozenset[str]:

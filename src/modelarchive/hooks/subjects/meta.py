@@ -7,6 +7,9 @@ from typing import Any
 
 from modelarchive.contents import SourceModule
 from modelarchive.hooks.subjects.calls import Context, Subject
+from modelarchive.hooks.subjects.source import Source
+from modelarchive.syntax.names import NameResolver
+from modelarchive.syntax.scopes import Scopes
 
 
 class Meta(Subject):
@@ -24,6 +27,7 @@ class Meta(Subject):
         use: Callable[[Any], str],
         class_name: str | None = None,
         state: Any = None,
+        names: NameResolver | None = None,
     ) -> None:
         super().__init__(context)
         #: "class" for an instance; "module" for a hook with `per="module"`.
@@ -42,7 +46,18 @@ class Meta(Subject):
         self.class_name = class_name
         #: The instance's attributes. None with `per="module"`.
         self.state = state
-        self._use = use
+        self._use, self._package = use, module.package
+        self._names = names or NameResolver(lambda name: None)
+
+    def parse(self, text: str | None = None) -> Source | None:
+        """`module_src`, or another text for it, to search and edit. None if it does not parse."""
+        try:
+            module = Scopes(
+                self.module_name, self.module_src if text is None else text, self._package
+            )
+        except SyntaxError:
+            return None
+        return Source(self, module, self._names.including(module))
 
     def use(self, adapter: Callable[..., Any]) -> str:
         """A name by which `module_src` may refer to an adapter. Its import is added."""

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import ast
 import enum
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
+
+from modelarchive.hooks.operands.kinds import Kind
 
 if TYPE_CHECKING:
     from modelarchive.hooks.registry import Hook
@@ -28,6 +31,8 @@ class ExpressionFacts(Protocol):
     def name_of(self, node: ast.expr) -> str | None: ...
     def type_of(self, node: ast.expr) -> str | None: ...
     def values_of(self, node: ast.expr) -> list[ast.expr] | None: ...
+    def kind_of(self, node: ast.expr) -> Kind: ...
+    def uses_of(self, node: ast.expr, through: Collection[str]) -> set[str]: ...
 
 
 class Expression:
@@ -54,13 +59,28 @@ class Expression:
         return self._knowledge.type_of(self.node) if self._knowledge else None
 
     @property
+    def kind(self) -> Kind:
+        """The kinds of value that it may have, as its source and the saved objects show."""
+        return self._knowledge.kind_of(self.node) if self._knowledge else Kind.ANY
+
+    def uses(self, through: Collection[str] = ()) -> set[str]:
+        """What its function does with its value, through variables and the uses in `through`.
+
+        A use is named after the method, function, attribute or `ast` operator that takes the value,
+        with its position where that is not the first: "float", "masked_fill:1", "masked_fill:mask",
+        "BitAnd". The others are "test" (only its truth counts), "index", "element" (it is indexed),
+        "element:0" (by that constant, or by unpacking), "write" and "unknown".
+        """
+        return self._knowledge.uses_of(self.node, through) if self._knowledge else {"unknown"}
+
+    @property
     def definitions(self) -> list[Expression] | None:
         """What may have been assigned to this variable. None if not all of that is known."""
         values = self._knowledge.values_of(self.node) if self._knowledge else None
         return None if values is None else list(map(self.part, values))
 
     def part(self, node: ast.expr) -> Expression:
-        """The expression for another node of the same module."""
+        """The expression for another node of the same codebase."""
         return Expression(node, self._knowledge)
 
     def _unknown(self) -> NoReturn:

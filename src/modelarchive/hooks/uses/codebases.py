@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import ast
-from functools import cached_property, partial
+from functools import partial
 
 from modelarchive.contents import MAIN_CODEBASE, Codebase, Contents
-from modelarchive.graph.nodes import FORMAT_MODULE, Name, Node, Object, Tensor, mapping_of
-from modelarchive.graph.walk import walk
+from modelarchive.graph.nodes import FORMAT_MODULE, Name
 from modelarchive.hooks.adapters.store import Store
+from modelarchive.hooks.operands.flow import Operands
+from modelarchive.hooks.operands.saved import SavedValues
 from modelarchive.hooks.run.units import Run
 from modelarchive.hooks.subjects.terms import AdapterSource
 from modelarchive.hooks.targets import is_under
 from modelarchive.syntax.imports import lineage
 from modelarchive.syntax.names import NameResolver
 from modelarchive.syntax.scopes import Scopes
-from modelarchive.tensors.dtypes import FROM_NUMPY
 
 
 class Codebases:
@@ -26,6 +26,8 @@ class Codebases:
         self._parsed: dict[tuple[str, str], Scopes | SyntaxError] = {}
         self._trees: dict[str, dict[str, ast.Module]] = {}
         self._lineages: dict[Name, list[Name]] = {}
+        self._operands: dict[Scopes, Operands] = {}
+        self.saved = SavedValues(contents.graph, self.lineage)
 
     def store(self, key: str | None) -> Store:
         key = key or MAIN_CODEBASE
@@ -98,6 +100,8 @@ class Codebases:
         self._programs.clear()
         self._trees.clear()
         self._lineages.clear()
+        self._operands.clear()
+        self.saved = SavedValues(self._contents.graph, self.lineage)
 
     def name_for(self, target: str | AdapterSource, near: Name | None) -> Name:
         """The graph's name for what a hook put in place of `near`."""
@@ -136,24 +140,18 @@ class Codebases:
             self._lineages[name] = found
         return self._lineages[name]
 
-    @cached_property
-    def array_attributes(self) -> frozenset[tuple[str, str]]:
-        mappings = filter(None, map(mapping_of, walk(self._contents.graph)))
-        entries = (entry for mapping in mappings for entry in mapping.items())
-        return frozenset(
-            (key, dtype)
-            for key, value in entries
-            if isinstance(key, str)
-            for dtype in _dtypes(value)
+    def operands(self, key: str, module: Scopes) -> Operands:
+        if module not in self._operands:
+            is_assigned = partial(self._is_assigned, key)
+            self._operands[module] = Operands(
+                module, self.program(key), key, self.saved, is_assigned
+            )
+        return self._operands[module]
+
+    def _is_assigned(self, key: str, attribute: str) -> bool:
+        """Whether any code but a constructor, on its own instance, sets such an attribute."""
+        return any(
+            not scopes.is_initialising(node)
+            for scopes in self.all_scopes(key)
+            for node in scopes.assigned_attributes.get(attribute, ())
         )
-
-
-def _dtypes(node: Node, depth: int = 3) -> set[str]:
-    """Those of the NumPy values in a node. Empty for one that torch has no name for."""
-    if type(node) is Tensor:
-        return {node.dtype} if node.kind == "array" else set()
-    if type(node) is Object and (name := node.maker_name) and name.module == FORMAT_MODULE:
-        is_numpy = name.qualname in ("numpy_scalar", "numpy_array") and node.args
-        return {FROM_NUMPY.get(str(node.args[0]), "")} if is_numpy else set()
-    items = node if isinstance(node, list | tuple) else (mapping_of(node) or {}).values()
-    return {dtype for item in items if depth > 0 for dtype in _dtypes(item, depth - 1)}

@@ -4,36 +4,26 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
+
+from modelarchive.syntax.names import NameResolver
+from modelarchive.syntax.scopes import Scopes
 
 
 class Uses:
-    """Names each use of a value.
+    """`Expression.uses` has the vocabulary."""
 
-    A use is named after the method, function, attribute or `ast` operator that takes the value,
-    with its position where that is not the first: "float", "masked_fill:1", "masked_fill:mask",
-    "BitAnd". The others are "test" (only its truth counts), "index", "element" (it is indexed),
-    "element:0" (by that constant, or by unpacking), "write" and "unknown".
-    """
+    def __init__(self, module: Scopes, names: NameResolver) -> None:
+        self._module, self._names, self.parents = module, names, module.parents
+        self._mentions: dict[tuple[ast.AST, str], list[ast.Name]] = defaultdict(list)
+        for node in module.nodes:
+            if isinstance(node, ast.Name) and (function := self._function_of(node)):
+                self._mentions[function, node.id].append(node)
 
-    def __init__(self, tree: ast.Module, resolve: Callable[[ast.expr], str | None]) -> None:
-        self._resolve = resolve
-        self.parents = {
-            child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)
-        }
-        self._mentions: dict[tuple[ast.AST, str], list[ast.Name | ast.arg]] = defaultdict(list)
-        for node in self.parents:
-            if isinstance(node, ast.Name | ast.arg) and (function := self.function_of(node)):
-                name = node.id if isinstance(node, ast.Name) else node.arg
-                self._mentions[function, name].append(node)
-
-    def function_of(self, node: ast.AST) -> ast.FunctionDef | None:
+    def _function_of(self, node: ast.AST) -> ast.FunctionDef | None:
         """The outermost function around `node`, so that closures count as part of it."""
-        found = None
-        while node in self.parents:
-            node = self.parents[node]
-            found = node if isinstance(node, ast.FunctionDef) else found
-        return found
+        scopes = self._module.visible_scopes(node)
+        return [None, *(scope for scope in scopes if isinstance(scope, ast.FunctionDef))][-1]
 
     def reached(self, node: ast.AST, through: Collection[str] = ()) -> set[str]:
         """The uses of `node`, followed through local variables and the uses in `through`."""
@@ -47,31 +37,14 @@ class Uses:
                     pending.append(result)
         return found
 
-    def assigned(self, variable: ast.Name) -> list[ast.expr] | None:
-        """All that is ever assigned to a local variable, or None if that is not known."""
-        values = []
-        for mention in self._mentions_of(variable):
-            if isinstance(mention, ast.arg) or isinstance(mention.ctx, ast.Store):
-                statement = self.parents[mention]
-                if not isinstance(statement, ast.Assign):
-                    return None
-                values.append(statement.value)
-        return values or None
-
-    def _mentions_of(self, variable: ast.Name) -> list[ast.Name | ast.arg]:
-        function = self.function_of(variable)
-        return self._mentions[function, variable.id] if function else []
-
     def _readers(self, target: ast.expr) -> Iterator[tuple[str, ast.AST]]:
-        function = self.function_of(target)
+        function = self._function_of(target)
         is_shared = function and any(isinstance(node, ast.Global) for node in function.body)
         if not isinstance(target, ast.Name) or not function or is_shared:
             yield "unknown", target
             return
-        for mention in self._mentions_of(target):
-            if isinstance(self.parents[mention], ast.AugAssign) or (
-                isinstance(mention, ast.Name) and isinstance(mention.ctx, ast.Load)
-            ):
+        for mention in self._mentions[function, target.id]:
+            if isinstance(self.parents[mention], ast.AugAssign) or type(mention.ctx) is ast.Load:
                 yield "variable", mention
 
     def _direct(self, node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
@@ -125,7 +98,7 @@ class Uses:
                 yield f"element:{position}" if name == "variable" else name, reader
 
     def _argument(self, call: ast.Call, position: int | str) -> str:
-        function = self._resolve(call.func)
+        function = self._names.name(self._module, call.func)
         if function and function.startswith(("torch.", "builtins.")):
             name = function.rpartition(".")[2]
         elif function is None and isinstance(call.func, ast.Attribute):

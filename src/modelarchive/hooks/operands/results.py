@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from .kinds import Kind, of_any_rank, of_arithmetic, proves, with_dimensions
+from modelarchive.hooks.operands.kinds import Kind, of_any_rank, of_arithmetic, with_dimensions
 
 
 def _words(text: str) -> frozenset[str]:
@@ -22,6 +22,7 @@ _BUILTINS = {
     "float": Kind.FLOAT,
     "range": Kind.SHAPE,
 }
+_WHOLE_MATH = _words("floor ceil trunc gcd lcm prod comb perm factorial isqrt")
 _SAME = _words(
     "abs neg clone contiguous detach cpu cuda t transpose permute flip roll triu tril "
     "masked_fill masked_scatter scatter scatter_add index_fill index_add index_copy fill "
@@ -60,8 +61,10 @@ def of_function(name: str, args: Sequence[Kind], keywords: dict[str, Kind]) -> K
     first = args[0] if args else Kind.ANY
     if module in ("", "builtins"):
         return _of_builtin(last, args)
+    if module == "math" and last in ("isnan", "isinf", "isfinite", "isclose", "frexp", "modf"):
+        return Kind.INT | Kind.OTHER
     if module == "math":
-        return Kind.NUMBER if last in ("floor", "ceil", "trunc", "gcd", "prod") else Kind.FLOAT
+        return Kind.NUMBER if last in _WHOLE_MATH else Kind.FLOAT
     if module == "numpy" and last in _words("sqrt log log2 exp power prod ceil floor"):
         return Kind.NUMPY if all(arg in Kind.NUMBER | Kind.SHAPE for arg in args) else Kind.ANY
     if name in ("numpy.array", "numpy.asarray"):
@@ -69,7 +72,7 @@ def of_function(name: str, args: Sequence[Kind], keywords: dict[str, Kind]) -> K
     if name.startswith("torch.") and last in ("Parameter", "Variable"):
         return first if first in Kind.TENSOR else Kind.TENSOR
     if module == "torch.nn" or module.startswith("torch.nn.modules."):
-        return _of_layer(last, args, keywords)
+        return of_layer(last, args, "return_indices" in keywords)
     if module not in ("torch", "torch.nn.functional"):
         return Kind.ANY
     if "dtype" in keywords or "out" in keywords:
@@ -85,7 +88,7 @@ def of_function(name: str, args: Sequence[Kind], keywords: dict[str, Kind]) -> K
         return with_dimensions(first if first in Kind.TENSOR else Kind.TENSOR)
     if _FLOAT_FUNCTION.fullmatch(last):
         return Kind.FLOATS
-    if first and not first & Kind.TENSOR:
+    if not first & Kind.TENSOR:
         return Kind.ANY
     if _NEUTRAL_FUNCTION.fullmatch(last) and "return_indices" not in keywords:
         return with_dimensions(first & Kind.TENSOR)
@@ -96,8 +99,6 @@ def of_method(name: str, owner: Kind, args: Sequence[Kind], keywords: dict[str, 
     """What `owner.name(...)` returns. Some names are taken to be torch's on any owner."""
     name = name.removesuffix("_")
     tensor = owner & Kind.TENSOR
-    if not owner or not all(args):
-        return Kind.NOTHING
     if name == "size":
         return Kind.INT if args or keywords else Kind.SHAPE
     if name in ("dim", "ndimension", "numel", "nelement"):
@@ -158,8 +159,8 @@ def of_attribute(name: str, owner: Kind) -> Kind:
 
 def of_calling(callee: Kind, args: Sequence[Kind]) -> Kind:
     """What a value returns when it is called."""
-    if callee in Kind.LAYER:
-        return Kind.FLOATS if callee else Kind.NOTHING
+    if callee == Kind.LAYER:
+        return Kind.FLOATS
     if callee in Kind.LAYER | Kind.NEUTRAL_LAYER and args:
         return args[0] | Kind.FLOATS if callee & Kind.LAYER else args[0]
     return Kind.ANY
@@ -174,13 +175,14 @@ def _of_builtin(name: str, args: Sequence[Kind]) -> Kind:
     return _BUILTINS.get(name, Kind.ANY)
 
 
-def _of_layer(name: str, args: Sequence[Kind], keywords: dict[str, Kind]) -> Kind:
+def of_layer(name: str, args: Sequence[Kind], returns_indices: bool) -> Kind:
+    """A layer of `torch.nn`. `args` are the layers in it."""
     if _FLOAT_LAYER.fullmatch(name):
         return Kind.LAYER
-    if _NEUTRAL_LAYER.fullmatch(name) and "return_indices" not in keywords:
+    if _NEUTRAL_LAYER.fullmatch(name) and not returns_indices:
         return Kind.NEUTRAL_LAYER
     if name == "Sequential":
         for layer in reversed(args):
             if layer != Kind.NEUTRAL_LAYER:
-                return Kind.LAYER if proves(layer, Kind.LAYER) else layer and Kind.OTHER
+                return Kind.LAYER if layer == Kind.LAYER else Kind.OTHER
     return Kind.OTHER

@@ -40,10 +40,6 @@ class Kind(Flag):
     ANY = NUMBER | NUMPY | TENSOR | SHAPE | PAIR | LAYER | NEUTRAL_LAYER | OTHER
 
 
-def proves(kind: Kind, bound: Kind) -> bool:
-    return bool(kind) and kind in bound
-
-
 def of_constant(value: object) -> Kind:
     if isinstance(value, int):
         return Kind.INT
@@ -60,8 +56,6 @@ def of_any_rank(kind: Kind) -> Kind:
 
 def of_arithmetic(left: Kind, right: Kind, operator: ast.operator | None = None) -> Kind:
     """What `left operator right` may be, in any release."""
-    if not left or not right:
-        return Kind.NOTHING
     both = left | right
     if isinstance(operator, ast.Mod) and left == Kind.OTHER:
         return Kind.OTHER
@@ -93,8 +87,6 @@ def of_arithmetic(left: Kind, right: Kind, operator: ast.operator | None = None)
 
 
 def of_comparison(left: Kind, right: Kind) -> Kind:
-    if not left or not right:
-        return Kind.NOTHING
     both = left | right
     if both in Kind.TENSOR | Kind.NUMBER and (left in Kind.TENSOR or right in Kind.TENSOR):
         return Kind.MASK
