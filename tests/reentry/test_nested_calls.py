@@ -265,7 +265,7 @@ def test_a_handler_may_swap_weights_in_and_out(monkeypatch):
 
     def compress(*args, real=writer._compress):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
-        swapped.wait(60)
+        swapped.wait(0.5)  # It runs out if the handler is put off, as it should be.
         result = real(*args)
         coded.set()
         return result

@@ -9,7 +9,7 @@ from typing import NamedTuple
 #: Starts the part of a message that only gives advice, and that may differ from place to place.
 ADVICE = " To settle it"
 HERE = "\0"
-_MOST_PLACES = 12
+_MOST_OBJECTS = 12
 
 
 class Doubt(NamedTuple):
@@ -40,6 +40,8 @@ def as_warnings(doubts: Iterable[Doubt]) -> list[str]:
     warnings = []
     for alike in by_cause.values():
         places = sorted({doubt.place for doubt in alike} - {""}, key=_in_order)
-        more = f" and {len(places) - _MOST_PLACES} more" if len(places) > _MOST_PLACES else ""
-        warnings.append(str(Doubt(", ".join(places[:_MOST_PLACES]) + more, alike[0].message)))
+        # Each line of source is worth a look, but a thousand layers of one class are not.
+        if len(places) > _MOST_OBJECTS + 1 and not any(":" in place for place in places):
+            places[_MOST_OBJECTS:] = [f"and {len(places) - _MOST_OBJECTS} more"]
+        warnings.append(str(Doubt(", ".join(places), alike[0].message)))
     return warnings

@@ -249,12 +249,12 @@ class Gathering:
         return Name(".".join(rest[:-1]), rest[-1])
 
     def required(self) -> list[str]:
-        """The modules from outside that the forward path imports."""
+        """The modules from outside that the forward path imports, and those always installed."""
         return [
             each.module
             for each in self.slicer.outside
-            if each.ring is Ring.FORWARD and not each.entry.optional
-            if self.slicer.find(each.entry.top_level) is None
+            if each.ring is Ring.FORWARD or comes_with_modelarchive(each.module)
+            if not each.entry.optional and self.slicer.find(each.entry.top_level) is None
         ]
 
 
