@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 OLDEST ?= .venv-oldest
 FUZZ_SECONDS ?= 600
 
-.PHONY: demo test test-slow test-oldest test-released lint bench fuzz release
+.PHONY: demo test test-slow test-oldest test-layers coverage lint bench fuzz release
 
 demo: $(VENV)/.ready
 	@$(BIN)/python examples/demo.py
@@ -13,17 +13,19 @@ demo: $(VENV)/.ready
 test: $(VENV)/.ready
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --dist loadfile
 
-# Downloads models and builds wheels.
+# Starts other processes, needs transformers and peft, builds a wheel and downloads models.
 test-slow: $(VENV)/.extras
-	$(BIN)/python -m pytest -q -m slow
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --dist loadfile -m slow --ignore tests/stacks
+
+test-layers: $(VENV)/.ready
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto -m slow tests/pack/layers/test_all_stock.py
+
+coverage: $(VENV)/.extras
+	OMP_NUM_THREADS=1 $(BIN)/python tools/line_coverage.py -q -n auto --dist loadfile -m "" --ignore tests/stacks
 
 # Saves on the oldest supported stack and replays on the development one. Needs micromamba.
 test-oldest: $(VENV)/.ready $(OLDEST)/.ready
 	OLDEST_PYTHON=$(abspath $(OLDEST))/bin/python $(BIN)/python -m pytest -q -m slow tests/stacks
-
-# The files of earlier releases that need transformers or peft. `make test` opens the others.
-test-released: $(VENV)/.extras
-	$(BIN)/python -m pytest -q -m slow tests/released
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .

@@ -8,17 +8,17 @@ import torch
 
 import modelarchive
 from modelarchive.environment.installed import locate
-from support.capture import X, install, save, save_from_repo, with_prelude
+from support.capture import (
+    X,
+    install,
+    migrate_from_repo,
+    net,
+    pickled_and_migrated,
+    save,
+    save_from_repo,
+    with_prelude,
+)
 from support.repos import repo, write_files
-
-
-def net(forward, top="", init="pass"):
-    return (
-        f"{top}\nclass Net(nn.Module):\n"
-        f"    def __init__(self):\n        super().__init__()\n        {init}\n"
-        f"    def forward(self, x):\n        {forward}\n"
-    )
-
 
 DOUBLE = "def f(x):\n    return x * 2\n"
 
@@ -147,8 +147,17 @@ def test_imports_are_followed(tmp_path, case):
     save(model).assert_comes_back()
 
 
+@pytest.mark.parametrize("case", [case for case in IMPORTS if "held as an attribute" not in case])
+def test_migrate_follows_the_same_imports(tmp_path, case):
+    """pickle refuses a module as an attribute, so no old file has that case."""
+    migrated = migrate_from_repo(tmp_path, IMPORTS[case])
+    migrated.assert_comes_back()
+    assert (migrated.report.warnings, migrated.report.ok) == ([], True)
+
+
+@pytest.mark.parametrize("verb", ["save", "migrate"])
 @pytest.mark.parametrize("case", DATA)
-def test_data_files_are_taken(tmp_path, case):
+def test_data_files_are_taken(tmp_path, case, verb):
     top = (
         "import os\nfrom importlib import resources\nfrom pathlib import Path\n"
         "DATA = Path(__file__).parent / 'data'\ndef asset(name): return DATA / name"
@@ -162,10 +171,24 @@ def test_data_files_are_taken(tmp_path, case):
     }
     with repo(tmp_path / "repo", with_prelude(files)), pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(tmp_path / "repo" / "src")
-        saved = save(__import__("pkg").Net())
+        model = __import__("pkg").Net()
+        saved = save(model) if verb == "save" else pickled_and_migrated(model, tmp_path / "repo")
         del sys.modules["pkg"]
     assert b"hunter2" not in saved.data
     save(saved.assert_comes_back()).assert_comes_back()
+
+
+def test_examples_show_the_files_and_modules_that_no_text_spells(tmp_path):
+    hidden = "''.join(reversed(name))"
+    top = f"import importlib, os\ndef spelled(name): return {hidden}"
+    forward = (
+        "k = float(open(os.sep.join([*__file__.split(os.sep)[:-1], spelled('txt.k')])).read()); "
+        "return importlib.import_module(spelled('nigulp')).f(x) * k"
+    )
+    files = {"net.py": net(forward, top), "plugin.py": DOUBLE, "k.txt": "7", "other.txt": ""}
+    saved = save_from_repo(tmp_path, files, examples=[X], check=False)
+    saved.assert_comes_back()
+    assert set(saved.contents.codebases["src"].files) == {"k.txt"}
 
 
 def test_include_and_exclude_correct_the_choice_of_files(tmp_path):

@@ -9,10 +9,19 @@ from typing import Any
 import torch
 
 import modelarchive
+from modelarchive.container import write_archive
 from support.repos import repo, write_files
 
 X = torch.linspace(-1, 2, 4)
 PRELUDE = "import torch\nfrom torch import nn\n"
+
+
+def net(forward, top="", init="pass"):
+    return (
+        f"{top}\nclass Net(nn.Module):\n"
+        f"    def __init__(self):\n        super().__init__()\n        {init}\n"
+        f"    def forward(self, x):\n        {forward}\n"
+    )
 
 
 def with_prelude(files):
@@ -64,6 +73,20 @@ def save_from_repo(folder, files, make="from net import Net; model = Net()", **o
         return save(made["model"], **options)
 
 
+def pickled_and_migrated(model, source, **options):
+    """What `save` gives, by way of `torch.save` and `migrate`."""
+    torch.save(model, old := io.BytesIO())
+    old.seek(0)
+    report = modelarchive.migrate(old, new := io.BytesIO(), source=source, **options)
+    return Saved(new.getvalue(), report, model(X))
+
+
+def migrate_from_repo(folder, files):
+    with repo(folder / "repo", with_prelude(files)) as imported:
+        model = imported("net").Net()
+        return pickled_and_migrated(model, folder / "repo", saved_with=torch.__version__)
+
+
 def save_from_script(folder, text, files=(), **options):
     """Run `text` as `__main__`. It calls `save(model)`."""
     saved = []
@@ -83,3 +106,13 @@ def install(folder, name, files, version="1.0", editable=False):
     if editable:
         listed[f"{info}/direct_url.json"] = '{"url": "file:///x", "dir_info": {"editable": true}}'
     return repo(folder, with_prelude(files) | listed)
+
+
+def as_if_saved_with(saved, release, **options):
+    """Migrate an archive of today's as if that release of torch had written it."""
+    contents = saved.contents
+    for history in [contents.history, *(module.history for module in contents.modules())]:
+        history.written_for = history.written_for | {"torch": release}
+    write_archive(contents, old := io.BytesIO(), compression=None)
+    report = modelarchive.migrate(io.BytesIO(old.getvalue()), new := io.BytesIO(), **options)
+    return Saved(new.getvalue(), report, saved.outputs)

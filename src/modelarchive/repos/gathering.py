@@ -179,7 +179,7 @@ class Gathering:
 
     def _others(self, test: Callable[[str], bool], kind: type[RepoModule]) -> Iterator[RepoModule]:
         """The files of the source that match, and that loading does not import."""
-        taken = {source.file for source in self._registrations.imported}
+        taken = {source.file for source in self._registrations.order.importers}
         for name, found in self._folders.mentioning(test) if self.reached() else ():
             if found.file not in taken:
                 yield kind(name, found)

@@ -24,6 +24,7 @@ from modelarchive.syntax.nodes import (
 )
 from modelarchive.syntax.parse import words_of
 from modelarchive.syntax.slicing.modules import SlicedModule
+from modelarchive.syntax.slicing.registrations import last_words
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import Slicer
 from modelarchive.syntax.slicing.statements import EXISTS, Statement, path_of
@@ -116,19 +117,24 @@ def _writes(source: SlicedModule, part: ast.AST, names: NameResolver) -> Iterato
 
 
 def _parts_not_run(
-    source: SlicedModule, slicer: Slicer
+    source: SlicedModule, slicer: Slicer, called: set[str]
 ) -> Iterator[tuple[Statement, ast.AST, Ring]]:
-    """The statements and functions that loading does not run, each with its ring."""
+    """The statements and functions that loading does not run, each with its ring.
+
+    `called` has the names of what the kept statements of all modules call.
+    """
     kept = [statement for statement in source.statements if statement in slicer.kept]
     at_import = {body for statement in kept for body in source.called_by(statement.eager)}
     for statement in source.statements:
         node, is_kept = statement.node, statement in slicer.kept
         if isinstance(node, FunctionNode):
-            is_used = is_kept or not source.is_imported or node.name == "main"
+            is_used = node.name not in called if is_kept else not source.is_imported
+            is_used = is_used or node.name == "main"
             if is_used and (body := statement.bodies.get("")) not in at_import:
                 yield statement, node, slicer.ring_of(body)
         elif isinstance(node, ast.ClassDef):
-            for method in node.body if is_kept else ():
+            is_metaclass = "type" in map(dotted_name, node.bases)
+            for method in node.body if is_kept and not is_metaclass else ():
                 if isinstance(method, FunctionNode) and method.name == "__init__":
                     yield statement, method, slicer.ring_of(statement.bodies.get("__init__"))
         elif not is_kept:
@@ -137,8 +143,9 @@ def _parts_not_run(
 
 def doubts(reads: Reads, slicer: Slicer, sources: Iterable[SlicedModule]) -> Iterator[Doubt]:
     """`sources` are the modules that were taken, and any scripts."""
+    called = last_words(call for statement in slicer.kept for call in statement.eager.calls)
     for source in sources:
-        for statement, part, ring in _parts_not_run(source, slicer):
+        for statement, part, ring in _parts_not_run(source, slicer, called):
             is_left_out = statement not in slicer.kept
             if is_left_out and "set_default_" in source.text and _sets_the_dtype(part):
                 yield Doubt(

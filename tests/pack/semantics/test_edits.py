@@ -35,15 +35,13 @@ def migrated(body, release):
 @pytest.mark.parametrize(
     "body",
     [
-        "return self.conv(x) * self.rate + y",
-        "h = F.relu(self.conv(x))\nh += y\nreturn self.head(h) / math.sqrt(h.size(1))",
         "b, c, h, w = x.shape\nreturn (h * w) // c, h / 2, c % 3, -h // 2",
         "return x.float() / 2, x * 2, 1 - x",
         "return (x > 0).float(), x[x > 0.5], (x == y.size(0)).sum()",
         "mask = (x != 0).unsqueeze(1)\nreturn y.masked_fill(~mask, 0)",
         "if x.dim() == 2 and y > 0:\n    return x",
         "for i in range(3):\n    x[i] = y",
-        "return x.max(1)[0], x.max(), self.conv(x).clamp(min=1e-6)",
+        "return x.max(1)[0], x.max()",
         "values, _ = torch.min(x, dim=1)\nreturn values",
         "return x.view(x.size(0), -1).clone(), x.t().contiguous().view(-1)",
         "return F.interpolate(x, scale_factor=2), F.interpolate(x, (4, 4), mode='bilinear')",

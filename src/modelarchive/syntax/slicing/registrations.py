@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 
-from modelarchive.syntax.imports import Import, imports_on_import, lineage
+from modelarchive.syntax.imports import Import, lineage
 from modelarchive.syntax.nodes import (
     AssignmentNode,
     DefinitionNode,
@@ -21,6 +21,7 @@ from modelarchive.syntax.nodes import (
 )
 from modelarchive.syntax.parse import words_of
 from modelarchive.syntax.slicing.modules import SlicedModule
+from modelarchive.syntax.slicing.order import ImportOrder
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import Slicer, comes_with_modelarchive
 from modelarchive.syntax.slicing.statements import CodeUses, Statement, Use
@@ -65,17 +66,16 @@ class Registrations:
         self._owners: dict[str, Ring] = {}
         #: Classes that notice their subclasses.
         self._bases: dict[str, Ring] = {}
-        #: The modules that loading imported before anything was left out, each with its importer.
-        self.imported: dict[SlicedModule, tuple[SlicedModule, Import] | None] = {}
+        self.order = ImportOrder(slicer)
 
     def keep_all(self) -> None:
         """Keep those statements, and the imports that lead to them."""
         self._watch()
-        self._follow_imports()
+        self.order.follow()
         known, may_alter = None, self._may_alter()
         while known != (known := len(self._state) + len(self._bases)):
             words = last_words(self._state | self._bases)
-            for source in self.imported:
+            for source in self.order.importers:
                 if not words.isdisjoint(source.words) or may_alter(source):
                     for statement in source.statements:
                         if ring := self.ring_altered_by(source, statement):
@@ -167,27 +167,10 @@ class Registrations:
                 for attribute in _targets(member):
                     self._state[f"{name}.{attribute}"] = ring
 
-    def _follow_imports(self) -> None:
-        slicer = self._slicer
-        loaded = {need.source.name for need in slicer.needs if need.ring >= Ring.PUBLIC}
-        starts = filter(None, map(slicer.find, sorted({p for n in loaded for p in lineage(n)})))
-        pending = [source for source in starts if source not in self.imported]
-        self.imported |= dict.fromkeys(pending)
-        for source in pending:
-            for entry in map(source.respell, imports_on_import(source.tree, source.package)):
-                for other in filter(None, map(slicer.find, entry.candidates())):
-                    if other not in self.imported:
-                        self.imported[other] = (source, entry)
-                        pending.append(other)
-
     def _keep(self, source: SlicedModule, statement: Statement, ring: Ring) -> None:
         # The model may never call what is registered, so the libraries of that stay optional.
         self._slicer.keep(source, statement, min(ring, Ring.PUBLIC))
-        while step := self.imported[source]:
-            source, entry = step
-            for each in source.statements:
-                if any((i.line, i.target) == (entry.line, entry.target) for i in each.imports):
-                    self._slicer.keep(source, each, Ring.NONE, Use.NAMED)
+        self.order.keep_way_to(source)
 
     def _spread(self, source: SlicedModule, statement: Statement) -> None:
         """Note the names that `statement` binds, if using them can lead to the state."""

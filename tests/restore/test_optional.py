@@ -1,0 +1,90 @@
+"""A library that only code off the forward path uses need not be installed."""
+
+import pytest
+
+import modelarchive
+from support.capture import install, migrate_from_repo, net, save_from_repo
+
+EASEL = """
+    class Canvas: ...
+    class Mode: A, B = 1, 2
+    options, __version__ = {}, "1.0"
+    def use(name): ...
+    def deco(function): return function
+    def sizes(): return [1, 2]
+    def draw(*args): return "drawn"
+"""
+USES = {
+    "a call": ("easel.use('files')", "easel.draw()"),
+    "an option": ("easel.options['dpi'] = 3; easel.Mode.A = 0", "easel.draw()"),
+    "a base class": ("class Mine(easel.Canvas): ...", "Mine()"),
+    "a decorator": ("@easel.deco\ndef f(): ...", "f()"),
+    "a constant": ("MODES = {easel.Mode.A: 'a', easel.Mode.B: 'b'}", "str(list(MODES)[1])"),
+    "an annotation": ("def f(x: easel.Canvas | None = None): easel.draw()", "f()"),
+}
+#: `save` stores what these compute, so only a migrated model lacks it.
+COMPUTED = {
+    "a test": ("if easel.__version__ < '2':\n    K = 1\nelse:\n    K = 2", "K + 1"),
+    "a loop": ("SIZES = [each for each in easel.sizes()]", "len(SIZES)"),
+    "a helper": ("def font(): return easel.draw()\nFONT = font()", "FONT.upper()"),
+}
+
+
+@pytest.fixture(params=[save_from_repo, migrate_from_repo])
+def without_easel(request, tmp_path):
+    def make(text):
+        with install(tmp_path / "site", "easel", {"easel.py": EASEL}):
+            return request.param(tmp_path, {"net.py": text})
+
+    return make
+
+
+@pytest.mark.parametrize("case", USES)
+def test_the_model_loads_and_the_first_use_raises(without_easel, case):
+    top, use = USES[case]
+    text = net("return x * 2", f"import easel\n{top}") + f"    def show(self): return {use}\n"
+    saved = without_easel(text)
+    assert "easel" not in saved.contents.requirements
+    with pytest.raises(ModuleNotFoundError, match=r"'easel'\. The model loads without it"):
+        saved.assert_comes_back().show()
+
+
+@pytest.mark.parametrize("case", COMPUTED)
+def test_a_statement_that_needs_a_real_value_is_skipped(tmp_path, case):
+    top, use = COMPUTED[case]
+    text = net("return x * 2", f"import easel\n{top}") + f"    def show(self): return {use}\n"
+    with install(tmp_path / "site", "easel", {"easel.py": EASEL}):
+        saved = migrate_from_repo(tmp_path, {"net.py": text})
+    with pytest.raises(ModuleNotFoundError, match=r"'easel'\. The model loads without it"):
+        saved.assert_comes_back().show()
+
+
+def test_a_flag_that_is_off_by_default_requires_nothing(without_easel):
+    text = net("if visualize: easel.draw(x)\n        return x", "import easel")
+    model = without_easel(text.replace("self, x", "self, x, visualize=False")).assert_comes_back()
+    with pytest.raises(ModuleNotFoundError, match="easel"):
+        model(1, visualize=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        net("return x * K", "import easel\nK = len(easel.sizes())"),
+        net("return x * len(T)", "import easel\nT = []\nfor n in easel.sizes(): T.append(n)"),
+        net("if flag: easel.draw()\n        return x", "import easel").replace(
+            ", x", ", x, flag=1"
+        ),
+    ],
+)
+def test_the_forward_path_still_requires_its_libraries(without_easel, text):
+    saved = without_easel(text)
+    assert "easel" in saved.contents.requirements
+    with pytest.raises(modelarchive.MigrationError, match="easel"):
+        saved.load()
+
+
+def test_a_table_is_never_left_half_filled(without_easel):
+    top = "import easel\nTABLE = [0]\nfor n in easel.sizes(): TABLE.append(n)"
+    saved = without_easel(net("return x", top) + "    def size(self): return len(TABLE)\n")
+    with pytest.raises((modelarchive.MigrationError, ModuleNotFoundError), match="easel"):
+        saved.load().size()

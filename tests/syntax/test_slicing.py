@@ -1,0 +1,109 @@
+"""What is kept of a repo, when only its text is known."""
+
+import pytest
+
+from support.capture import migrate_from_repo, net
+
+REGISTRY = "OPS = {}\ndef register(f):\n    OPS[f.__name__] = f\n    return f\n"
+DOUBLE = "def f(x): return x * 2\n"
+
+FILLED = {
+    "a decorator": (REGISTRY, "from core import register\n@register\n" + DOUBLE, "OPS['f']"),
+    "a subscript": ("OPS = {'g': abs}", f"import core\n{DOUBLE}core.OPS['f'] = f", "OPS['f']"),
+    "a helper on a full table": (
+        "OPS = {'f': abs}\ndef put(f): OPS.update(f=f)",
+        f"from core import put\n{DOUBLE}put(f)",
+        "OPS['f']",
+    ),
+    "a getter": (
+        "OPS = {}\ndef table(): return OPS",
+        f"from core import table\n{DOUBLE}table()['f'] = f",
+        "OPS['f']",
+    ),
+    "a registry object": (
+        "class Registry(dict):\n    def add(self, f): self[f.__name__] = f\nOPS = Registry()",
+        "from core import OPS\n@OPS.add\n" + DOUBLE,
+        "OPS['f']",
+    ),
+    "__init_subclass__": (
+        "OPS = {}\nclass Op:\n    def __init_subclass__(cls): OPS['f'] = cls.f",
+        "from core import Op\nclass Double(Op):\n    " + DOUBLE,
+        "OPS['f']",
+    ),
+    "a metaclass": (
+        "OPS = {}\nclass Listed(type):\n    def __init__(cls, *a): OPS['f'] = cls.f",
+        "from core import Listed\nclass Double(metaclass=Listed):\n    " + DOUBLE,
+        "OPS['f']",
+    ),
+    "a patched method": (
+        "class OPS:\n    f = abs",
+        f"import core\n{DOUBLE}core.OPS.f = f",
+        "OPS.f",
+    ),
+    "a setter of a global": (
+        "K = 1\ndef set_k(k):\n    global K\n    K = k\ndef OPS(x): return x * K",
+        "import core\ncore.set_k(2)",
+        "OPS",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", FILLED)
+def test_an_import_that_registers_something_stays(tmp_path, case):
+    core, plugin, call = FILLED[case]
+    model = net(f"return {call}(x)", "from core import OPS\nimport plugin")
+    saved = migrate_from_repo(tmp_path, {"net.py": model, "core.py": core, "plugin.py": plugin})
+    saved.assert_comes_back()
+    assert saved.report.warnings == []
+
+
+def test_a_registry_that_the_model_only_adds_to_keeps_no_other_entry(tmp_path):
+    files = {
+        "core.py": "SEEN = set()\ndef mark(f):\n    SEEN.add(f)\n    return f",
+        "other.py": "from core import mark\n@mark\ndef g(): ...",
+        "net.py": net("return f(x)", f"import other\nfrom core import mark\n@mark\n{DOUBLE}"),
+    }
+    saved = migrate_from_repo(tmp_path, files)
+    saved.assert_comes_back()
+    assert set(saved.sources) == {"core", "net"}
+
+
+def test_a_lazy_package_gives_only_what_is_asked_of_it(tmp_path):
+    package = """
+        import importlib
+        HOMES = {"f": "wanted", "g": "unwanted"}
+        def __getattr__(name):
+            if name not in HOMES:
+                raise AttributeError(name)
+            return getattr(importlib.import_module(f".{HOMES[name]}", __name__), name)
+    """
+    files = {
+        "net.py": net("return f(x)", "from pkg import f"),
+        "pkg/__init__.py": package,
+        "pkg/wanted.py": DOUBLE,
+        "pkg/unwanted.py": "def g(): ...",
+    }
+    saved = migrate_from_repo(tmp_path, files)
+    saved.assert_comes_back()
+    assert set(saved.sources) == {"net", "pkg", "pkg.wanted"}
+
+
+def test_modules_that_all_star_import_one_another(tmp_path):
+    names = [f"m{number}" for number in range(20)]
+    stars = "".join(f"from {name} import *\n" for name in names)
+    files = {f"{name}.py": stars for name in names}
+    files["m19.py"] = DOUBLE + stars
+    files["net.py"] = net("return f(abs(x))", "from m0 import *")
+    migrate_from_repo(tmp_path, files).assert_comes_back()
+
+
+def test_a_cycle_is_entered_where_the_repo_entered_it(tmp_path):
+    files = {
+        "net.py": "from pkg import Net",
+        "pkg/__init__.py": "from . import first\nfrom .model import Net",
+        "pkg/first.py": "from . import b",
+        "pkg/model.py": net("return f(x)", "from .a import f"),
+        "pkg/a.py": "from .b import g\ndef f(x): return g(x)\nK = 2",
+        "pkg/b.py": "def g(x): return x * K\nfrom .a import K",
+    }
+    migrate_from_repo(tmp_path, files).assert_comes_back()
