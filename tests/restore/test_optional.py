@@ -19,11 +19,11 @@ USES = {
     "an option": ("easel.options['dpi'] = 3; easel.Mode.A = 0", "easel.draw()"),
     "a base class": ("class Mine(easel.Canvas): ...", "Mine()"),
     "a decorator": ("@easel.deco\ndef f(): ...", "f()"),
-    "a constant": ("MODES = {easel.Mode.A: 'a', easel.Mode.B: 'b'}", "str(list(MODES)[1])"),
     "an annotation": ("def f(x: easel.Canvas | None = None): easel.draw()", "f()"),
 }
 #: `save` stores what these compute, so only a migrated model lacks it.
 COMPUTED = {
+    "a constant": ("MODES = {easel.Mode.A: 'a', easel.Mode.B: 'b'}", "str(list(MODES)[1])"),
     "a test": ("if easel.__version__ < '2':\n    K = 1\nelse:\n    K = 2", "K + 1"),
     "a loop": ("SIZES = [each for each in easel.sizes()]", "len(SIZES)"),
     "a helper": ("def font(): return easel.draw()\nFONT = font()", "FONT.upper()"),
@@ -50,7 +50,7 @@ def test_the_model_loads_and_the_first_use_raises(without_easel, case):
 
 
 @pytest.mark.parametrize("case", COMPUTED)
-def test_a_statement_that_needs_a_real_value_is_skipped(tmp_path, case):
+def test_what_was_computed_from_it_raises_when_used(tmp_path, case):
     top, use = COMPUTED[case]
     text = net("return x * 2", f"import easel\n{top}") + f"    def show(self): return {use}\n"
     with install(tmp_path / "site", "easel", {"easel.py": EASEL}):

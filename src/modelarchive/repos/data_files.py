@@ -135,4 +135,8 @@ def redirect_paths(graph: Graph, key: str, codebase: Codebase, placed: dict[Path
         elif type(node) is list:
             node[:] = map(redirected, node)
         elif type(node) is Object:
+            # Before Python 3.12, pickle stored a path by its parts.
+            if str(node.maker_name).startswith("pathlib.") and set(map(type, node.args)) == {str}:
+                whole = str(PurePosixPath(*map(str, node.args)))
+                node.args = node.args if redirected(whole) is whole else (whole,)
             node.args = tuple(map(redirected, node.args))
