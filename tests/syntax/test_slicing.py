@@ -107,3 +107,32 @@ def test_a_cycle_is_entered_where_the_repo_entered_it(tmp_path):
         "pkg/b.py": "def g(x): return x * K\nfrom .a import K",
     }
     migrate_from_repo(tmp_path, files).assert_comes_back()
+
+
+@pytest.mark.parametrize(
+    ("body", "is_kept"),
+    [
+        ("if len(name) > 9: raise ImportError(name)", False),
+        ("print(name); warnings.filterwarnings('ignore', 'never said')", False),
+        ("torch.set_printoptions(precision=4)", True),
+        ("nn.Identity.marker = None; del nn.Identity.marker", True),
+        ("import plugin", True),
+    ],
+)
+def test_a_call_at_the_top_level_stays_unless_it_can_change_nothing(tmp_path, body, is_kept):
+    files = {
+        "checks.py": f"import warnings\ndef inner(name):\n    {body}\ndef check(name): inner(name)",
+        "net.py": net("return x", "from checks import check\ncheck('tokenizers'[:3])"),
+        "plugin.py": "",
+    }
+    assert ("check(" in migrate_from_repo(tmp_path, files).sources["net"]) == is_kept
+
+
+def test_a_librarys_own_module_is_not_taken_for_an_absent_namesake(tmp_path):
+    files = {
+        "net.py": "from lib.model import Net",
+        "lib/__init__.py": "",
+        "lib/model.py": net("return x") + "    def show(self):\n        import easel\n",
+        "lib/tools/easel.py": "",
+    }
+    assert "easel" not in migrate_from_repo(tmp_path, files).sources

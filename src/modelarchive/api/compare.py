@@ -83,8 +83,10 @@ def _tensor_changes(old: dict[str, Tensor], new: dict[str, Tensor]) -> dict[str,
 
 
 def _form(tensor: Tensor) -> str:
-    layout = f" {tensor.layout}" * (tensor.layout != "strided")
-    return f"{tensor.dtype}{list(tensor.shape)}{layout}" + " meta" * (tensor.device == "meta")
+    layout = "" if tensor.layout == "strided" else f" {tensor.layout}"
+    return f"{tensor.dtype}{list(tensor.shape)}{layout}" + (
+        " meta" if tensor.device == "meta" else ""
+    )
 
 
 def _lie_alike(old: Tensor, new: Tensor) -> bool:

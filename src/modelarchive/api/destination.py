@@ -46,7 +46,7 @@ def free_name_beside(old: File, storage_options: Options) -> str:
         raise ValueError(f"A file object has no place beside it. {remedy}")
 
     def numbered(number: int) -> str:
-        ending = f"_{number}" * (number > 1) + SUFFIX
+        ending = f"_{number}{SUFFIX}" if number > 1 else SUFFIX
         return renamed(
             os.fspath(old), lambda name: archive_name(name).removesuffix(SUFFIX) + ending, remedy
         )

@@ -103,7 +103,7 @@ def _cause(cause: Cause) -> str:
         f"<li><code>{escape(result.file)}</code>{bullet_list(details(result))}</li>"
         for result in cause.results
     )
-    remedy = f"<p><b>To do:</b> {escape(cause.remedy)}</p>" * bool(cause.remedy)
+    remedy = f"<p><b>To do:</b> {escape(cause.remedy)}</p>" if cause.remedy else ""
     heading = f"{escape(cause.title)} ({counted(len(cause.results), 'file')})"
     return f"<section><h3>{heading}</h3>{remedy}<ul>{files}</ul></section>"
 

@@ -116,7 +116,7 @@ class Summary:
         for cause in self.causes():
             lines += ["", f"{one_line(cause.title)} ({counted(len(cause.results), 'file')})"]
             lines += _some([f"{r.file}: {details(r)[0]}" for r in cause.results])
-            lines += [f"  To do: {indented(cause.remedy)}"] * bool(cause.remedy)
+            lines += [f"  To do: {indented(cause.remedy)}"] if cause.remedy else []
         warned = Counter({r.file: len(r.report.get("warnings", ())) for r in self.having("ok")})
         if doubted := [f"{file}: {counted(n, 'warning')}" for file, n in (+warned).most_common()]:
             lines += ["", "With doubts about the outputs (--html and --json give them in full):"]

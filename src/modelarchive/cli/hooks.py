@@ -40,7 +40,7 @@ def hooks(
             return
         keys = ("target", "kind", "saved_with", "pack", "summary")
         cells = sorted(
-            [str(row[key] or "any" * (key != "summary")) for key in keys] for row in rows
+            [str(row[key] or ("" if key == "summary" else "any")) for key in keys] for row in rows
         )
         outcome.say(table([[key.replace("_", " ").upper() for key in keys], *cells]))
         outcome.say(counted(len(rows), "hook"))

@@ -60,7 +60,7 @@ def say(text: str, *, error: bool = False) -> None:
 def with_flags(text: str) -> str:
     """Messages name the library's arguments. Add how the command line spells them."""
     named = [f"{name} is {flag}" for name, flag in _FLAGS.items() if name in text]
-    return text + f"\n(On the command line, {'; '.join(named)}.)" * bool(named)
+    return f"{text}\n(On the command line, {'; '.join(named)}.)" if named else text
 
 
 def say_json(value: Any) -> None:

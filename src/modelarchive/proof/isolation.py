@@ -74,7 +74,7 @@ def replay_in_clean_process(
     return Verdict(
         inconclusive=[
             "The outputs are not verified: they match only with this process's environment "
-            f"variables, which an archive does not hold{f' (the model read {names})' * bool(names)}"
+            f"variables, which an archive does not hold{names and f' (the model read {names})'}"
             ". Keep their values in the model, or set them wherever it is loaded."
         ]
     )

@@ -39,7 +39,7 @@ def summarise(name: str, manifest: dict[str, Any], everything: bool = False) -> 
 def facts(manifest: dict[str, Any], everything: bool = False) -> list[tuple[str, str]]:
     def listed(names: list[str]) -> str:
         shown = names if everything else names[:_MOST_NAMES]
-        return ", ".join(shown) + f" and {len(names) - len(shown)} more" * (shown != names)
+        return ", ".join(shown) + ("" if shown == names else f" and {len(names) - len(shown)} more")
 
     history, members = manifest.get("history", {}), manifest["members"]
     codebases = manifest.get("codebases", {})

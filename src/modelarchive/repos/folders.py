@@ -85,12 +85,16 @@ class SourceFolders:
             return None
         return self._locate(name, tuple(roots))
 
-    def discover(self, name: str) -> Location | None:
-        """A module that is imported from a folder which the code put on `sys.path` itself."""
+    def discover(self, name: str, outside: Sequence[Path]) -> Location | None:
+        """A module that is imported from a folder which the code put on `sys.path` itself.
+
+        It is not looked for under the folders that it must be `outside`.
+        """
         roots = {root for _, root in self._ending_in(name)}
         if not roots and "." not in name:
             folders = {folder for folder in self._code_folders if folder.name == name}
             roots = {folder.parent for folder in folders}
+        roots = {root for root in roots if not any(map(root.is_relative_to, outside))}
         if len(roots) != 1:
             return None
         self._roots += roots
@@ -136,7 +140,9 @@ class SourceFolders:
         def rank(found: FoundModule) -> tuple[int, ...]:
             shared = max((_shared_ending(found, each.file) for each in quoted.values()), default=0)
             is_direct = direct is not None and direct.file == found.file
-            saves = re.findall(r"\b(?:torch\.save|dump)\(.*", found.text) * (name == "__main__")
+            saves = (
+                re.findall(r"\b(?:torch\.save|dump)\(.*", found.text) if name == "__main__" else []
+            )
             saves_it = bool(self._model_file) and any(self._model_file in line for line in saves)
             return -len(differing(found, quoted)), shared, is_direct, saves_it, bool(saves)
 

@@ -112,7 +112,7 @@ def reconstruct(
     result.assumed = sorted(
         filter(None, guesses.values()), key=lambda line: (order.index(line.split()[0]), line)
     )
-    text = head + "\n".join(result.assumed) + "\n\n\n" * bool(result.assumed) + body
+    text = head + ("\n".join(result.assumed) + "\n\n\n" if result.assumed else "") + body
     is_package = any(each.file.endswith("__init__.py") for each in quoted.values())
     result.found = FoundModule(text, "quoted", is_package)
     if start:

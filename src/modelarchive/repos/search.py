@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 
 from modelarchive.contents import Codebase
 from modelarchive.environment.installed import ALWAYS_INSTALLED, Location, is_installed, locate
@@ -158,7 +159,7 @@ class Search:
         top = module.partition(".")[0]
         if top in sys.stdlib_module_names or comes_installed(top):
             return None
-        if module == top and (discovered := self._folders.discover(module)):
+        if module == top and (discovered := self._folders.discover(module, self._closed())):
             return discovered
         # A package that came from elsewhere is not completed from a namesake on `sys.path`.
         package = self.found[top] if module != top else None
@@ -166,6 +167,17 @@ class Search:
             return None
         location = locate(module)
         return location if location and not is_installed(location) else None
+
+    def _closed(self) -> list[Path]:
+        """The packages of the graph's classes, unless the classes' modules extend `sys.path`.
+
+        In `import datasets`, a library means another one, and not its own `data/datasets`.
+        """
+        named = [(name.module, self.found.get(name.module)) for name in self._names]
+        if any(found and "sys.path" in found.text for _, found in named):
+            return []
+        tops = [self._folders.locate(module.partition(".")[0]) for module, found in named if found]
+        return [folder for top in tops if top and top.file for folder in top.folders]
 
     def _is_beside_known(self, location: Location) -> bool:
         """Whether it lies with a module of the graph, which has been weighed already."""

@@ -101,8 +101,7 @@ def build_model(contents: Contents, build: str, report: Report) -> Contents:
     report.notes.append(
         f"Built {build} with {counted(len(candidates[place]), 'tensor')} from "
         f"{place or 'the file'}, in evaluation mode."
-        + " The rest of the checkpoint is left out."
-        * bool(place)
+        + (" The rest of the checkpoint is left out." if place else "")
     )
     built = capture(model, report=report)
     built.origin, built.metadata = contents.origin, contents.metadata

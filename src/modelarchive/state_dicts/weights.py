@@ -96,7 +96,7 @@ def _load(model: torch.nn.Module, fit: _Fit) -> None:
     except RuntimeError as error:
         lines = str(error).split("\n\t")
         raise MigrationError(
-            f"The state dict{f' at {fit.place}' * bool(fit.place)} does not fit the model.",
+            f"The state dict{f' at {fit.place}' if fit.place else ''} does not fit the model.",
             [line.strip() for line in lines[1:] or lines],
             _REMEDY,
         ) from None

@@ -68,12 +68,14 @@ class Splicer:
         start, end = start - margin, end + margin
         self._replaced[node] = text
         # `return-x` must not become `return_neg(x)`.
-        before = " " * bool(
-            re.fullmatch(r"\w\w", self.original[max(start - 1, 0) : start] + text[:1])
-        )
-        after = " " * bool(re.fullmatch(r"\w\w", text[-1:] + self.original[end : end + 1]))
+        before = _gap(self.original[max(start - 1, 0) : start], text[:1])
+        after = _gap(text[-1:], self.original[end : end + 1])
         self._edits[self._within(start, end)] = [(start, end, before + text + after)]
 
     def result(self, position: int, insertion: str) -> str:
         """The edited text, with `insertion` at a position that no edit covers."""
         return self.between(0, position) + insertion + self.between(position, len(self.original))
+
+
+def _gap(left: str, right: str) -> str:
+    return " " if re.fullmatch(r"\w\w", left + right) else ""

@@ -100,7 +100,11 @@ class Placement:
         return "cpu" if name.startswith("cpu") else name
 
     def doubts(self) -> list[str]:
-        return [
-            f"The file was saved on {', '.join(self.missing)}, which this machine lacks, so it "
-            'was loaded to the CPU. Pass map_location="cpu" to say that this is intended.'
-        ] * bool(self.missing)
+        return (
+            [
+                f"The file was saved on {', '.join(self.missing)}, which this machine lacks, so it "
+                'was loaded to the CPU. Pass map_location="cpu" to say that this is intended.'
+            ]
+            if self.missing
+            else []
+        )

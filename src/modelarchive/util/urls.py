@@ -48,7 +48,9 @@ def shown(file: str) -> str:
     if not is_url(file):
         return file
     links = (split_query(_CREDENTIALS.sub("", link)) for link in links_of(file))
-    return "::".join(path + query * bool(_VERSION_QUERY.fullmatch(query)) for path, query in links)
+    return "::".join(
+        path + query if _VERSION_QUERY.fullmatch(query) else path for path, query in links
+    )
 
 
 def without_secrets(text: str) -> str:
@@ -74,7 +76,7 @@ def _joined(url: str, name: str, *, up: bool) -> str:
     at = next((n for n, link in enumerate(links) if link.partition("://")[2]), 0)
     path, query = split_query(links[at])
     scheme, slashes, path = path.partition("://")
-    folder = path[: path.rfind("/") + 1] if up else path.removesuffix("/") + "/" * bool(path)
+    folder = path[: path.rfind("/") + 1] if up else path and path.removesuffix("/") + "/"
     # On the web a query is the key to the whole folder. Elsewhere it picks one file's version.
     last = quote(name) + query if is_web(links[at]) else name
     links[at] = scheme + slashes + folder + last

@@ -225,7 +225,7 @@ class LiveCodebase:
             if isinstance(node, ast.ImportFrom) and node.level:
                 parents = home.package.split(".")[: home.package.count(".") + 2 - node.level]
                 node.module, node.level = ".".join(filter(None, [*parents, node.module])), 0
-        text = "".join(lines) + "\n\n" * bool(lines) + ast.unparse(tree) + "\n"
+        text = "".join(lines) + ("\n\n" if lines else "") + ast.unparse(tree) + "\n"
         history = copy.deepcopy(home.origin.stored.history) if home.origin.stored else History()
         return self.generate(
             SourceModule("_from_" + home.name.replace(".", "_"), "", text, history)

@@ -84,7 +84,9 @@ def _imports(module: torch.fx.GraphModule, code: str) -> tuple[list[str], Namesp
     for alias in sorted(_names_outside_annotations(code) & scope.keys()):
         value = scope[alias]
         if inspect.ismodule(value):
-            imports.append(f"import {value.__name__}" + f" as {alias}" * (alias != value.__name__))
+            imports.append(
+                f"import {value.__name__}" + ("" if alias == value.__name__ else f" as {alias}")
+            )
         elif isinstance(value, float):
             imports.append(f"from math import {value} as {alias}")
         elif value is type(None):

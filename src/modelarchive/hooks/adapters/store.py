@@ -161,7 +161,8 @@ def _text(
     before: list[str] = []
     after: list[str] = []
     for alias, used in sorted(excerpt.uses.items()):
-        line = f"from {names[used]} import {used.name}" + f" as {alias}" * (alias != used.name)
+        renaming = "" if alias == used.name else f" as {alias}"
+        line = f"from {names[used]} import {used.name}{renaming}"
         # Definitions that use one another can only be imported once they are defined.
         (after if definition in _closure_within(used, closure) else before).append(line)
     preamble = sorted(excerpt.preamble, key=lambda line: (not line.startswith("import "), line))

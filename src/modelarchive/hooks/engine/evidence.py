@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from modelarchive.syntax.imports import imports_at, lineage
 from modelarchive.syntax.nodes import COMPREHENSIONS, FUNCTIONS, futures_of
 from modelarchive.syntax.scopes import Scopes
 
+_ASKS_FOR_A_LIBRARY = re.compile(r"(?i)avail|installed|find_spec|\b_?has_")
 _MAY_SKIP = (ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.For, ast.While, ast.Match, *COMPREHENSIONS)
 
 
@@ -44,8 +46,7 @@ def mentions(editor: Editor) -> Iterator[Mention]:
             site = next(editor.sites.names_ending_at(node), None)
             binding = site and site.meaning.binding
             if site and binding and not site.meaning.ambiguous:
-                library = editor.unit.run.libraries.find(top_level(site.meaning.name))
-                if not library.module and editor.branches.is_tentative(binding.node):
+                if _is_provided_for(editor, site.meaning.name, binding.node):
                     continue
                 found = [(site.meaning.name, site.node is not site.spelling)]
         for name, is_called in found:
@@ -54,11 +55,22 @@ def mentions(editor: Editor) -> Iterator[Mention]:
             ):
                 continue
             trail = editor.branches.trail_at(node)
+            if isinstance(node, ast.stmt) and _is_provided_for(editor, name, node):
+                continue
             if trail is not None and not editor.branches.is_tentative(node):
                 is_import = isinstance(node, ast.Import | ast.ImportFrom)
                 line, is_eager = vars(node)["lineno"], _always_runs(editor.scopes, node)
                 place = editor.place(node)
                 yield Mention(name, place, is_called, editor.module, line, is_import, is_eager)
+
+
+def _is_provided_for(editor: Editor, name: str, statement: ast.AST) -> bool:
+    """Whether a library is absent, and the code imports it only if it is there."""
+    if editor.unit.run.libraries.find(top_level(name)).module or editor.store.is_archived(name):
+        return False
+    tests = (outer.test for outer, _ in editor.scopes.ancestors(statement) if type(outer) is ast.If)
+    is_asked = any(_ASKS_FOR_A_LIBRARY.search(ast.unparse(test)) for test in tests)
+    return is_asked or editor.branches.is_tentative(statement)
 
 
 def _always_runs(scopes: Scopes, node: ast.AST) -> bool:

@@ -52,11 +52,11 @@ class Weighing:
                 continue  # The first use of an optional library says what to install.
             ring = self._reach.ring(mention.module, mention.line)
             stops = mention.is_eager and self._reach.is_imported(mention.module)
-            if mention.is_import and ring < Ring.FORWARD and (stops or names[0] in tops):
+            if mention.is_import and ring < Ring.FORWARD:
                 code.optional.add(mention.name)
                 continue
-            if stops and is_optional and not mention.is_import:
-                stops = code.optional.isdisjoint(names[1:])
+            # A statement is skipped if it builds on a name whose import has failed.
+            stops = stops and (mention.is_import or code.optional.isdisjoint(names[1:]))
             if stops or ring is not Ring.NONE:
                 doubt = doubt_about(mention, self._run, names[0] in tops)
                 (self._passing if stops or ring >= Ring.PUBLIC else self._notes).append(doubt)

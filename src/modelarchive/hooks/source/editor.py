@@ -293,7 +293,7 @@ def imports_position(body: list[ast.stmt], splicer: Splicer, lines: list[str]) -
         return splicer.line_start(first_line(body[0])), newline.join(lines) + newline
     if count == len(body):
         ends_line = splicer.original.endswith(("\n", "\r")) or not splicer.original
-        return len(splicer.original), newline * (not ends_line) + newline.join(lines) + newline
+        return len(splicer.original), ("" if ends_line else newline) + newline.join(lines) + newline
     last, following = body[count - 1], body[count]
     if following.lineno == last.end_lineno:
         return splicer.span(following)[0], "; ".join(lines) + "; "

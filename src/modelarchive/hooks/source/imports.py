@@ -34,7 +34,7 @@ def repair_import(editor: Editor, statement: ast.Import | ast.ImportFrom) -> Non
         chain.edits += hooks
         is_alone = indentation == "" and editor.splicer.ends_line(statement)
         editor.write(
-            statement, separator.join(dict.fromkeys(lines)) or "pass" * (not is_alone), chain
+            statement, separator.join(dict.fromkeys(lines)) or ("" if is_alone else "pass"), chain
         )
 
 
@@ -110,5 +110,5 @@ def _remainder(
         return [re.sub(r"(\r?\n)[ \t]+\r?\n", r"\1", text)]
     names = ", ".join(map(ast.unparse, kept))
     if isinstance(statement, ast.Import):
-        return [f"import {names}"] * bool(kept)
-    return [f"from {'.' * statement.level}{statement.module or ''} import {names}"] * bool(kept)
+        return [f"import {names}"] if kept else []
+    return [f"from {'.' * statement.level}{statement.module or ''} import {names}"] if kept else []

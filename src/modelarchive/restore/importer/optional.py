@@ -84,14 +84,17 @@ def tolerant(tree: ast.Module, package: str, is_optional: Callable[[str], bool])
 def _tolerant(
     node: ast.stmt, package: str, is_optional: Callable[[str], bool]
 ) -> Iterator[ast.stmt]:
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        for part in analyse(node, package):
-            may_fail = any(e.binds and is_optional(e.candidates()[-1]) for e in part.imports)
-            yield _skipping(part, "ImportError") if may_fail else part.node
-    elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-        yield node  # It may be the docstring.
-    else:
-        yield _skipping(next(analyse(node, package)), f"{HANDLE}.UnavailableError")
+    for part in analyse(node, package):
+        if any(entry.binds and is_optional(entry.candidates()[-1]) for entry in part.imports):
+            yield _skipping(part, "ImportError")
+        elif isinstance(node, ast.Import | ast.ImportFrom) or _is_docstring(node):
+            yield part.node
+        else:
+            yield _skipping(part, f"{HANDLE}.UnavailableError")
+
+
+def _is_docstring(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _skipping(statement: Statement, error: str) -> ast.stmt:

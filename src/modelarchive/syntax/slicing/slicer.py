@@ -14,6 +14,7 @@ from modelarchive.environment.installed import ALWAYS_INSTALLED
 from modelarchive.syntax.imports import Import, lineage
 from modelarchive.syntax.names import NameResolver
 from modelarchive.syntax.nodes import dotted_name
+from modelarchive.syntax.slicing.inert import is_inert
 from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.statements import (
@@ -127,8 +128,10 @@ class Slicer:
         own = self.own_names(source)
         for statement in list(source.statements):
             if source.is_essential(statement, own):
-                is_global = source.configures_torch(statement)
-                self.keep(source, statement, Ring.FORWARD if is_global else Ring.NONE)
+                if source.configures_torch(statement):
+                    self.keep(source, statement, Ring.FORWARD)
+                elif not is_inert(self.names, self.find, source, statement):
+                    self.keep(source, statement, Ring.NONE)
 
     def own_names(self, source: SlicedModule) -> set[str]:
         """The names that stand for the user's modules, functions and classes."""

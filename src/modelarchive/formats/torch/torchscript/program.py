@@ -102,7 +102,7 @@ class ScriptProgram:
 
 
 def parse(code: bytes, where: str) -> list[ast.stmt]:
-    text = _KEYWORD_ATTRIBUTE.sub(lambda m: m[0] + _MARK * bool(m[1]), code.decode("latin-1"))
+    text = _KEYWORD_ATTRIBUTE.sub(lambda m: m[0] + _MARK if m[1] else m[0], code.decode("latin-1"))
     try:
         tree = ast.parse(_SIGNATURE.sub(_with_defaults, text).replace("Tuple[]", "Tuple[()]"))
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
