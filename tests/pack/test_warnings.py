@@ -41,6 +41,26 @@ def migrated(tmp_path, text, **options):
         (net(f"{DOUBTFUL}; return x"), "warning"),
         (METHOD.format("", "encode"), "warning"),
         (METHOD.format("", "_helper") + "    def encode(self): self._helper()", "warning"),
+        (
+            net("getattr(Ops, 'f' * 1)(x); return x", f"class Ops:\n    def f(x): {DOUBTFUL}"),
+            "warning",
+        ),
+        (
+            "class Base(nn.Module):\n    def forward(self, x): return getattr(self, '_f' * 1)(x)\n"
+            f"class Net(Base):\n    def _f(self, x): {DOUBTFUL}; return x",
+            "warning",
+        ),
+        (
+            "class Base(nn.ReLU): ...\n"
+            f"class Net(Base):\n    def _called_by_torch(self, x): {DOUBTFUL}",
+            "warning",
+        ),
+        (
+            "class Base:\n    @classmethod\n    def of(cls, x): return cls(x)\n"
+            f"class Box(Base):\n    def __init__(self, x): {DOUBTFUL}\n"
+            + net("Box.of(x); return x"),
+            "warning",
+        ),
         (net("return x", init=f"x = torch.ones(2); {DOUBTFUL}"), "note"),
         (METHOD.format("@classmethod\n    ", "from_config"), "note"),
         (METHOD.format("", "_helper"), None),
@@ -139,3 +159,9 @@ def test_a_checked_guess_can_be_traced(guessed):
     model = guessed("    def forward(self, x):\n        return 2 / x\n")
     for traced in (torch.fx.symbolic_trace(model), torch.export.export(model, (X,)).module()):
         assert torch.equal(traced(X), 2 / X)
+
+
+def test_a_guess_that_cannot_be_checked_warns(guessed):
+    model = guessed("    def shift(self, x):\n        return x >> 1\n")
+    with pytest.warns(modelarchive.ArchiveWarning, match="changed in torch 1.7"):
+        assert torch.vmap(model.shift)(torch.tensor([8, 4])).tolist() == [4, 2]

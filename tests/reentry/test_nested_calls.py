@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import signal
 import subprocess
 import sys
@@ -43,8 +44,11 @@ def equal(got, wanted):
 
 
 @contextmanager
-def interrupted(action, files):
-    """Call `action` before each line of `files` that this thread comes to for the first time."""
+def interrupted(action, files, one_in=1):
+    """Call `action` before each line of `files` that this thread comes to for the first time.
+
+    With `one_in`, it is called at that share of the lines.
+    """
     seen = set()
 
     def trace(frame, event, argument):
@@ -52,7 +56,8 @@ def interrupted(action, files):
             return None
         if (place := (frame.f_code, frame.f_lineno)) not in seen:
             seen.add(place)
-            action()
+            if len(seen) % one_in == 0:
+                action()
         return trace
 
     before = sys.gettrace()
@@ -96,7 +101,8 @@ def test_the_threads_of_the_inner_load_wait_for_nothing_of_the_outer():
 
 
 @pytest.mark.slow
-def test_at_every_line(tmp_path):
+def test_throughout_a_save_and_a_load(tmp_path):
+    """ONE_LINE_IN=1 tries every line, which takes a quarter of an hour."""
     source = "import torch\nclass Net(torch.nn.Linear):\n    def twice(self): return 2 * self.bias"
     with repo(tmp_path / "repo", {"net.py": source}) as imported:
         outer, inner = imported("net").Net(100, 100), imported("net").Net(90, 90)
@@ -108,7 +114,7 @@ def test_at_every_line(tmp_path):
             assert (tmp_path / "latest.marz").read_bytes() == inner_bytes
             assert torch.equal(loads(inner_bytes, trust=True).twice(), inner.twice())
 
-        with interrupted(nested, "modelarchive"):
+        with interrupted(nested, "modelarchive", int(os.environ.get("ONE_LINE_IN", 17))):
             modelarchive.save(outer, tmp_path / "outer.marz")
             loaded = modelarchive.load(tmp_path / "outer.marz", trust=True)
     assert (tmp_path / "outer.marz").read_bytes() == outer_bytes

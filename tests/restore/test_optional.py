@@ -19,6 +19,11 @@ USES = {
     "an option": ("easel.options['dpi'] = 3; easel.Mode.A = 0", "easel.draw()"),
     "a base class": ("class Mine(easel.Canvas): ...", "Mine()"),
     "a decorator": ("@easel.deco\ndef f(): ...", "f()"),
+    "two decorators": (
+        "def name(f): f.__name__; return f\n@name\n@easel.deco\ndef f(): ...",
+        "f()",
+    ),
+    "a default": ("def f(k=easel.Mode.A + 1): return int(k)", "f()"),
     "an annotation": ("def f(x: easel.Canvas | None = None): easel.draw()", "f()"),
 }
 #: `save` stores what these compute, so only a migrated model lacks it.
@@ -28,6 +33,7 @@ COMPUTED = {
     "a loop": ("SIZES = [each for each in easel.sizes()]", "len(SIZES)"),
     "a helper": ("def font(): return easel.draw()\nFONT = font()", "FONT.upper()"),
 }
+FLAGGED = "import easel\ndef h(x, fast=False):\n    if fast: easel.draw()\n    return x"
 
 
 @pytest.fixture(params=[save_from_repo, migrate_from_repo])
@@ -49,6 +55,7 @@ def test_the_model_loads_and_the_first_use_raises(without_easel, case):
         saved.assert_comes_back().show()
 
 
+@pytest.mark.filterwarnings("ignore:.*was skipped")
 @pytest.mark.parametrize("case", COMPUTED)
 def test_what_was_computed_from_it_raises_when_used(tmp_path, case):
     top, use = COMPUTED[case]
@@ -69,6 +76,8 @@ def test_a_flag_that_is_off_by_default_requires_nothing(without_easel):
 @pytest.mark.parametrize(
     "text",
     [
+        net("return h(x, fast=True)", FLAGGED),
+        net("return h(x, True)", FLAGGED),
         net("return x * K", "import easel\nK = len(easel.sizes())"),
         net("return x * len(T)", "import easel\nT = []\nfor n in easel.sizes(): T.append(n)"),
         net("if flag: easel.draw()\n        return x", "import easel").replace(
@@ -83,8 +92,17 @@ def test_the_forward_path_still_requires_its_libraries(without_easel, text):
         saved.load()
 
 
-def test_a_table_is_never_left_half_filled(without_easel):
+def test_a_table_is_never_left_half_filled_in_silence(tmp_path):
     top = "import easel\nTABLE = [0]\nfor n in easel.sizes(): TABLE.append(n)"
-    saved = without_easel(net("return x", top) + "    def size(self): return len(TABLE)\n")
-    with pytest.raises((modelarchive.MigrationError, ModuleNotFoundError), match="easel"):
-        saved.load().size()
+    text = net("return x", top) + "    def size(self): return len(TABLE)\n"
+    with install(tmp_path / "site", "easel", {"easel.py": EASEL}):
+        saved = migrate_from_repo(tmp_path, {"net.py": text})
+    with pytest.warns(modelarchive.ArchiveWarning, match=r"'easel'. net.py:5 needs it, and was"):
+        saved.load()
+
+
+def test_a_handler_cannot_hide_that_it_is_missing(without_easel):
+    show = "    def show(self):\n        try: easel.draw()\n        except Exception: ...\n"
+    model = without_easel(net("return x", "import easel") + show).load()
+    with pytest.warns(modelarchive.ArchiveWarning, match="'easel'.* may catch that error"):
+        model.show()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.capture import migrate_from_repo, net
+from support.capture import migrate_from_repo, net, save_from_repo
 
 REGISTRY = "OPS = {}\ndef register(f):\n    OPS[f.__name__] = f\n    return f\n"
 DOUBLE = "def f(x): return x * 2\n"
@@ -19,6 +19,38 @@ FILLED = {
         "OPS = {}\ndef table(): return OPS",
         f"from core import table\n{DOUBLE}table()['f'] = f",
         "OPS['f']",
+    ),
+    "a getter of a full table": (
+        "OPS = {'f': abs}\ndef table(): return OPS",
+        f"from core import table\n{DOUBLE}ops = table()\nops['f'] = f",
+        "OPS['f']",
+    ),
+    "a helper that is given a full table": (
+        "OPS = {'f': abs}\ndef put(t, f): t['f'] = f\ndef register(f): put(OPS, f)",
+        "from core import register\n@register\n" + DOUBLE,
+        "OPS['f']",
+    ),
+    "a partial": (
+        "from functools import partial\nOPS = {'f': abs}\n"
+        "def put(t, f): t['f'] = f\nregister = partial(put, OPS)",
+        "from core import register\n@register\n" + DOUBLE,
+        "OPS['f']",
+    ),
+    "a list in a table": (
+        "OPS = {'f': [abs]}\ndef register(f): OPS.get('f').append(f)",
+        "from core import register\n@register\n" + DOUBLE,
+        "OPS['f'][-1]",
+    ),
+    "a tensor": ("OPS = torch.ones(4)", "from core import OPS\nOPS.mul_(2)", "OPS.mul"),
+    "a loop over classes": (
+        "class OPS:\n    f = abs",
+        f"from core import OPS\n{DOUBLE}for cls in (OPS,):\n    cls.f = f",
+        "OPS.f",
+    ),
+    "a decorator that is given a class": (
+        "class OPS:\n    f = abs\ndef patch(cls): return lambda f: setattr(cls, 'f', f)",
+        "from core import OPS, patch\n@patch(OPS)\n" + DOUBLE,
+        "OPS.f",
     ),
     "a registry object": (
         "class Registry(dict):\n    def add(self, f): self[f.__name__] = f\nOPS = Registry()",
@@ -55,6 +87,24 @@ def test_an_import_that_registers_something_stays(tmp_path, case):
     saved = migrate_from_repo(tmp_path, {"net.py": model, "core.py": core, "plugin.py": plugin})
     saved.assert_comes_back()
     assert saved.report.warnings == []
+
+
+@pytest.mark.parametrize("archive", [save_from_repo, migrate_from_repo])
+def test_what_is_registered_with_torch_stays(tmp_path, archive):
+    top = "from torch.distributions import kl_divergence\nfrom core import P\nimport plugin"
+    files = {
+        "net.py": net("return kl_divergence(P(x, 1.0), P(x, 1.0))", top),
+        "core.py": "class P(torch.distributions.Normal): ...",
+        "plugin.py": "from core import P\n@torch.distributions.register_kl(P, P)\n"
+        "def divergence(p, q): return p.loc * 5",
+    }
+    archive(tmp_path, files).assert_comes_back()
+
+
+def test_a_key_that_a_constructor_sets_is_a_warning(tmp_path):
+    text = net("return x * TABLE.get('k', 1)", "TABLE = {}", "TABLE['k'] = 3")
+    [warning] = migrate_from_repo(tmp_path, {"net.py": text}).report.warnings
+    assert "net.TABLE" in warning
 
 
 def test_a_registry_that_the_model_only_adds_to_keeps_no_other_entry(tmp_path):

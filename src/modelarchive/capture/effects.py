@@ -21,6 +21,7 @@ from modelarchive.graph.nodes import Global
 from modelarchive.restore.importer import namespace_of
 from modelarchive.restore.persistence import unmarked
 from modelarchive.syntax.slicing.computed import computed_name, names_in
+from modelarchive.syntax.slicing.registrations import last_words
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
 from modelarchive.syntax.slicing.statements import EXISTS
@@ -58,6 +59,18 @@ class Effects:
             self._find_operators(namespace)
         if "__subclasses__" in attributes:
             self._find_subclasses()
+        if "kl_divergence" in attributes | last_words(libraries):
+            self._find_divergences()
+
+    def _find_divergences(self) -> None:
+        """Import the user's modules that tell torch how to compare the model's distributions."""
+        named = {cls.__name__ for cls in self._code.classes}.union(
+            *(source.names() for p in self._code.programs.values() for source in p.slicer.reached)
+        )
+        for pair, function in list(torch.distributions.kl._KL_REGISTRY.items()):
+            home = getattr(function, "__globals__", {})
+            if named.intersection(cls.__name__ for cls in pair) and home and self._is_users(home):
+                self._import(home)
 
     def doubts(self) -> Iterator[str]:
         """What this process has done to torch that loading will not do."""

@@ -29,6 +29,7 @@ from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import Slicer
 from modelarchive.syntax.slicing.statements import EXISTS, Statement, path_of
 
+_READS_ANY_KEY = ("get", "items", "keys", "values")
 _MERGES = re.compile(r"update|merge_from_\w+|__setattr__|__setitem__")
 _SETS_THE_DTYPE = re.compile(
     r"set_default_(dtype|tensor_type)\(.*(float64|[dD]ouble|[hH]alf|float16)"
@@ -54,7 +55,8 @@ def variables_read(slicer: Slicer) -> Reads:
             is_variable = any(isinstance(s.node, AssignmentNode) for s in source.binders(path[0]))
             if is_variable and path[0] not in getattr(source, "unsettled", ()):
                 read = found[f"{source.name}.{path[0]}"]
-                read.parts.add(_bare((*path, "*")[1]))
+                part = (*path, "*")[1]
+                read.parts.add("*" if part in _READS_ANY_KEY else _bare(part))
                 read.ring = max(read.ring, ring)
     for statement, source in slicer.kept.items():
         if isinstance(statement.node, ast.ClassDef):

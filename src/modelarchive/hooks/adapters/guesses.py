@@ -41,7 +41,11 @@ def compared(message, taken, other, args, kwargs, in_place=False, floats_agree=F
         # The model cannot have run on a release that refuses these operands.
         return taken(*args, **kwargs)
     result = taken(*args, **kwargs)
-    if not (_agree(result, alternative) and (not in_place or _agree(args[0], spare[0]))):
+    try:
+        agree = _agree(result, alternative) and (not in_place or _agree(args[0], spare[0]))
+    except Exception:
+        agree = False  # Under vmap or export there are no values to compare.
+    if not agree:
         _warned.add(message)
         at = [each for each in traceback.extract_stack() if "_adapters" not in each.filename][-1]
         place = f"{at.filename.replace(chr(92), '/').rpartition('/')[2]}:{at.lineno}"

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import ast
+import linecache
+import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator
+from functools import wraps
 from inspect import CO_OPTIMIZED
-from types import ModuleType
+from traceback import walk_stack
+from types import FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from modelarchive.errors import ArchiveWarning
 from modelarchive.restore.importer.redirects import HANDLE, statements_at
+from modelarchive.syntax.parse import parse
 from modelarchive.syntax.slicing.statements import Statement, analyse
 
 if TYPE_CHECKING:
@@ -37,10 +44,11 @@ class MissingValue:
     """Using it raises. Only the top level of a module may still build on it, or configure it."""
 
     def __init__(self, cause: ImportError) -> None:
-        reason = str(cause).partition(". The model loads")[0]
-        vars(self)["_cause"] = ImportError(reason, name=cause.name)
+        vars(self)["_cause"] = ImportError(_reason(cause), name=cause.name)
 
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        if any(_is_in_a_try(frame) for frame, _ in walk_stack(sys._getframe())):
+            _warn(f"{self._cause}. The model's code may catch that error and go on without it")
         raise UnavailableError(
             f"{self._cause}. The model loads without it, but this part of its code needs it: "
             "install it and load the model again.",
@@ -53,7 +61,12 @@ class MissingValue:
             frame = frame.f_back
         # Unlike a function, the body of a module or a class has no fast locals.
         is_importing = not frame.f_code.co_flags & CO_OPTIMIZED and HANDLE in frame.f_globals
-        return MissingValue(self._cause) if is_importing else self._refuse()
+        if not is_importing:
+            self._refuse()
+        if len(args) == 1 and isinstance(args[0], FunctionType):
+            # It decorates a function, whose name the next decorator may ask for.
+            return wraps(args[0])(lambda *args, **kwargs: self._refuse())
+        return MissingValue(self._cause)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -67,8 +80,28 @@ class MissingValue:
     __call__ = __getitem__ = __setitem__ = __setattr__ = __or__ = __ror__ = _absorb
     __iter__ = __len__ = __bool__ = __str__ = __index__ = __float__ = __contains__ = _refuse
     __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __instancecheck__ = _refuse
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _absorb
     __hash__ = object.__hash__
+
+
+def _is_in_a_try(frame: FrameType) -> bool:
+    if HANDLE not in frame.f_globals:
+        return False
+    tree = parse("".join(linecache.getlines(frame.f_code.co_filename)))
+    return any(
+        node.body[0].lineno <= frame.f_lineno <= (node.body[-1].end_lineno or 0)
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Try) and node.handlers
+    )
+
+
+def _warn(event: str) -> None:
+    message = f"{event}, so outputs may differ. Install it and load the model again."
+    warnings.warn(message, ArchiveWarning, stacklevel=3)
+
+
+def _reason(error: ImportError) -> str:
+    return str(error).partition(". The model loads")[0]
 
 
 def _ignore(*args: object, **kwargs: object) -> None:
@@ -98,8 +131,8 @@ def _is_docstring(node: ast.stmt) -> bool:
 
 
 def _skipping(statement: Statement, error: str) -> ast.stmt:
-    changed = sorted({name.partition(".")[0] for name in statement.changes})
-    skip = f"{HANDLE}.skip(globals(), {sorted(statement.binds)}, {changed})"
+    touched = sorted({name.partition(".")[0] for name in statement.changes | statement.eager.calls})
+    skip = f"{HANDLE}.skip(globals(), {sorted(statement.binds)}, {touched})"
     [attempt] = statements_at([f"try: pass\nexcept {error}: {skip}"], statement.node)
     assert isinstance(attempt, ast.Try)
     attempt.body = [statement.node]
@@ -107,17 +140,20 @@ def _skipping(statement: Statement, error: str) -> ast.stmt:
 
 
 def skip(
-    namespace: Namespace, variables: dict[str, Any], bound: list[str], changed: list[str]
+    namespace: Namespace, variables: dict[str, Any], bound: list[str], touched: list[str]
 ) -> None:
-    """Make the variables that a failed statement binds raise when they are used."""
+    """Make the variables that a failed statement binds raise when they are used.
+
+    `touched` are those that it calls or alters.
+    """
     error = sys.exc_info()[1]
     assert isinstance(error, ImportError)
-    for name in changed:
-        value = variables.get(name)
-        if name in bound or isinstance(value, MissingValue):
-            continue
-        # Other modules may hold it too, and would go on with what is only half done.
-        home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-        if isinstance(value, dict | list | set) or str(home).startswith(namespace.prefix):
-            raise error
+    for value in (variables.get(name) for name in touched if name not in bound):
+        home = value.__name__ if isinstance(value, ModuleType) else type(value).__module__
+        home = value.__module__ if isinstance(value, FunctionType | type) else home
+        if isinstance(value, dict | list | set) or home.startswith(namespace.prefix):
+            frame = sys._getframe(1)
+            place = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+            _warn(f"{_reason(error)}. {place} needs it, and was skipped")
+            break
     variables.update(dict.fromkeys(bound, MissingValue(error)))

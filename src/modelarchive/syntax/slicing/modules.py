@@ -241,6 +241,9 @@ class SlicedModule:
 
     def configures_torch(self, statement: Statement) -> bool:
         """Whether it changes torch, NumPy or Python itself, or defines operators."""
+        decorators = statement.eager.calls if isinstance(statement.node, FunctionNode) else ()
+        if any(re.fullmatch(r"torch\..*\.register_\w+", self.resolve(each)) for each in decorators):
+            return True
         for target in map(self.resolve, statement.changes):
             if (
                 _CONFIGURES.fullmatch(target)

@@ -29,7 +29,7 @@ from modelarchive.syntax.slicing.statements import CodeUses, Statement, Use
 _PART_OF_TORCH = re.compile(r"torch\.(?!backends\.)")
 #: What these make holds nothing that another statement could add to.
 _MAKES_NO_STATE = re.compile(
-    r"(logging|re|typing|os|pathlib|threading|torch)\..*|collections\.namedtuple|functools\.partial"
+    r"(logging|re|typing|os|pathlib)\..*|collections\.namedtuple|torch\.device"
     r"|(.*\.)?get_?[lL]ogger|(builtins\.)?(bool|float|frozenset|int|len|object|str|tuple)"
 )
 _ONLY_READS = (".get", ".items", ".keys", ".values", ".index", ".count", ".copy", ".format")
@@ -38,13 +38,16 @@ _TOP_LEVEL_USE = re.compile(r"\n(?:(@[\w.]+|[\w.]+(?=[(\[])|\w+\.[\w.]+)|class \
 #: Lines that may assign into something or call it for its effect, and those that rename it.
 _ALTERING_LINE = re.compile(
     r"\n[ \t]*(?!self\.)(?:@?[\w.]+[(\[.].*|global .*|del .*|.*\bsetattr\(.*|.* as .*)"
+    r"|\nfor .*|: *\w+[.\[].*=.*"
 )
 _CONFIGURES = re.compile(
     r"set_default_|\.library\b|load_library|\n {0,4}(?!self\.)\w+\.[\w.]+ *=[^=]"
 )
 _CLASS_NAME = re.compile(r"_?[A-Z]\w*|(default|e)?dict|list|set|deque")
-#: How a library logs makes no difference to outputs.
-_LOGGING = re.compile(r"(?i)\b_?logg(er|ing)\b")
+#: A library's module for this, which makes no difference to outputs.
+_LOGGING = re.compile(r".*\.logging")
+#: What may alter the state, but more likely reads it, is kept in this ring, which is not watched.
+_UNSURE = Ring.CONSTRUCTOR
 _IS_METACLASS = re.compile(r"type|\w*Meta")
 _ONLY_WRITES = {("add",), ("append",), ("extend",), ("insert",), ("update",)}
 _MUTABLE = ast.List | ast.Dict | ast.Set | ast.ListComp | ast.DictComp | ast.SetComp
@@ -59,8 +62,7 @@ class Registrations:
         self._watched: dict[str, Ring] = {}
         #: Mutable state that the rings use, and whatever can lead to it when it runs.
         self._state: dict[str, Ring] = {}
-        #: The part of the state that was made full, as a table of constants is. A function that
-        #: hands one of these on is taken only to read it.
+        #: The part of the state that was made full, as a table of constants is.
         self._tables: set[str] = set()
         #: The classes and libraries that the rings use. A call of one's member may alter it.
         self._owners: dict[str, Ring] = {}
@@ -73,7 +75,7 @@ class Registrations:
         self._watch()
         self.order.follow()
         known, may_alter = None, self._may_alter()
-        while known != (known := len(self._state) + len(self._bases)):
+        while known != (known := sum(self._state.values()) + sum(self._bases.values())):
             words = last_words(self._state | self._bases)
             for source in self.order.importers:
                 if not words.isdisjoint(source.words) or may_alter(source):
@@ -106,14 +108,24 @@ class Registrations:
             is_own = is_global and self._slicer.find(name.partition(".")[0])
             if "." in call and ("regist" in call or (is_own and is_definition)):
                 rings.append(_highest(self._watched, name.rpartition(".")[0]))
-            if is_own and isinstance(statement.node, ast.Expr):
-                # `patch(Net)` may do anything to `Net`.
-                rings += [self._watched.get(each, Ring.NONE) for each in handed]
+            # `patch(Net)` may do anything to `Net`.
+            given = max((self._watched.get(each, Ring.NONE) for each in handed), default=Ring.NONE)
+            if "regist" in call or (is_own and isinstance(statement.node, ast.Expr)):
+                rings.append(given)
+            elif call in map(_decorator, getattr(statement.node, "decorator_list", ())):
+                rings.append(min(given, _UNSURE))
+        if not is_definition and any(n.partition(".")[0] in statement.binds for n in eager.changes):
+            # A loop may set an attribute of each class that it goes through.
+            named = (self._full_name(source, ".".join(path)) for path, _ in statement.frame)
+            rings += [min(self._owners.get(name, Ring.NONE), _UNSURE) for name in named]
         return max(rings)
 
     def plain_registration_test(self) -> Callable[[str], bool]:
         """Tells from a module's text whether it may plainly add to the state at its top level."""
-        state, bases = last_words(self._state), last_words(self._bases)
+        state, bases = (
+            last_words(name for name, ring in table.items() if ring >= Ring.PUBLIC)
+            for table in (self._state, self._bases)
+        )
 
         def test(text: str) -> bool:
             return any(
@@ -146,7 +158,7 @@ class Registrations:
             if path[0] == "__all__" or path[1:] in _ONLY_WRITES:
                 continue
             name = f"{source.name}.{path[0]}"
-            if self._watched.get(name, Ring.NONE) >= ring or _LOGGING.search(name):
+            if self._watched.get(name, Ring.NONE) >= ring or _LOGGING.fullmatch(source.name):
                 continue
             self._watched[name] = ring
             nodes = list(in_scope(binder.node for binder in source.binders(path[0])))
@@ -169,7 +181,8 @@ class Registrations:
 
     def _keep(self, source: SlicedModule, statement: Statement, ring: Ring) -> None:
         # The model may never call what is registered, so the libraries of that stay optional.
-        self._slicer.keep(source, statement, min(ring, Ring.PUBLIC))
+        registers = statement.bodies or statement.eager.passed
+        self._slicer.keep(source, statement, min(ring, Ring.PUBLIC) if registers else ring)
         self.order.keep_way_to(source)
 
     def _spread(self, source: SlicedModule, statement: Statement) -> None:
@@ -192,8 +205,10 @@ class Registrations:
                 )
             for (path, _), use in statement.frame.items():
                 used = self._full_name(source, ".".join(path))
-                if used not in self._tables or not statement.eager.calls:
-                    ring = max(ring, _highest(self._state, used))
+                is_unsure = used in self._tables and statement.eager.calls
+                ring = max(
+                    ring, min(_highest(self._state, used), _UNSURE if is_unsure else Ring.FORWARD)
+                )
                 if Use.INHERITED in use or getattr(statement.node, "keywords", None):
                     inherited = max(inherited, self._bases.get(used, Ring.NONE))
             for table, found in ((self._state, ring), (self._bases, inherited)):
@@ -201,7 +216,7 @@ class Registrations:
                     table[name] = found
 
     def _ring_touched_by(
-        self, source: SlicedModule, code: CodeUses, only_read: Collection[str] = ()
+        self, source: SlicedModule, code: CodeUses, unsure: Collection[str] = ()
     ) -> Ring:
         starts = {path[0]: via for path, via in code.uses}
 
@@ -216,11 +231,13 @@ class Registrations:
         for changed in code.changes:
             name = self._full_name(source, changed, starts.get(changed.partition(".")[0]))
             if changed not in code.calls:
-                rings.append(_highest(self._watched, name))
+                rings += [_highest(self._watched, name), _highest(self._state, name)]
             elif not name.endswith(".__init__"):
+                rings.append(_highest(self._state, name))
                 rings.append(_highest(self._owners, name.rpartition(".")[0]))
         rings += [
-            self._state.get(name, Ring.NONE) for name in full(code.passed) if name not in only_read
+            min(self._state.get(name, Ring.NONE), _UNSURE if name in unsure else Ring.FORWARD)
+            for name in full(code.passed)
         ]
         rings += [_highest(self._state, n) for n in full(code.calls) if not n.endswith(_ONLY_READS)]
         return max([Ring.NONE, *rings])
@@ -240,6 +257,10 @@ def changes_torch(source: SlicedModule, statement: Statement) -> bool:
     return isinstance(statement.node, ast.Expr) and any(
         re.search(r"\.set_default_(dtype|tensor_type)$", name) for name in statement.changes
     )
+
+
+def _decorator(node: ast.expr) -> str | None:
+    return dotted_name(node.func if isinstance(node, ast.Call) else node)
 
 
 def _targets(assignment: ast.AST) -> list[str]:

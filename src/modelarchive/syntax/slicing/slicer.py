@@ -7,13 +7,12 @@ import builtins
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from modelarchive.environment.installed import ALWAYS_INSTALLED
 from modelarchive.syntax.imports import Import, lineage
 from modelarchive.syntax.names import NameResolver
-from modelarchive.syntax.nodes import dotted_name
 from modelarchive.syntax.slicing.inert import is_inert
 from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.rings import Ring
@@ -30,7 +29,9 @@ Find = Callable[[str], SlicedModule | None]
 
 _CONSTRUCTORS = ("__init__", "__post_init__")
 #: These bases call no private method of a subclass that it would have a reason to define.
-_PLAIN_BASES = re.compile(r"(.*\.)?(Module(List|Dict)?|Sequential|Function|ABC|object)")
+_PLAIN_BASES = re.compile(
+    r"(.*\.)?(Module(List|Dict)?|Sequential|Function|ABC|object|Generic|Enum|\w*[dD]ict)"
+)
 
 
 class Need(NamedTuple):
@@ -77,6 +78,9 @@ class Slicer:
         #: Any method of such a name may be called, from this ring.
         self.attributes: dict[str, Ring] = {}
         self._pending: list[Callable[[], None]] = []
+        self._ancestries: dict[Statement, list[Statement | str]] = {}
+        self._turned_on: set[object] = set()
+        self._awaiting: dict[object, list[Callable[[], None]]] = {}
         self._kept_as: set[tuple[Statement, Ring, Use]] = set()
         self._methods: dict[str, dict[tuple[SlicedModule, Statement, Ring], None]] = {}
         self._stars: dict[tuple[SlicedModule, str], list[tuple[Statement, Import]]] = {}
@@ -103,7 +107,7 @@ class Slicer:
         for name in sorted(attributes):
             if name not in _CONSTRUCTORS and self.attributes.get(name, Ring.NONE) < ring:
                 self.attributes[name] = ring
-                self._pending.append(lambda name=name: self._call(name))  # type: ignore[misc]
+                self._pending.append(partial(self._call, name))
 
     def solve(self) -> None:
         while self._pending:
@@ -182,27 +186,47 @@ class Slicer:
         # The class body may give it another name, as in `forward = _forward`.
         if ((method,), None) in statement.frame and use:
             return Ring.FORWARD
-        if not method.startswith("_"):
-            is_held = Use.HELD in use or (self._builds and Use.CONSTRUCTS in use)
-            is_maker = statement.bodies[method].is_class_method
-            return Ring.NONE if not is_held else Ring.CONSTRUCTOR if is_maker else Ring.PUBLIC
-        # A decorator, a library's base class or `getattr(self, name)` may call a private method.
-        bases = [dotted_name(base) or "" for base in getattr(statement.node, "bases", ())]
-        is_hidden = (
-            any(
+        is_held = Use.HELD in use or (self._builds and Use.CONSTRUCTS in use)
+        if is_held and not method.startswith("_"):
+            return Ring.CONSTRUCTOR if statement.bodies[method].is_class_method else Ring.PUBLIC
+        # A decorator, a library's base class or `getattr(self, name)` may call any method.
+        is_hidden = use and (
+            self._is_open(source, statement)
+            or any(
                 self.find(source.resolve(path[0]).partition(".")[0])
                 or source.is_definition(path[0])
                 for path, _ in statement.bodies[method].header
+                if method.startswith("_")
             )
-            or any(body.picks_methods for body in statement.bodies.values())
-            or any(self._is_library_class(source, base) for base in bases)
         )
-        return Ring.PUBLIC if is_hidden and use else Ring.NONE
+        return Ring.PUBLIC if is_hidden else Ring.NONE
 
-    def _is_library_class(self, source: SlicedModule, base: str) -> bool:
-        first = base.partition(".")[0]
-        is_own = source.is_definition(first) or self.find(source.resolve(first).partition(".")[0])
-        return not (is_own or _PLAIN_BASES.fullmatch(base))
+    def _ancestry(self, source: SlicedModule, statement: Statement) -> list[Statement | str]:
+        """A class and its ancestors: the user's by their statements, and any others by name."""
+        if statement not in self._ancestries:
+            found = self._ancestries[statement] = [statement]
+            node = statement.node
+            for base in self.names.bases(source.scopes, node) if type(node) is ast.ClassDef else ():
+                module, _, name = base.rpartition(".")
+                if home := source if module == source.name else self.find(module):
+                    found += [each for s in home.binders(name) for each in self._ancestry(home, s)]
+                else:
+                    found.append(base)
+        return self._ancestries[statement]
+
+    def _is_open(self, source: SlicedModule, statement: Statement) -> bool:
+        return any(
+            not _PLAIN_BASES.fullmatch(each)
+            if isinstance(each, str)
+            else any(body.picks_methods for body in each.bodies.values())
+            for each in self._ancestry(source, statement)
+        )
+
+    def _may_construct(self, source: SlicedModule, statement: Statement, member: str) -> bool:
+        own = [each for each in self._ancestry(source, statement) if not isinstance(each, str)]
+        return any(
+            each.bodies[member].constructs_own_class for each in own if member in each.bodies
+        )
 
     def _call(self, method: str) -> None:
         for source, statement, ring in list(self._methods.get(method, ())):
@@ -217,8 +241,9 @@ class Slicer:
         self._want_all(source, body.header, ring, deferred=False)
         self._run(source, body, body.uses, ring, deferred=True)
         if body.constructs_own_class and method not in ("", *_CONSTRUCTORS):
-            # A class method such as `from_pretrained` makes another model, as a constructor does.
-            made = ring if ring is Ring.FORWARD else min(ring, Ring.CONSTRUCTOR)
+            # A method such as `clone` makes another model, as a constructor does.
+            is_called = ring is Ring.FORWARD or body.is_class_method
+            made = ring if is_called else min(ring, Ring.CONSTRUCTOR)
             self.keep(source, statement, made, Use.VALUE)
 
     def _run(
@@ -226,7 +251,15 @@ class Slicer:
     ) -> None:
         self.code[code] = (source, max(ring, self.ring_of(code)))
         # A caller who turns a flag on uses the model as one who calls another method does.
-        on_request, lesser = code.on_request(), min(ring, Ring.PUBLIC)
+        lesser = min(ring, Ring.PUBLIC)
+        on_request = code.on_request() if self._turned_on.isdisjoint(code.flags) else set()
+        if ring is Ring.FORWARD:
+            for flag in code.flags if on_request else ():
+                again = partial(self._run, source, code, uses, ring, deferred)
+                self._awaiting.setdefault(flag, []).append(again)
+            self._turned_on |= code.turns_on
+            for flag in code.turns_on:
+                self._pending += self._awaiting.pop(flag, ())
         for entry in code.imports:
             own = lesser if entry in on_request else ring
             self._import(source, entry, own)
@@ -282,9 +315,10 @@ class Slicer:
             return
         name, rest = path[0], path[1:]
         # Taking a member of a class, as in `Function.apply`, makes no instance of it.
-        own_use = use if rest in ((), (EXISTS,)) else use & ~Use.CONSTRUCTS
+        is_member = rest not in ((), (EXISTS,))
         for statement in serving(source.providers(path, ring, deferred), path):
-            self.keep(source, statement, ring, own_use)
+            makes_none = is_member and not self._may_construct(source, statement, rest[0])
+            self.keep(source, statement, ring, use & ~Use.CONSTRUCTS if makes_none else use)
             for entry in statement.imports:
                 if entry.binds == name:
                     self._follow(need._replace(path=rest), entry)

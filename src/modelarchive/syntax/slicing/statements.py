@@ -6,7 +6,7 @@ import ast
 import builtins
 import enum
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from modelarchive.syntax.imports import (
@@ -81,6 +81,10 @@ class CodeUses:
     #: and those that are elsewhere.
     switched: set[object] = field(default_factory=set)
     unswitched: set[object] = field(default_factory=set)
+    #: Its own such flags, and those of other functions that it may turn on. Each is there by its
+    #: name, and by its function's name and its position.
+    flags: set[object] = field(default_factory=set)
+    turns_on: set[object] = field(default_factory=set)
     #: Whether it can reach any global by a computed name.
     is_reflective: bool = False
     #: Whether it is a class method, which makes a new model sooner than it uses a saved one.
@@ -324,8 +328,16 @@ class _Reader:
             case "getattr", [_, ast.Constant(value=str() as name), *_]:
                 code.attributes.add(name)
                 scope.note(name)
-            case "getattr", [ast.Name(id="self"), *_]:
+            case "getattr", [ast.Name(id="self" | "cls"), *_]:
                 code.picks_methods = True
+            case "getattr", [owner, *_] if path := path_of(owner):
+                self._use(owner, path, replace(scope, use=Use.VALUE | Use.HELD))
+        last = called.rpartition(".")[2] or getattr(node.func, "attr", "")
+        given = [
+            *(((last, i), a) for i, a in enumerate(node.args)),
+            *((k.arg, k.value) for k in node.keywords),
+        ]
+        code.turns_on.update(key for key, value in given if not _is_off(value, scope.flags))
         match node.func:
             case (
                 ast.Attribute(attr="__init__" | "__class__")
@@ -365,6 +377,11 @@ class _Reader:
         own: dict[str, list[Import]] = {name: [] for name in sorted(local_names(node))}
         names = scope.inherited | own
         inner = _Scope(code, names, names, None, flags=_flags_of(node))
+        positional = [each.arg for each in node.args.args if each.arg not in ("self", "cls")]
+        for position, name in enumerate(positional):
+            if name in inner.flags:
+                code.flags.add((getattr(node, "name", ""), position))
+        code.flags.update(inner.flags)
         body = node.body if isinstance(node.body, list) else [node.body]
         yield from ((child, inner) for child in body)
 
@@ -373,11 +390,15 @@ def _annotating(scope: _Scope) -> _Scope:
     return replace(scope, part=None, use=Use.NAMED)
 
 
+def _is_off(value: ast.expr, flags: Collection[str] = ()) -> bool:
+    return getattr(value, "value", None) is False or getattr(value, "id", None) in flags
+
+
 def _flags_of(function: FunctionNode | ast.Lambda) -> frozenset[str]:
     flags = {
         parameter.arg
         for parameter, default in defaults_of(function.args)
-        if isinstance(default, ast.Constant) and default.value is False
+        if default is not None and _is_off(default)
     }
     nodes = ast.walk(function) if flags else ()
     return frozenset(flags.difference(*map(names_bound, nodes)))
