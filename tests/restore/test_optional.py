@@ -23,11 +23,11 @@ USES = {
         "def name(f): f.__name__; return f\n@name\n@easel.deco\ndef f(): ...",
         "f()",
     ),
-    "a default": ("def f(k=easel.Mode.A + 1): return int(k)", "f()"),
     "an annotation": ("def f(x: easel.Canvas | None = None): easel.draw()", "f()"),
 }
 #: `save` stores what these compute, so only a migrated model lacks it.
 COMPUTED = {
+    "a default": ("def f(k=easel.Mode.A + 1): return int(k)", "f()"),
     "a constant": ("MODES = {easel.Mode.A: 'a', easel.Mode.B: 'b'}", "str(list(MODES)[1])"),
     "a test": ("if easel.__version__ < '2':\n    K = 1\nelse:\n    K = 2", "K + 1"),
     "a loop": ("SIZES = [each for each in easel.sizes()]", "len(SIZES)"),
@@ -106,3 +106,9 @@ def test_a_handler_cannot_hide_that_it_is_missing(without_easel):
     model = without_easel(net("return x", "import easel") + show).load()
     with pytest.warns(modelarchive.ArchiveWarning, match="'easel'.* may catch that error"):
         model.show()
+
+
+def test_code_that_tries_the_import_finds_it_absent(tmp_path):
+    top = "try:\n    import easel\n    K = 3\nexcept ImportError:\n    K = 2"
+    text = net("return x * K", top) + "    def show(self):\n        import easel\n"
+    migrate_from_repo(tmp_path, {"net.py": text}).assert_comes_back()

@@ -80,10 +80,13 @@ class Namespace:
         """A module's name as its source spells it."""
         return name.partition(".")[2] if name.partition(".")[0] == self.prefix else name
 
-    def redirect(self, name: str) -> str:
-        """The name to import where archived code says `name`."""
+    def redirect(self, name: str, standing_in: bool = True) -> str:
+        """The name to import where archived code says `name`.
+
+        With `standing_in`, an optional library that is missing gets a stand-in.
+        """
         if name.partition(".")[0] in self._top_levels or (
-            self._is_optional(name) and locate(name.partition(".")[0]) is None
+            standing_in and self._is_optional(name) and locate(name.partition(".")[0]) is None
         ):
             return f"{self.prefix}.{name}"
         return name

@@ -9,6 +9,7 @@ import ast
 from typing import TYPE_CHECKING
 
 from modelarchive.restore.importer.stand_ins import STOOD_IN_FOR
+from modelarchive.syntax.imports import survives_import_error
 
 if TYPE_CHECKING:
     from modelarchive.restore.importer import Namespace
@@ -32,11 +33,21 @@ def statements_at(lines: list[str], at: ast.stmt) -> list[ast.stmt]:
 class _Redirects(ast.NodeTransformer):
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
+        #: Code that is ready for a library's absence must find it absent.
+        self._tentative: set[ast.AST] = set()
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        if survives_import_error(node) and HANDLE not in ast.unparse(node.handlers[0]):
+            self._tentative.update(node.body)
+        return self.generic_visit(node)
+
+    def _redirect(self, name: str, at: ast.AST) -> str:
+        return self._namespace.redirect(name, standing_in=at not in self._tentative)
 
     def visit_Import(self, node: ast.Import) -> list[ast.stmt]:
         lines = []
         for alias in node.names:
-            top, target = alias.name.partition(".")[0], self._namespace.redirect(alias.name)
+            top, target = alias.name.partition(".")[0], self._redirect(alias.name, node)
             variable = alias.asname or top
             if self._namespace.is_absent(alias.name):
                 lines.append(f"{HANDLE}.refuse({alias.name!r})")
@@ -57,7 +68,7 @@ class _Redirects(ast.NodeTransformer):
         for name in [module, *(f"{module}.{alias.name}" for alias in node.names)]:
             if self._namespace.is_absent(name):
                 return statements_at([f"{HANDLE}.refuse({name!r})"], node)
-        node.module = self._namespace.redirect(module)
+        node.module = self._redirect(module, node)
         if node.module.partition(".")[0] not in STOOD_IN_FOR:
             return [node]
         variables = [alias.asname or alias.name for alias in node.names if alias.name != "*"]

@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 
+from modelarchive.environment.installed import locate
 from modelarchive.syntax.imports import Import, lineage
 from modelarchive.syntax.nodes import (
     AssignmentNode,
@@ -96,9 +97,10 @@ class Registrations:
             source.is_imported or is_definition or any(map(source.is_definition, eager.passed))
         ):
             return Ring.NONE  # It is a script's own work.
-        if isinstance(statement.node, ast.Assign) and not eager.calls | eager.changes:
-            return Ring.NONE  # It only gives something another name.
-        rings = [self._ring_touched_by(source, eager)]
+        # With no call and no store, it only gives things other names.
+        rings = (
+            [self._ring_touched_by(source, eager)] if eager.calls | eager.changes else [Ring.NONE]
+        )
         for (path, _), use in statement.frame.items():
             if Use.INHERITED in use:
                 rings.append(self._bases.get(self._full_name(source, ".".join(path)), Ring.NONE))
@@ -150,12 +152,22 @@ class Registrations:
         slicer = self._slicer
         for each in slicer.outside:
             top = each.entry.top_level
-            if each.ring is Ring.FORWARD and not (comes_with_modelarchive(top) or slicer.find(top)):
+            is_library = not (comes_with_modelarchive(top) or slicer.find(top))
+            # A function that imports an absent library is for other machines, or other inputs.
+            if (
+                each.ring is Ring.FORWARD
+                and is_library
+                and (not each.entry.deferred or locate(top))
+            ):
                 self._watched[top] = self._owners[top] = each.ring
         for source, path, ring, _, _ in slicer.needs:
             if ring < Ring.PUBLIC or not path or source.imports_binding(path[0]):
                 continue
-            if path[0] == "__all__" or path[1:] in _ONLY_WRITES:
+            if (
+                path[0] == "__all__"
+                or path[1:] in _ONLY_WRITES
+                or slicer.submodule(source, path[0])
+            ):
                 continue
             name = f"{source.name}.{path[0]}"
             if self._watched.get(name, Ring.NONE) >= ring or _LOGGING.fullmatch(source.name):
@@ -181,7 +193,7 @@ class Registrations:
 
     def _keep(self, source: SlicedModule, statement: Statement, ring: Ring) -> None:
         # The model may never call what is registered, so the libraries of that stay optional.
-        registers = statement.bodies or statement.eager.passed
+        registers = statement.bodies or statement.imports or statement.eager.passed
         self._slicer.keep(source, statement, min(ring, Ring.PUBLIC) if registers else ring)
         self.order.keep_way_to(source)
 
@@ -205,10 +217,10 @@ class Registrations:
                 )
             for (path, _), use in statement.frame.items():
                 used = self._full_name(source, ".".join(path))
-                is_unsure = used in self._tables and statement.eager.calls
-                ring = max(
-                    ring, min(_highest(self._state, used), _UNSURE if is_unsure else Ring.FORWARD)
-                )
+                if used not in self._tables or not statement.eager.calls:
+                    ring = max(ring, _highest(self._state, used))
+                elif ".".join(path) in statement.eager.passed:
+                    ring = max(ring, _UNSURE)
                 if Use.INHERITED in use or getattr(statement.node, "keywords", None):
                     inherited = max(inherited, self._bases.get(used, Ring.NONE))
             for table, found in ((self._state, ring), (self._bases, inherited)):

@@ -187,8 +187,9 @@ class Slicer:
         if ((method,), None) in statement.frame and use:
             return Ring.FORWARD
         is_held = Use.HELD in use or (self._builds and Use.CONSTRUCTS in use)
+        ring = Ring.CONSTRUCTOR if statement.bodies[method].is_class_method else Ring.PUBLIC
         if is_held and not method.startswith("_"):
-            return Ring.CONSTRUCTOR if statement.bodies[method].is_class_method else Ring.PUBLIC
+            return ring
         # A decorator, a library's base class or `getattr(self, name)` may call any method.
         is_hidden = use and (
             self._is_open(source, statement)
@@ -199,7 +200,7 @@ class Slicer:
                 if method.startswith("_")
             )
         )
-        return Ring.PUBLIC if is_hidden else Ring.NONE
+        return ring if is_hidden else Ring.NONE
 
     def _ancestry(self, source: SlicedModule, statement: Statement) -> list[Statement | str]:
         """A class and its ancestors: the user's by their statements, and any others by name."""

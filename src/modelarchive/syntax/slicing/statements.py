@@ -81,8 +81,8 @@ class CodeUses:
     #: and those that are elsewhere.
     switched: set[object] = field(default_factory=set)
     unswitched: set[object] = field(default_factory=set)
-    #: Its own such flags, and those of other functions that it may turn on. Each is there by its
-    #: name, and by its function's name and its position.
+    #: Its own such flags, and those of other functions that it may turn on. Each is its function's
+    #: name with its keyword or its position.
     flags: set[object] = field(default_factory=set)
     turns_on: set[object] = field(default_factory=set)
     #: Whether it can reach any global by a computed name.
@@ -333,11 +333,10 @@ class _Reader:
             case "getattr", [owner, *_] if path := path_of(owner):
                 self._use(owner, path, replace(scope, use=Use.VALUE | Use.HELD))
         last = called.rpartition(".")[2] or getattr(node.func, "attr", "")
-        given = [
-            *(((last, i), a) for i, a in enumerate(node.args)),
-            *((k.arg, k.value) for k in node.keywords),
-        ]
-        code.turns_on.update(key for key, value in given if not _is_off(value, scope.flags))
+        given = [*enumerate(node.args), *((each.arg, each.value) for each in node.keywords)]
+        on = [key for key, value in given if not _is_off(value, scope.flags)]
+        # A module is called by the name of its variable, and a class by its own.
+        code.turns_on.update((name, key) for key in on for name in (last, "forward", "__init__"))
         match node.func:
             case (
                 ast.Attribute(attr="__init__" | "__class__")
@@ -377,11 +376,12 @@ class _Reader:
         own: dict[str, list[Import]] = {name: [] for name in sorted(local_names(node))}
         names = scope.inherited | own
         inner = _Scope(code, names, names, None, flags=_flags_of(node))
+        name = getattr(node, "name", "").replace("__call__", "forward")
         positional = [each.arg for each in node.args.args if each.arg not in ("self", "cls")]
-        for position, name in enumerate(positional):
-            if name in inner.flags:
-                code.flags.add((getattr(node, "name", ""), position))
-        code.flags.update(inner.flags)
+        places = [positional.index(flag) for flag in inner.flags if flag in positional]
+        # Any call may be one of `forward`, so only a keyword shows that its flag is meant.
+        keys = [*inner.flags, *(places if name != "forward" else ())]
+        code.flags.update((name, key) for key in keys)
         body = node.body if isinstance(node.body, list) else [node.body]
         yield from ((child, inner) for child in body)
 
