@@ -15,7 +15,7 @@ from modelarchive.hooks.targets import OPS, top_level
 from modelarchive.releases import release_numbers
 from modelarchive.report import add_once
 from modelarchive.syntax.imports import imports_at, lineage
-from modelarchive.syntax.nodes import COMPREHENSIONS, FUNCTIONS, futures_of
+from modelarchive.syntax.nodes import COMPREHENSIONS, FUNCTIONS, dotted_name, futures_of
 from modelarchive.syntax.scopes import Scopes
 
 _ASKS_FOR_A_LIBRARY = re.compile(r"(?i)avail|installed|find_spec|\b_?has_")
@@ -37,12 +37,18 @@ class Mention(NamedTuple):
 
 def mentions(editor: Editor) -> Iterator[Mention]:
     """The names from outside a module that it needs, unless it is ready for their absence."""
-    for node in editor.scopes.nodes:
+    scopes = editor.scopes
+    bindings = [b for table in scopes.table.values() for found in table.values() for b in found]
+    # Only these can stand for something from elsewhere, unless there is a star import.
+    roots = {b.name for b in bindings if b.imported or (b.value and dotted_name(b.value))}
+    for node in scopes.nodes:
         found: list[tuple[str, bool]] = []
         if isinstance(node, ast.Import | ast.ImportFrom):
             imports = imports_at(node, editor.scopes.package)
             found = [(i.module if i.name in (None, "*") else i.target, False) for i in imports]
         elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
+            if "*" not in roots and (dotted_name(node) or "*").partition(".")[0] not in roots:
+                continue
             site = next(editor.sites.names_ending_at(node), None)
             binding = site and site.meaning.binding
             if site and binding and not site.meaning.ambiguous:

@@ -26,6 +26,7 @@ class Codebases:
         self._parsed: dict[tuple[str, str], Scopes | SyntaxError] = {}
         self._trees: dict[str, dict[str, ast.Module]] = {}
         self._lineages: dict[Name, list[Name]] = {}
+        self._last_owner: Scopes | None = None
         self._operands: dict[Scopes, Operands] = {}
         self.saved = SavedValues(contents.graph, self.lineage)
 
@@ -65,7 +66,9 @@ class Codebases:
 
     def owner(self, key: str, node: ast.AST) -> Scopes | None:
         """The module that a node is in."""
-        return next((scopes for scopes in self.all_scopes(key) if node in scopes.parents), None)
+        if self._last_owner is None or node not in self._last_owner.parents:
+            self._last_owner = next((s for s in self.all_scopes(key) if node in s.parents), None)
+        return self._last_owner
 
     def lacks(self, key: str, name: str) -> bool:
         """Whether a dotted name is surely not in a codebase."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from modelarchive.restore.importer.stand_ins import STOOD_IN_FOR
 from modelarchive.syntax.imports import survives_import_error
+from modelarchive.syntax.nodes import in_scope
 
 if TYPE_CHECKING:
     from modelarchive.restore.importer import Namespace
@@ -38,7 +39,7 @@ class _Redirects(ast.NodeTransformer):
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
         if survives_import_error(node) and HANDLE not in ast.unparse(node.handlers[0]):
-            self._tentative.update(node.body)
+            self._tentative.update(in_scope(node.body))
         return self.generic_visit(node)
 
     def _redirect(self, name: str, at: ast.AST) -> str:

@@ -10,6 +10,7 @@ import ast
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
+from typing import NamedTuple
 
 from modelarchive.environment.installed import locate
 from modelarchive.syntax.imports import Import, lineage
@@ -36,10 +37,10 @@ _MAKES_NO_STATE = re.compile(
 _ONLY_READS = (".get", ".items", ".keys", ".values", ".index", ".count", ".copy", ".format")
 #: A decorator, a call or a subscript at the margin, or else the bases of a class there.
 _TOP_LEVEL_USE = re.compile(r"\n(?:(@[\w.]+|[\w.]+(?=[(\[])|\w+\.[\w.]+)|class \w+\((.*))")
-#: Lines that may assign into something or call it for its effect, and those that rename it.
-_ALTERING_LINE = re.compile(
-    r"\n[ \t]*(?!self\.)(?:@?[\w.]+[(\[.].*|global .*|del .*|.*\bsetattr\(.*|.* as .*)"
-    r"|\nfor .*|: *\w+[.\[].*=.*"
+#: The parts of a text that may assign into something, call its methods, hand it on or rename it.
+_ALTERING_TEXT = re.compile(
+    r"\n(?: {4})?@?(?=([\w.]*\.\w+|))[\w.]+\((.*)|(?:\n[ \t]*|: +)(?!self\.)@?(\w+[.\[][\w.]*)"
+    r"|\n(for .*|.* as .*)|(?:global |del |setattr\()(.*)"
 )
 _CONFIGURES = re.compile(
     r"set_default_|\.library\b|load_library|\n {0,4}(?!self\.)\w+\.[\w.]+ *=[^=]"
@@ -49,9 +50,22 @@ _CLASS_NAME = re.compile(r"_?[A-Z]\w*|(default|e)?dict|list|set|deque")
 _LOGGING = re.compile(r".*\.logging")
 #: What may alter the state, but more likely reads it, is kept in this ring, which is not watched.
 _UNSURE = Ring.CONSTRUCTOR
+_FLAG_OR_VERSION = re.compile(r"(?i)_(available|version)$")
 _IS_METACLASS = re.compile(r"type|\w*Meta")
 _ONLY_WRITES = {("add",), ("append",), ("extend",), ("insert",), ("update",)}
 _MUTABLE = ast.List | ast.Dict | ast.Set | ast.ListComp | ast.DictComp | ast.SetComp
+
+
+class _Effects(NamedTuple):
+    """Full names, each with those that it is a part of."""
+
+    assigned: set[str]
+    #: Those of which it calls a member for its effect.
+    owners: set[str]
+    #: Those that it assigns into or calls.
+    touched: set[str]
+    #: These are whole.
+    passed: set[str]
 
 
 class Registrations:
@@ -69,6 +83,7 @@ class Registrations:
         self._owners: dict[str, Ring] = {}
         #: Classes that notice their subclasses.
         self._bases: dict[str, Ring] = {}
+        self._effects: dict[CodeUses, _Effects] = {}
         self.order = ImportOrder(slicer)
 
     def keep_all(self) -> None:
@@ -97,12 +112,9 @@ class Registrations:
             source.is_imported or is_definition or any(map(source.is_definition, eager.passed))
         ):
             return Ring.NONE  # It is a script's own work.
-        # With no call and no store, it only gives things other names.
-        rings = (
-            [self._ring_touched_by(source, eager)] if eager.calls | eager.changes else [Ring.NONE]
-        )
+        rings = [self._ring_touched_by(source, eager)] if _acts(statement) else [Ring.NONE]
         for (path, _), use in statement.frame.items():
-            if Use.INHERITED in use:
+            if Use.INHERITED in use or getattr(statement.node, "keywords", None):
                 rings.append(self._bases.get(self._full_name(source, ".".join(path)), Ring.NONE))
         for call in (call for call in eager.calls if not call.endswith(_ONLY_READS)):
             name = self._full_name(source, call)
@@ -116,11 +128,12 @@ class Registrations:
                 rings.append(given)
             elif call in map(_decorator, getattr(statement.node, "decorator_list", ())):
                 rings.append(min(given, _UNSURE))
-        if not is_definition and any(n.partition(".")[0] in statement.binds for n in eager.changes):
+        if isinstance(statement.node, ast.For) and eager.changes:
             # A loop may set an attribute of each class that it goes through.
             named = (self._full_name(source, ".".join(path)) for path, _ in statement.frame)
             rings += [min(self._owners.get(name, Ring.NONE), _UNSURE) for name in named]
-        return max(rings)
+        # `if is_available(): import library` only asks.
+        return Ring.NONE if max(rings) is _UNSURE and statement.imports else max(rings)
 
     def plain_registration_test(self) -> Callable[[str], bool]:
         """Tells from a module's text whether it may plainly add to the state at its top level."""
@@ -143,7 +156,7 @@ class Registrations:
 
         def test(source: SlicedModule) -> bool:
             text = source.raw_text
-            lines = "\n".join(_ALTERING_LINE.findall(f"\n{text}"))
+            lines = " ".join(map(" ".join, _ALTERING_TEXT.findall(f"\n{text}")))
             return bool(_CONFIGURES.search(text)) or not words.isdisjoint(words_of(lines))
 
         return cache(test)
@@ -174,7 +187,8 @@ class Registrations:
                 continue
             self._watched[name] = ring
             nodes = list(in_scope(binder.node for binder in source.binders(path[0])))
-            is_plain = any(_sets_a_constant(node, path[0]) for node in nodes)
+            is_flag = _FLAG_OR_VERSION.search(path[0])
+            is_plain = is_flag or any(_sets_a_constant(node, path[0]) for node in nodes)
             for node in nodes:
                 if isinstance(node, ast.ClassDef):
                     self._watch_class(source, node, name, ring)
@@ -230,29 +244,35 @@ class Registrations:
     def _ring_touched_by(
         self, source: SlicedModule, code: CodeUses, unsure: Collection[str] = ()
     ) -> Ring:
+        if code not in self._effects:
+            self._effects[code] = self._effects_of(source, code)
+        effects, state = self._effects[code], self._state
+        rings = [
+            *(self._watched[name] for name in effects.assigned & self._watched.keys()),
+            *(self._owners[name] for name in effects.owners & self._owners.keys()),
+            *(state[name] for name in effects.touched & state.keys()),
+            *(_UNSURE if name in unsure else state[name] for name in effects.passed & state.keys()),
+        ]
+        return max(rings, default=Ring.NONE)
+
+    def _effects_of(self, source: SlicedModule, code: CodeUses) -> _Effects:
         starts = {path[0]: via for path, via in code.uses}
 
-        def full(names: Iterable[str]) -> list[str]:
-            """Less those that start at a local variable."""
-            firsts = ((name, name.partition(".")[0]) for name in names)
-            return [
-                self._full_name(source, n, starts[first]) for n, first in firsts if first in starts
-            ]
+        def full(dotted: str) -> str:
+            return self._full_name(source, dotted, starts.get(dotted.partition(".")[0]))
 
-        rings = []
+        def is_global(dotted: str) -> bool:
+            return dotted.partition(".")[0] in starts
+
+        effects = _Effects(set(), set(), set(), set(map(full, filter(is_global, code.passed))))
         for changed in code.changes:
-            name = self._full_name(source, changed, starts.get(changed.partition(".")[0]))
             if changed not in code.calls:
-                rings += [_highest(self._watched, name), _highest(self._state, name)]
-            elif not name.endswith(".__init__"):
-                rings.append(_highest(self._state, name))
-                rings.append(_highest(self._owners, name.rpartition(".")[0]))
-        rings += [
-            min(self._state.get(name, Ring.NONE), _UNSURE if name in unsure else Ring.FORWARD)
-            for name in full(code.passed)
-        ]
-        rings += [_highest(self._state, n) for n in full(code.calls) if not n.endswith(_ONLY_READS)]
-        return max([Ring.NONE, *rings])
+                effects.assigned.update(lineage(full(changed)))
+            elif not changed.endswith(".__init__"):
+                effects.owners.update(lineage(full(changed))[:-1])
+        calls = (call for call in code.calls if is_global(call) and not call.endswith(_ONLY_READS))
+        effects.touched.update(*map(lineage, map(full, [*code.changes, *calls])))
+        return effects
 
     def _full_name(self, source: SlicedModule, dotted: str, via: Import | None = None) -> str:
         first, dot, rest = dotted.partition(".[")[0].partition(".")
@@ -269,6 +289,12 @@ def changes_torch(source: SlicedModule, statement: Statement) -> bool:
     return isinstance(statement.node, ast.Expr) and any(
         re.search(r"\.set_default_(dtype|tensor_type)$", name) for name in statement.changes
     )
+
+
+def _acts(statement: Statement) -> bool:
+    """False if it only gives things other names."""
+    calls = {call for call in statement.eager.calls if not call.endswith((".setter", "property"))}
+    return bool(calls - {"classmethod", "staticmethod"} or statement.changes)
 
 
 def _decorator(node: ast.expr) -> str | None:
