@@ -142,6 +142,10 @@ class Search:
         parent = module.rpartition(".")[0]
         if parent and self.find(parent) is None:
             return None
+        # Most names that are asked for are attributes, which need no look at the disk.
+        holder = self.found[parent] if parent else None
+        if holder and holder.file and not holder.is_package and module not in self._packages:
+            return None
         location, origin = self._folders.locate(module), "given"
         if location is None and module != "__main__":
             location = self._elsewhere(module)

@@ -100,7 +100,7 @@ class Codebases:
             module = self._contents.codebases[key].modules.get(name)
             if not (module and isinstance(parsed, Scopes) and parsed.text == module.text):
                 del self._parsed[key, name]
-        self._programs.clear()
+                self._programs.pop(key, None)
         self._trees.clear()
         self._lineages.clear()
         self._operands.clear()
