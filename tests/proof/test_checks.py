@@ -79,8 +79,9 @@ def test_old_outputs_stop_a_wrong_migration(tmp_path):
 @pytest.mark.slow
 def test_old_outputs_decide_a_release_that_the_file_does_not_reveal(tmp_path):
     case = CORPUS / "torch1.12-floor-divide"
-    guessed = modelarchive.migrate(case / "model.pt", source=case / "src", dry_run=True)
-    assert any("saved_with" in warning for warning in guessed.warnings)
+    guessed = modelarchive.load(case / "model.pt", source=case / "src", trust=True)
+    with pytest.warns(modelarchive.ArchiveWarning, match="changed in torch 1.13.*saved_with"):
+        guessed(*old_example(case.name).args)
     report = modelarchive.migrate(
         case / "model.pt",
         tmp_path / "new.marz",

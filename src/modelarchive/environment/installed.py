@@ -28,7 +28,7 @@ _SITE_FOLDERS = ("site-packages", "dist-packages")
 #: An old `.egg-info` is one file, which the empty name reads.
 _HEADER_FILES = ("METADATA", "PKG-INFO", "")
 #: This finder of setuptools imports a package when it is only asked about it, and ours raises.
-_NOT_TO_BE_ASKED = ("DistutilsMetaFinder", "_StrayRefuser")
+_NOT_TO_BE_ASKED = ("_ArchiveFinder", "DistutilsMetaFinder", "_StrayRefuser")
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 
 
@@ -153,7 +153,9 @@ def _top_level(name: str) -> Location | None:
     if hasattr(module := sys.modules.get(name), "__dict__"):
         return location_of({**vars(module), "__name__": name})
     for finder in sys.meta_path:
-        if type(finder).__name__ not in _NOT_TO_BE_ASKED and hasattr(finder, "find_spec"):
+        if getattr(finder, "__name__", type(finder).__name__) not in _NOT_TO_BE_ASKED and hasattr(
+            finder, "find_spec"
+        ):
             spec: ModuleSpec | None = finder.find_spec(name, None)
             if spec is not None:
                 file = spec.origin if spec.has_location else None

@@ -1,4 +1,4 @@
-"""What to say of a file that is in none of the formats: what it is, and what to do."""
+"""Error messages for unsupported files."""
 
 from __future__ import annotations
 

@@ -18,8 +18,9 @@ from modelarchive.syntax.imports import Import
 from modelarchive.syntax.nodes import DefinitionNode
 from modelarchive.syntax.parse import parse, parses
 from modelarchive.syntax.python2 import Python3Copy, needs_python_3, python_3_copy
-from modelarchive.syntax.slicing.modules import Script, SlicedModule, reads_outside, words
+from modelarchive.syntax.slicing.modules import SlicedModule, reads_outside, words
 from modelarchive.syntax.slicing.rings import Ring
+from modelarchive.syntax.slicing.scripts import Script
 from modelarchive.syntax.slicing.statements import Statement
 
 #: The user's `source=`, the file's whole modules, its quoted classes, or `sys.path`.

@@ -30,9 +30,11 @@ from modelarchive.restore.importer.redirects import redirected
 from modelarchive.syntax.imports import Import
 from modelarchive.syntax.nodes import DefinitionNode, FunctionNode, first_line
 from modelarchive.syntax.parse import parse
-from modelarchive.syntax.slicing.modules import Script, SlicedModule, reads_outside, words
+from modelarchive.syntax.slicing.analysis import analyse
+from modelarchive.syntax.slicing.modules import SlicedModule, reads_outside, words
 from modelarchive.syntax.slicing.rings import Ring
-from modelarchive.syntax.slicing.statements import AccessPath, Statement, analyse
+from modelarchive.syntax.slicing.scripts import Script
+from modelarchive.syntax.slicing.statements import AccessPath, Statement
 
 
 @dataclass
@@ -227,7 +229,7 @@ class LiveSource(SlicedModule):
         return True
 
     def recreates(self, qualname: str, value: Any) -> bool:
-        """Whether importing this source afresh puts the like of `value` at `qualname`."""
+        """Whether importing this again defines `qualname` with the same code as `value`."""
         block = [binder.node for binder in self.binders(qualname.partition(".")[0])]
         if not block:
             return False

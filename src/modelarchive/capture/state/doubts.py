@@ -20,9 +20,10 @@ from modelarchive.capture.modules.literals import literal
 from modelarchive.capture.modules.live import LiveSource
 from modelarchive.capture.modules.program import LiveCodebase
 from modelarchive.syntax.nodes import DefinitionNode, FunctionNode, dotted_name
+from modelarchive.syntax.slicing.analysis import analyse
 from modelarchive.syntax.slicing.modules import DRAWS, reads_outside
 from modelarchive.syntax.slicing.rings import Ring
-from modelarchive.syntax.slicing.statements import AccessPath, Statement, analyse
+from modelarchive.syntax.slicing.statements import AccessPath, Statement
 
 #: These say where things are, and should differ on another machine.
 _OF_THE_HOST = frozenset({"PATH", "HOME", "USER", "TMPDIR", "XDG_CACHE_HOME", "CUDA_HOME"})

@@ -1,7 +1,6 @@
-"""Small functions for what an edit in place cannot say.
+"""Generates wrappers for rewrites that need a run-time type check or reorder arguments.
 
-One is written where only run time knows an operand's type, and where a hook moves arguments that
-have effects. The use becomes a call of it with the arguments in their old order.
+The use becomes a call of its wrapper, with the arguments in their old order.
 """
 
 from __future__ import annotations

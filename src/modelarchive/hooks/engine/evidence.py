@@ -99,7 +99,7 @@ def _is_lost_op(editor: Editor, name: str) -> bool:
 
 
 def orphans(editor: Editor) -> Iterator[Mention]:
-    """The uses that no hook covers of a module whose import was dropped for those that one does."""
+    """Uses of a module that have no import left, after hooks rewrote its other uses."""
     for mention in mentions(editor) if editor.dropped else ():
         is_use = any(mention.name.startswith(f"{module}.") for module in editor.dropped)
         if is_use and not any(map(editor.is_hooked, lineage(mention.name))):

@@ -138,7 +138,7 @@ class MigrationUnit:
         )
 
     def applicability(self, hook: Hook, name: str) -> Applicability:
-        """For a hook that is due. What is harmless, or mends a name that is gone, is no guess."""
+        """Harmless hooks, and those for removed names, apply even if the release is uncertain."""
         applies = self.applicability_at(hook.boundary)
         is_sure = hook.harmless or self.run.translates(hook)
         if applies is not Applicability.APPLY and (is_sure or self._is_removed(hook, name)):

@@ -55,8 +55,8 @@ class Namespace:
         self.withdrawn_reducers: dict[type, Any] = {}
         self.folder = self._unpack()
         self._stand_ins = stand_ins(self)
-        if _Finder not in sys.meta_path:
-            sys.meta_path.insert(0, _Finder)
+        if _ArchiveFinder not in sys.meta_path:
+            sys.meta_path.insert(0, _ArchiveFinder)
         register(self)
         show_archived_lines()
 
@@ -209,7 +209,7 @@ class _Resources:
         return self._folder
 
 
-class _Finder:
+class _ArchiveFinder:
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         namespace = namespace_of(name)

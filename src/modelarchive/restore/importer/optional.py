@@ -17,7 +17,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from modelarchive.errors import ArchiveWarning
 from modelarchive.restore.importer.redirects import HANDLE, statements_at
 from modelarchive.syntax.parse import parse
-from modelarchive.syntax.slicing.statements import Statement, analyse
+from modelarchive.syntax.slicing.analysis import analyse
+from modelarchive.syntax.slicing.statements import Statement
 
 if TYPE_CHECKING:
     from modelarchive.restore.importer import Namespace

@@ -15,7 +15,7 @@ from modelarchive.formats.pickles.by_value.code import CompiledNode
 from modelarchive.formats.pickles.by_value.matching import Home
 from modelarchive.graph.nodes import Global, Name, Node, Object
 from modelarchive.syntax.nodes import bare, names_bound
-from modelarchive.syntax.slicing.statements import analyse
+from modelarchive.syntax.slicing.analysis import analyse
 
 
 def is_literal(node: Node) -> bool:

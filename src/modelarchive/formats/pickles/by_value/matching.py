@@ -10,7 +10,7 @@ from functools import cached_property
 from modelarchive.formats.pickles.by_value.code import CompiledNode, PickledCode
 from modelarchive.syntax.nodes import first_line, in_scope, names_bound, parameters
 from modelarchive.syntax.parse import parse, split_lines
-from modelarchive.syntax.slicing.modules import own_text
+from modelarchive.syntax.slicing.scripts import own_text
 
 
 class NotFound(Exception):
