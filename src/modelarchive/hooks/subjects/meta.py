@@ -51,10 +51,11 @@ class Meta(Subject):
 
     def parse(self, text: str | None = None) -> Source | None:
         """`module_src`, or another text for it, to search and edit. None if it does not parse."""
+        text = self.module_src if text is None else text
+        if (known := self._names.load(self.module_name)) and known.text == text:
+            return Source(self, known, self._names)
         try:
-            module = Scopes(
-                self.module_name, self.module_src if text is None else text, self._package
-            )
+            module = Scopes(self.module_name, text, self._package)
         except SyntaxError:
             return None
         return Source(self, module, self._names.including(module))

@@ -304,5 +304,5 @@ def _flags_of(function: FunctionNode | ast.Lambda) -> frozenset[str]:
         for parameter, default in defaults_of(function.args)
         if default is not None and _is_off(default)
     }
-    nodes = ast.walk(function) if flags else ()
+    nodes = in_scope(function.body) if flags and isinstance(function.body, list) else ()
     return frozenset(flags.difference(*map(names_bound, nodes)))
