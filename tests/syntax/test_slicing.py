@@ -1,8 +1,13 @@
 """What is kept of a repo, when only its text is known."""
 
-import pytest
+from operator import attrgetter
 
-from support.capture import migrate_from_repo, net, save_from_repo
+import pytest
+import torch
+
+import modelarchive
+from support.capture import migrate_from_repo, net, save_from_repo, with_prelude
+from support.repos import repo, write_files
 
 REGISTRY = "OPS = {}\ndef register(f):\n    OPS[f.__name__] = f\n    return f\n"
 DOUBLE = "def f(x): return x * 2\n"
@@ -186,3 +191,14 @@ def test_a_librarys_own_module_is_not_taken_for_an_absent_namesake(tmp_path):
         "lib/tools/easel.py": "",
     }
     assert "easel" not in migrate_from_repo(tmp_path, files).sources
+
+
+@pytest.mark.parametrize("missing", ["Net", "Outer.Inner"])
+@pytest.mark.parametrize("top", ["", "from os.path import *", "setattr(nn, 'Module', nn.Module)"])
+def test_a_class_that_the_source_has_lost_is_an_error(tmp_path, top, missing):
+    then = "class Outer:\n    class Inner(nn.Module): ...\nclass Net(nn.Module): ..."
+    with repo(tmp_path / "then", with_prelude({"net.py": then})) as imported:
+        torch.save(attrgetter(missing)(imported("net"))(), tmp_path / "old.pt")
+    source = write_files(tmp_path / "now", with_prelude({"net.py": f"{top}\nclass Outer: ..."}))
+    with pytest.raises(modelarchive.MigrationError, match=f"net.{missing}"):
+        modelarchive.migrate(tmp_path / "old.pt", source=source)
