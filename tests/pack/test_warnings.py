@@ -9,7 +9,7 @@ import torch
 
 import modelarchive
 from modelarchive.releases import Release
-from modelarchive.testing import migrate_source
+from modelarchive.testing import migrate_source, scoped_hooks
 from support.capture import (
     X,
     as_if_saved_with,
@@ -165,3 +165,15 @@ def test_a_guess_that_cannot_be_checked_warns(guessed):
     model = guessed("    def shift(self, x):\n        return x >> 1\n")
     with pytest.warns(modelarchive.ArchiveWarning, match="changed in torch 1.7"):
         assert torch.vmap(model.shift)(torch.tensor([8, 4])).tolist() == [4, 2]
+
+
+def test_a_doubt_about_a_line_past_the_end_of_the_text_is_kept(tmp_path):
+    with scoped_hooks():
+
+        @modelarchive.import_hook(per="module")
+        def _(meta):
+            meta.module_src += "\n" * 20
+            meta.warn("Look here.", line=meta.module_src.count("\n"))
+
+        saved = migrated(tmp_path, net("return x"))
+    assert ["Look here." in text for text in saved.report.warnings] == [True]

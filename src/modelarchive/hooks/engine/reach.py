@@ -32,8 +32,10 @@ class Reach:
             return Ring.FORWARD
         if line is None:
             return max((r for own, r in slicer.code.values() if own is source), default=Ring.NONE)
-        lines = [line] if text in (None, module.text) else _moved(text, module.text)[line - 1]
-        return max(ring_at(slicer, source, each) for each in lines)
+        if text in (None, module.text):
+            return ring_at(slicer, source, line)
+        moved = _moved(text, module.text)
+        return max(ring_at(slicer, source, each) for each in moved[min(line, len(moved)) - 1])
 
     def is_imported(self, module: SourceModule) -> bool:
         """Whether loading the model surely imports it."""
