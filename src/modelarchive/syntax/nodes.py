@@ -110,3 +110,13 @@ def blocks_of(node: ast.AST) -> list[list[ast.stmt]]:
     """The lists of statements that a node holds directly."""
     fields = (getattr(node, name, None) for name in ("body", "orelse", "finalbody"))
     return [block for block in fields if block and isinstance(block, list)]
+
+
+def is_docstring(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def decorator_names(node: ast.AST) -> list[str]:
+    """The dotted name of each decorator, or of the function that it calls."""
+    decorators = getattr(node, "decorator_list", ())
+    return [name for each in decorators if (name := dotted_name(getattr(each, "func", each)))]

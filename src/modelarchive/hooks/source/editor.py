@@ -21,7 +21,7 @@ from modelarchive.hooks.targets import GETITEM, is_under, top_level
 from modelarchive.hooks.uses.chain import Chain
 from modelarchive.hooks.uses.codebases import Codebases
 from modelarchive.syntax.imports import lineage
-from modelarchive.syntax.nodes import first_line
+from modelarchive.syntax.nodes import first_line, is_docstring
 from modelarchive.syntax.parse import parse
 from modelarchive.syntax.scopes import Binding, Scopes
 from modelarchive.syntax.splicing import Splicer
@@ -282,10 +282,7 @@ class Editor:
 
 def imports_position(body: list[ast.stmt], splicer: Splicer, lines: list[str]) -> tuple[int, str]:
     """Where in a module `lines` go, and as what text."""
-    is_docstring = (
-        body and isinstance(body[0], ast.Expr) and isinstance(body[0].value, ast.Constant)
-    )
-    count = int(bool(is_docstring))
+    count = 1 if body and is_docstring(body[0]) else 0
     while count < len(body) and _is_plain_import(body[count]):
         count += 1
     newline = splicer.newline

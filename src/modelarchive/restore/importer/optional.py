@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from modelarchive.errors import ArchiveWarning
 from modelarchive.restore.importer.redirects import HANDLE, statements_at
+from modelarchive.syntax.nodes import is_docstring
 from modelarchive.syntax.parse import parse
 from modelarchive.syntax.slicing.analysis import analyse
 from modelarchive.syntax.slicing.statements import Statement
@@ -121,14 +122,10 @@ def _tolerant(
     for part in analyse(node, package):
         if any(entry.binds and is_optional(entry.candidates()[-1]) for entry in part.imports):
             yield _skipping(part, "ImportError")
-        elif isinstance(node, ast.Import | ast.ImportFrom) or _is_docstring(node):
+        elif isinstance(node, ast.Import | ast.ImportFrom) or is_docstring(node):
             yield part.node
         else:
             yield _skipping(part, f"{HANDLE}.UnavailableError")
-
-
-def _is_docstring(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _skipping(statement: Statement, error: str) -> ast.stmt:

@@ -19,6 +19,7 @@ from modelarchive.syntax.imports import (
 from modelarchive.syntax.nodes import (
     DefinitionNode,
     FunctionNode,
+    decorator_names,
     defaults_of,
     dotted_name,
     in_scope,
@@ -146,8 +147,7 @@ class _Reader:
             self._use(node, path, scope)
             return ()
         if isinstance(node, DefinitionNode):
-            decorators = (dotted_name(getattr(d, "func", d)) for d in node.decorator_list)
-            scope.code.calls.update(filter(None, decorators))
+            scope.code.calls.update(decorator_names(node))
         children: Iterable[ast.AST] = ast.iter_child_nodes(node)
         match node:
             case ast.Call():

@@ -17,6 +17,7 @@ from modelarchive.syntax.imports import Import, lineage
 from modelarchive.syntax.nodes import (
     AssignmentNode,
     DefinitionNode,
+    decorator_names,
     dotted_name,
     in_scope,
     names_bound,
@@ -126,7 +127,7 @@ class Registrations:
             given = max((self._watched.get(each, Ring.NONE) for each in handed), default=Ring.NONE)
             if "regist" in call or (is_own and isinstance(statement.node, ast.Expr)):
                 rings.append(given)
-            elif call in map(_decorator, getattr(statement.node, "decorator_list", ())):
+            elif call in decorator_names(statement.node):
                 rings.append(min(given, _UNSURE))
         if isinstance(statement.node, ast.For) and eager.changes:
             # A loop may set an attribute of each class that it goes through.
@@ -295,10 +296,6 @@ def _acts(statement: Statement) -> bool:
     """False if it only gives things other names."""
     calls = {call for call in statement.eager.calls if not call.endswith((".setter", "property"))}
     return bool(calls - {"classmethod", "staticmethod"} or statement.changes)
-
-
-def _decorator(node: ast.expr) -> str | None:
-    return dotted_name(node.func if isinstance(node, ast.Call) else node)
 
 
 def _targets(assignment: ast.AST) -> list[str]:
