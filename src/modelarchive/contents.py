@@ -7,6 +7,8 @@ import tokenize
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from blake3 import blake3
+
 from modelarchive.graph.nodes import Graph, Name, Storage
 from modelarchive.releases import Stack
 
@@ -31,6 +33,38 @@ class History:
     unknown: Unknown = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class LibraryPart:
+    """What ties a carried module to its library, so that an installed release can be compared."""
+
+    library: str
+    #: The digest of the whole file, of which the module keeps only what the model needs.
+    whole: str
+    #: The names that the outputs rest on, and the methods among them, as "Block.forward".
+    reached: tuple[str, ...] = ()
+
+
+@dataclass
+class Library:
+    """A distribution of which a codebase carries what the model needs."""
+
+    version: str
+    #: Its top-level modules.
+    modules: tuple[str, ...]
+    license: str = ""
+    #: Paths among the codebase's files.
+    license_files: tuple[str, ...] = ()
+    #: Why no index has this very code, as "installed from git".
+    provenance: str = ""
+    #: Its variables and methods to which the saving process had given other values.
+    altered: tuple[str, ...] = ()
+    #: The namespaces of the torch operators that it defines, which each load renames.
+    operators: tuple[str, ...] = ()
+    #: Set once the model has been moved to this installed release, and the copy put aside.
+    replaced_by: str = ""
+    unknown: Unknown = field(default_factory=dict)
+
+
 @dataclass(eq=False)
 class SourceModule:
     """One Python module. `text` keeps its line ends, and encodes back to the file's bytes."""
@@ -46,6 +80,8 @@ class SourceModule:
     original: str | None = None
     encoding: str = "utf-8"
     unknown: Unknown = field(default_factory=dict)
+    #: Set if it is a part of a carried library.
+    part: LibraryPart | None = None
 
     @property
     def is_package(self) -> bool:
@@ -62,6 +98,12 @@ class SourceModule:
 
 def module_path(name: str, is_package: bool = False) -> str:
     return name.replace(".", "/") + ("/__init__.py" if is_package else ".py")
+
+
+def text_digest(text: str) -> str:
+    """Line ends do not count, since git and some installers change them."""
+    data = text.replace("\r\n", "\n").encode("utf-8", "surrogateescape")
+    return "blake3:" + blake3(data).hexdigest()
 
 
 def decode_source(data: bytes) -> tuple[str, str]:
@@ -89,6 +131,16 @@ class Codebase:
     #: it succeeds and its first use raises.
     optional: set[str] = field(default_factory=set)
     unknown: Unknown = field(default_factory=dict)
+    #: By the canonical name of the distribution.
+    libraries: dict[str, Library] = field(default_factory=dict)
+
+    def modules_of(self, library: str) -> list[SourceModule]:
+        return [m for m in self.modules.values() if m.part and m.part.library == library]
+
+    def data_files(self) -> dict[str, bytes]:
+        """The files that code may read, which the licences are not."""
+        licenses = {path for each in self.libraries.values() for path in each.license_files}
+        return {path: data for path, data in self.files.items() if path not in licenses}
 
 
 @dataclass(eq=False)

@@ -21,6 +21,11 @@ def release_numbers(version: str) -> tuple[int, ...]:
     return tuple(numbers)
 
 
+def public(version: str) -> str:
+    """As an index knows it: without the label of its build."""
+    return version.partition("+")[0]
+
+
 @dataclass(frozen=True)
 class Release:
     """One library's version. An inferred one is the likeliest of a range."""
@@ -31,6 +36,10 @@ class Release:
     earliest: str | None = None
     before: str | None = None
     evidence: tuple[str, ...] = ()
+
+    def is_exactly(self, version: str) -> bool:
+        """Whether it was recorded as this very release. A build's label, as `+cpu`, is no part."""
+        return self.basis == "recorded" and public(self.version) == public(version)
 
     def precedes(self, boundary: str) -> bool:
         return release_numbers(self.version) < release_numbers(boundary)

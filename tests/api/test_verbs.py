@@ -257,6 +257,6 @@ assert not {{"libcst", "fissix", "rich"}} & set(sys.modules)
 def test_a_requirement_that_is_not_installed_is_named_with_its_release(tmp_path):
     net = "import acme\nclass Net:\n    def __call__(self, x):\n        return acme.scale(x)\n"
     with installed(tmp_path, "1.0", ACME_1), repo(tmp_path / "repo", {"net.py": net}) as load:
-        modelarchive.save(load("net").Net(), tmp_path / "net.marz")
+        modelarchive.save(load("net").Net(), tmp_path / "net.marz", carry=False)
     with pytest.raises(modelarchive.MigrationError, match=r"pip install acme==1\.0"):
         modelarchive.load(tmp_path / "net.marz", trust=True)

@@ -232,12 +232,14 @@ def test_training_tools_are_not_needed_for_loading(tmp_path):
                 main()
         """,
     }
-    with install(tmp_path / "a", "maths", {"maths.py": DOUBLE}):
-        with install(tmp_path / "b", "tracker", {"tracker.py": "class Base: ..."}):
-            saved = save_from_repo(tmp_path, files, "import pkg; model = pkg.Net()")
-        model = saved.assert_comes_back()
-    assert set(saved.sources) == {"pkg", "pkg.net"}
-    assert set(saved.contents.requirements) == {"maths", "torch"}
+    with (
+        install(tmp_path / "a", "maths", {"maths.py": DOUBLE}),
+        install(tmp_path / "b", "tracker", {"tracker.py": "class Base: ..."}),
+    ):
+        saved = save_from_repo(tmp_path, files, "import pkg; model = pkg.Net()")
+    model = saved.assert_comes_back()
+    assert set(saved.sources) == {"maths", "pkg", "pkg.net"}
+    assert set(saved.contents.requirements) == {"torch"}
     assert saved.contents.history.written_for["maths"].version == "1.0"
     with pytest.raises(ModuleNotFoundError, match=r"'tracker'\. The model loads without it"):
         model.report()
@@ -247,11 +249,11 @@ def test_training_tools_are_not_needed_for_loading(tmp_path):
     ("editable", "include", "archived"),
     [(False, (), False), (True, (), True), (False, ["acme"], True)],
 )
-def test_only_editable_or_included_distributions_are_archived(
+def test_editable_or_included_distributions_are_archived_in_any_case(
     tmp_path, editable, include, archived
 ):
     with install(tmp_path / "site", "acme", {"acme.py": net("return x")}, editable=editable):
-        saved = save(__import__("acme").Net(), include=include)
+        saved = save(__import__("acme").Net(), include=include, carry=False)
     assert ("acme" in saved.sources) == archived
     assert ("acme" in saved.contents.requirements) != archived
 
@@ -271,11 +273,11 @@ def test_an_import_that_was_absent_stays_absent(tmp_path, probe):
         saved.assert_comes_back()
 
 
-def test_an_optional_import_that_was_present_is_required(tmp_path):
+def test_an_optional_import_that_was_present_is_carried(tmp_path):
     top = "try:\n    from fast import K\nexcept ImportError:\n    K = 2"
     with install(tmp_path / "site", "fast", {"fast.py": "K = 3"}):
         saved = save_from_repo(tmp_path, {"net.py": net("return x * K", top)})
-    assert "fast" in saved.contents.requirements
+    assert torch.equal(saved.load()(X), X * 3)
 
 
 def test_the_module_that_defines_an_operator_is_archived(tmp_path):

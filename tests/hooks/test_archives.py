@@ -57,7 +57,7 @@ def test_instances_subclasses_held_functions_and_ties_are_migrated(old):
 
 def test_without_hooks_the_error_lists_every_name_and_suggests_hooks(old):
     with pytest.raises(modelarchive.MigrationError) as caught:
-        modelarchive.load(old[0], trust=True)
+        modelarchive.load(old[0], trust=True, libraries="installed")
     for part in ("Gate (at gate)", "scale", "@register_module_loader(", 'saved_with="acme<2'):
         assert part in str(caught.value)
 
@@ -135,7 +135,7 @@ def test_saving_a_loaded_model_does_not_apply_a_hook_twice(old, tmp_path):
 
 def test_a_library_that_moved_beyond_its_pack_is_a_warning(tmp_path):
     with installed(tmp_path, "2.0", ACME_2) as load:
-        modelarchive.save(load("acme").Threshold(), tmp_path / "a.marz")
+        modelarchive.save(load("acme").Threshold(), tmp_path / "a.marz", carry=False)
     with (
         installed(tmp_path, "3.0", ACME_2),
         pytest.warns(modelarchive.ArchiveWarning, match="acme"),

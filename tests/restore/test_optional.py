@@ -38,9 +38,10 @@ FLAGGED = "import easel\ndef h(x, fast=False):\n    if fast: easel.draw()\n    r
 
 @pytest.fixture(params=[save_from_repo, migrate_from_repo])
 def without_easel(request, tmp_path):
-    def make(text):
+    def make(text, **options):
+        options = options if request.param is save_from_repo else {}
         with install(tmp_path / "site", "easel", {"easel.py": EASEL}):
-            return request.param(tmp_path, {"net.py": text})
+            return request.param(tmp_path, {"net.py": text}, **options)
 
     return make
 
@@ -86,7 +87,7 @@ def test_a_flag_that_is_off_by_default_requires_nothing(without_easel):
     ],
 )
 def test_the_forward_path_still_requires_its_libraries(without_easel, text):
-    saved = without_easel(text)
+    saved = without_easel(text, carry=False)
     assert "easel" in saved.contents.requirements
     with pytest.raises(modelarchive.MigrationError, match="easel"):
         saved.load()

@@ -117,13 +117,15 @@ def test_the_worked_example_of_a_piece():
         (schema.TENSOR, SCHEMA["$defs"]["tensor"]),
         (schema.CODEBASE, SCHEMA["$defs"]["codebase"]),
         (schema.MODULE, SCHEMA["$defs"]["module"]),
+        (schema.LIBRARY, SCHEMA["$defs"]["library"]),
         (schema.HISTORY, SCHEMA["$defs"]["history"]),
     ],
 )
 def test_the_schema_and_the_chapters_have_the_library_s_fields(shape, published):
     assert shape.shapes.keys() == published["properties"].keys()
     assert shape.required == set(published.get("required", []))
-    text = "".join((SPEC / name).read_text("utf-8") for name in ("manifest.md", "tensors.md"))
+    chapters = ("manifest.md", "tensors.md", "libraries.md")
+    text = "".join((SPEC / name).read_text("utf-8") for name in chapters)
     assert [name for name in shape.shapes if not re.search(f'[`"]{name}[`"]', text)] == []
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from importlib import metadata
 from typing import Any
@@ -22,6 +23,15 @@ from modelarchive.formats.arrays.safetensors_file import CODES, header_for
 from modelarchive.graph.modules import state_dict_of
 from modelarchive.graph.nodes import Tensor
 from modelarchive.graph.places import tensor_names, tensors_by_name
+from modelarchive.hooks.engine.moves import (
+    as_written,
+    boundaries_in,
+    declared_limit,
+    histories_of,
+    is_within,
+)
+from modelarchive.hooks.registry import FOUNDATIONS
+from modelarchive.releases import public, release_numbers
 from modelarchive.report import Report
 from modelarchive.tensors.layouts import LAYOUT_PARTS
 from modelarchive.tensors.materialize import materialize
@@ -134,16 +144,34 @@ def _is_held_by_safetensors(dtype: torch.dtype) -> bool:
 
 def _requirements(contents: Contents) -> str:
     """Pins to the stack that the exported source is right for."""
-    histories = [contents.history, *(module.history for module in contents.modules())]
-    is_migrated = any(history.applied for history in histories)
     lines = []
     for name in sorted({"torch", *contents.requirements}):
-        release = contents.history.written_for.get(name)
-        version = release.version if release and release.basis != "inferred" else None
-        if is_migrated or version is None:
-            version = next((found.version for found in metadata.distributions(name=name)), version)
-        lines.append(f"{name}=={version.partition('+')[0]}" if version else name)
-    return "".join(f"{line}\n" if _is_one_requirement(line) else "" for line in lines)
+        version = _release_for(contents, name)
+        lines.append(f"{name}=={public(version)}" if version else name)
+    text = "".join(f"{line}\n" for line in lines if _is_one_requirement(line))
+    for folder, code in contents.codebases.items():
+        for name, library in code.libraries.items():
+            if _is_one_requirement(pin := f"{name}=={public(library.version)}"):
+                text += f"# What the model needs of {pin} is in {folder}/.\n"
+    return text
+
+
+def _release_for(contents: Contents, name: str) -> str | None:
+    """The release that it was saved with, unless hooks have brought it to another."""
+    applied = [each for history in histories_of(contents) for each in history.applied]
+    release = contents.history.written_for.get(name)
+    saved = release.version if release and release.basis != "inferred" else None
+    installed = next((found.version for found in metadata.distributions(name=name)), None)
+    if saved is None or (name in FOUNDATIONS and applied):
+        return installed or saved
+    if boundaries := boundaries_in(applied, name):
+        newest = max(boundaries, key=release_numbers)
+        limit = max(declared_limit(name), as_written(newest))
+        return installed if installed and is_within(limit, saved, installed) else newest
+    # A hook without a boundary is written for whatever is installed.
+    tops = contents.requirements.get(name, ())
+    named = {word for each in applied if "<" not in each for word in re.findall(r"(\w+)\.", each)}
+    return (installed or saved) if named.intersection(tops) else saved
 
 
 def _is_one_requirement(line: str) -> bool:

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from modelarchive.api import pipeline
 from modelarchive.api.pipeline import Knowledge, Pins, SourcePaths
+from modelarchive.carried import requirements
+from modelarchive.carried.choice import Libraries
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
-from modelarchive.environment.installed import distributions
+from modelarchive.environment.installed import distribution_of, locate
 from modelarchive.errors import ArchiveWarning, MigrationError
 from modelarchive.files.inputs import File, Input, open_input
 from modelarchive.limits import Limits
@@ -34,6 +36,7 @@ def load(
     source: SourcePaths = None,
     saved_with: Pins = None,
     source_for: Pins = None,
+    libraries: Libraries = "auto",
     storage_options: Mapping[str, Any] | None = None,
     progress: bool = False,
     limits: Limits | None = None,
@@ -52,6 +55,8 @@ def load(
         source: Folders or files that hold the code which an older file only names.
         saved_with: The releases that wrote an older file, as "torch==1.1.0".
         source_for: The releases that `source` was written for, if it has been ported since.
+        libraries: Which copy of a carried library runs: "installed", "archived", or with "auto"
+            the installed one where it gives the same outputs.
         storage_options: Passed to fsspec, for a URL.
         progress: Show a progress bar.
         limits: Bounds on what the file may ask of its reader.
@@ -62,59 +67,73 @@ def load(
         CorruptArchiveError: The file is damaged.
         UnsupportedFormatError: The file is not a model.
     """
-    known, report = Knowledge.parse(source, saved_with, source_for), Report()
+    known, report = Knowledge.parse(source, saved_with, source_for, libraries), Report()
     with open_input(file, storage_options=storage_options, limits=limits) as input:
         contents = pipeline.read(input, known, report)
         trusted = is_trusted(trust, contents)
         if not check:
             contents.examples = None
-        (obj, *examples), doubts = restore_trusted(
+        (obj, *examples), doubts, unproved = restore_trusted(
             contents, input, known, trusted, map_location=map_location, mmap=mmap, progress=progress
         )
     if check:
-        doubts += _replay(obj, examples[0] if examples else [], trusted)
+        open_questions = _replay(obj, examples[0] if examples else [], trusted)
+        doubts = [
+            each for each in doubts if open_questions or each not in unproved
+        ] + open_questions
     warn_of(report.warnings + doubts)
     return obj
 
 
 def restore_trusted(
     contents: Contents, input: Input, known: Knowledge, trusted: bool, **placing: Any
-) -> tuple[list[Any], list[str]]:
-    """Run the hooks, audit, and build each graph. Returns the objects, and the doubts."""
+) -> tuple[list[Any], list[str], list[str]]:
+    """Run the hooks, audit, and build each graph.
+
+    Returns the objects, the doubts, and those of them that a replay would settle.
+    """
     with handlers_deferred():
         from modelarchive.hooks.engine import is_pack_adapter
         from modelarchive.restore.build import Builder
 
     report = Report()
-    pipeline.update(contents, known, report, keep_original=False)
+    outcome = pipeline.update(contents, known, report, keep_original=False)
     codebases = contents.codebases
     if not trusted:
         codebases = vetted_codebases(contents, is_pack_adapter)
         if uses := untrusted_uses(contents.graphs(), codebases):
             summary = f"Loading {input.name} would run code that you have not trusted:"
             raise pipeline.refusal(summary, uses, input, known)
+    elif outcome.libraries.unchanged:
+        with handlers_deferred():
+            from modelarchive.proof.installed_state import settle
+
+        report.warnings += settle(contents, outcome.libraries)
     builder = Builder(codebases, **placing)
     try:
         objects = [builder.build(graph) for graph in contents.graphs()]
     except MigrationError as error:
-        if not isinstance(cause := error.__cause__, ModuleNotFoundError):
-            raise
-        pins = " ".join(_not_installed(contents))
-        raise MigrationError(
+        raise _explained(error, contents, input) from error.__cause__
+    doubts = [*report.warnings, *builder.doubts, *builder.placement.doubts()]
+    return objects, doubts, outcome.unproved
+
+
+def _explained(error: MigrationError, contents: Contents, input: Input) -> MigrationError:
+    """The same error, with the releases that the file was saved with."""
+    cause, advice = error.__cause__, requirements.advice(contents)
+    lacked = (cause.name or "") if isinstance(cause, ModuleNotFoundError) else ""
+    top = lacked.partition(".")[0]
+    if top and locate(top) is None:
+        return MigrationError(
             f"{input.name} needs a library that is not installed: {cause}.",
-            remedy=f"It was saved with these, which are missing: pip install {pins}"
-            if pins
-            else "Install it. If it is the model's own code, pass its folder as source=.",
-        ) from cause
-    return objects, [*report.warnings, *builder.doubts, *builder.placement.doubts()]
-
-
-def _not_installed(contents: Contents) -> list[str]:
-    releases = contents.history.written_for
-    return [
-        f"{name}=={releases[name].version}" if name in releases else name
-        for name in sorted(contents.requirements.keys() - distributions().keys())
-    ]
+            remedy=advice
+            or "Install it. If it is the model's own code, pass its folder as source=.",
+        )
+    if top != lacked and (found := distribution_of(top)):
+        summary = f"{input.name} needs {lacked}, which is not in {found.name} {found.version}."
+        remedy = "Register a hook that says what it has become."
+        return MigrationError(summary, remedy=f"{remedy}\n{advice}".strip())
+    return MigrationError(error.summary, error.problems, f"{error.remedy}\n{advice}".strip())
 
 
 def warn_of(doubts: list[str]) -> None:

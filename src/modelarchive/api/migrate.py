@@ -15,6 +15,7 @@ from modelarchive.api.arguments import Compression, check_compression, named
 from modelarchive.api.destination import free_name_beside
 from modelarchive.api.overwrites import Destination
 from modelarchive.api.pipeline import Knowledge, Pins, SourcePaths
+from modelarchive.carried.choice import Libraries
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.errors import MigrationError
@@ -26,7 +27,7 @@ from modelarchive.report import Report
 from modelarchive.restore.trust import Trust, is_trusted
 
 if TYPE_CHECKING:
-    from modelarchive.hooks.engine import Guess
+    from modelarchive.hooks.engine import Outcome
 
 #: Each costs a migration and a replay.
 _MOST_ALTERNATIVES = 12
@@ -40,6 +41,7 @@ def migrate(
     source: SourcePaths = None,
     saved_with: Pins = None,
     source_for: Pins = None,
+    libraries: Libraries = "auto",
     build: str | None = None,
     examples: Iterable[Any] | None = None,
     check: bool | None = None,
@@ -61,6 +63,7 @@ def migrate(
         source: Folders or files that hold the code which an older file only names.
         saved_with: The releases that wrote `old`, as "torch==1.1.0".
         source_for: The releases that `source` was written for, if it has been ported since.
+        libraries: As for `load`. The new archive keeps its copies, whichever is chosen.
         build: For a state dict, the call in `source` that makes its model, as
             "models.net:Net(depth=50)". It needs `trust`.
         examples: `Example`s with the outputs that the model gave then. They join the archive.
@@ -81,7 +84,7 @@ def migrate(
     """
     if compression != "keep":
         check_compression(compression)
-    known = Knowledge.parse(source, saved_with, source_for)
+    known = Knowledge.parse(source, saved_with, source_for, libraries)
     options = storage_options if destination_options is None else destination_options
     with open_input(old, storage_options=storage_options, limits=limits) as input:
         destination = None
@@ -94,7 +97,7 @@ def migrate(
         job = _Job(input, build, as_examples(examples), check, trust, compression, progress)
         steps = frozenset(str(step) for example in job.examples for step in steps_of(example))
         attempt = job.prepare(replace(known, entry_points=steps))
-        if attempt.checked and attempt.guesses:
+        if attempt.checked and attempt.outcome.guesses:
             for part in (input, *input.companions):
                 part.download()
             attempt = job.let_outputs_decide(attempt)
@@ -102,6 +105,7 @@ def migrate(
             is_altered = bool(attempt.report.changes) or not container.is_archive(input)
             destination.refuse_parts_of(input, storage_options, is_altered)
         job.write(attempt, destination, overwrite=new is not None)
+    pipeline.conclude(attempt.contents, attempt.outcome, attempt.report, attempt.checked)
     attempt.report.path = None if destination is None else named(destination.file)
     return attempt.report
 
@@ -113,7 +117,7 @@ class _Attempt:
     known: Knowledge
     contents: Contents
     report: Report
-    guesses: list[Guess]
+    outcome: Outcome
     checked: bool
     #: Some outputs were recorded only now, so matching them says nothing about the old model.
     has_fresh_outputs: bool = False
@@ -139,7 +143,7 @@ class _Job:
         if not trusted and (uses := self._uses_of_trust()):
             summary = f"Migrating {self.input.name} this way runs its code, which needs trust:"
             raise pipeline.refusal(summary, uses, self.input, known, build=self.build)
-        guesses = pipeline.update(contents, known, report, keep_original=True)
+        outcome = pipeline.update(contents, known, report, keep_original=True)
         if self.build is not None:
             from modelarchive import state_dicts
 
@@ -147,7 +151,7 @@ class _Job:
         checked = has_examples and trusted and self.check is not False
         if has_examples and not trusted and self.check is None:
             report.warnings.append(pipeline.NOT_REPLAYED)
-        attempt = _Attempt(known, contents, report, guesses, checked)
+        attempt = _Attempt(known, contents, report, outcome, checked)
         if self.examples:
             from modelarchive.proof.attach import attach_examples
 
@@ -177,7 +181,8 @@ class _Job:
 
         def approve(path: str) -> None:
             report = attempt.report
-            if mismatches := pipeline.replay_file(path, attempt.contents, self.input, report):
+            replayed = (path, attempt.contents, self.input, report, attempt.outcome)
+            if mismatches := pipeline.replay_file(*replayed):
                 raise MigrationError(
                     "The migrated model gives other outputs, so nothing was written.",
                     mismatches + report.warnings,
@@ -232,7 +237,7 @@ class _Job:
 def _candidate_stacks(attempt: _Attempt) -> Iterator[Stack]:
     """Every combination of the guessed libraries' possible releases, the likeliest first."""
     versions: dict[str, dict[str, None]] = {}
-    for guess in attempt.guesses:
+    for guess in attempt.outcome.guesses:
         versions.setdefault(guess.library, {guess.assumed: None})[guess.alternative] = None
     for choice in itertools.product(*versions.values()):
         yield {name: Release(v, "given") for name, v in zip(versions, choice, strict=True)}

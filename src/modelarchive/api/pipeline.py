@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, get_args
 
 from modelarchive import container
+from modelarchive.carried.choice import Choice, Libraries
 from modelarchive.checkpoint.layout import INDEX_KEY
 from modelarchive.contents import Contents
 from modelarchive.errors import UntrustedArchiveError
@@ -20,7 +21,7 @@ from modelarchive.util.signals import handlers_deferred
 from modelarchive.util.text import counted
 
 if TYPE_CHECKING:
-    from modelarchive.hooks.engine import Guess
+    from modelarchive.hooks.engine import Outcome
     from modelarchive.repos.hints import Hints
 
 SourcePaths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
@@ -40,15 +41,21 @@ class Knowledge:
     saved_with: Stack = field(default_factory=dict)
     source_for: Stack = field(default_factory=dict)
     entry_points: frozenset[str] = frozenset()
+    libraries: Libraries = "auto"
 
     @classmethod
-    def parse(cls, source: SourcePaths, saved_with: Pins, source_for: Pins) -> Knowledge:
+    def parse(
+        cls, source: SourcePaths, saved_with: Pins, source_for: Pins, libraries: Libraries = "auto"
+    ) -> Knowledge:
+        if libraries not in get_args(Libraries):
+            raise ValueError(f'libraries is "auto", "installed" or "archived", not {libraries!r}.')
         listed = [source] if isinstance(source, str | os.PathLike) else source or ()
         paths = tuple(Path(path).expanduser() for path in listed)
         for path in paths:
             if not path.exists():
                 raise FileNotFoundError(f"source={str(path)!r} does not exist.")
-        return cls(paths, parse_stack(saved_with), parse_stack(source_for, "source_for"))
+        stacks = parse_stack(saved_with), parse_stack(source_for, "source_for")
+        return cls(paths, *stacks, libraries=libraries)
 
     def hints(self) -> Hints:
         from modelarchive.repos.hints import Hints
@@ -92,10 +99,8 @@ def read(
     return contents
 
 
-def update(
-    contents: Contents, known: Knowledge, report: Report, *, keep_original: bool
-) -> list[Guess]:
-    """Run the hooks. Returns the guesses about versions that made a difference."""
+def update(contents: Contents, known: Knowledge, report: Report, *, keep_original: bool) -> Outcome:
+    """Choose among the copies of libraries, and run the hooks."""
     with handlers_deferred():
         from modelarchive.hooks.engine import apply_hooks
 
@@ -106,6 +111,7 @@ def update(
         source_for=known.source_for,
         keep_original=keep_original,
         entry_points=known.entry_points,
+        libraries=known.libraries,
     )
 
 
@@ -124,10 +130,16 @@ def refusal(
     )
 
 
-def replay_file(path: str, contents: Contents, input: Input | None, report: Report) -> list[str]:
+def replay_file(
+    path: str,
+    contents: Contents,
+    input: Input | None,
+    report: Report,
+    outcome: Outcome | None = None,
+) -> list[str]:
     """Replay a new archive that nobody else writes to. Returns the mismatches."""
     with open(path, "rb") as archive:
-        return replay_open_file(archive, contents, input, report)
+        return replay_open_file(archive, contents, input, report, outcome)
 
 
 def replay_open_file(
@@ -135,6 +147,7 @@ def replay_open_file(
     contents: Contents,
     input: Input | None,
     report: Report,
+    outcome: Outcome | None,
     digest: str | None = None,
 ) -> list[str]:
     """`archive` holds `contents`. With a `digest`, no code runs unless it still has that one."""
@@ -142,8 +155,17 @@ def replay_open_file(
         from modelarchive.proof.isolation import replay_in_clean_process
 
     limits = input.limits if input else DEFAULT_LIMITS
-    verdict = replay_in_clean_process(archive, contents, limits, digest)
+    choice = outcome.libraries if outcome else Choice()
+    verdict = replay_in_clean_process(archive, contents, limits, digest, choice)
+    choice.fall_back(verdict.fell_back)
     report.verified = verdict.verified
     for doubt in verdict.inconclusive:
         add_once(report.warnings, doubt)
     return verdict.mismatches
+
+
+def conclude(contents: Contents, outcome: Outcome, report: Report, has_run: bool) -> None:
+    """Say which copy of each library is used, and withdraw the doubts that a replay has settled."""
+    outcome.libraries.tell(contents, report, has_run)
+    if report.verified:
+        report.warnings = [each for each in report.warnings if each not in outcome.unproved]

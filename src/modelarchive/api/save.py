@@ -33,6 +33,7 @@ def save(
     include: Any = (),
     exclude: Any = (),
     strip: str | Iterable[str] = (),
+    carry: bool | str | Iterable[str] = True,
     metadata: Mapping[str, Any] | None = None,
     storage_options: Mapping[str, Any] | None = None,
     progress: bool = False,
@@ -48,6 +49,7 @@ def save(
         include: Modules and data files to archive although no import leads to them.
         exclude: Modules to leave out, which must then be installed wherever the model is loaded.
         strip: Attributes to leave out, by name or by dotted path. `obj` itself keeps them.
+        carry: Store what the model needs of installed libraries: all, none, or those named.
         metadata: JSON values to keep in the manifest.
         storage_options: Passed to fsspec, for a URL.
         progress: Show a progress bar.
@@ -80,6 +82,7 @@ def save(
         include=_listed(include),
         exclude=_listed(exclude),
         strip=_listed(strip),
+        carry=carry,
         observed=observed,
         report=report,
     )

@@ -10,6 +10,8 @@ from modelarchive import container
 from modelarchive.api import pipeline
 from modelarchive.api.arguments import named
 from modelarchive.api.pipeline import Knowledge, Pins, SourcePaths
+from modelarchive.carried.choice import Libraries
+from modelarchive.carried.switching import carried_in
 from modelarchive.checkpoint.damage import find_rank_damage
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
@@ -32,6 +34,7 @@ def verify(
     source: SourcePaths = None,
     saved_with: Pins = None,
     source_for: Pins = None,
+    libraries: Libraries = "auto",
     storage_options: Mapping[str, Any] | None = None,
     progress: bool = False,
     limits: Limits | None = None,
@@ -44,7 +47,8 @@ def verify(
     Raises:
         UnsupportedFormatError: The file is not a model.
     """
-    known, report = Knowledge.parse(source, saved_with, source_for), Report(path=named(file))
+    known = Knowledge.parse(source, saved_with, source_for, libraries)
+    report = Report(path=named(file))
     with open_input(file, storage_options=storage_options, limits=limits) as input:
         try:
             _verify(input, known, trust, progress, report)
@@ -68,19 +72,24 @@ def _verify(input: Input, known: Knowledge, trust: Trust, progress: bool, report
         )
     trusted = is_trusted(trust, contents)
     digest = code_digest(contents) if trusted and contents.examples is not None else None
-    pipeline.update(contents, known, report, keep_original=False)
+    carried = carried_in(contents)
+    outcome = pipeline.update(contents, known, report, keep_original=False)
+    is_as_read = not report.changes and carried_in(contents) == carried
     if contents.examples is None:
         report.notes.append("The file has no examples to replay.")
     elif not trusted:
         report.notes.append(pipeline.NOT_REPLAYED)
-    elif input.path and (descriptor := input.fileno()) and not report.changes:
+    elif input.path and (descriptor := input.fileno()) and is_as_read:
         with open(descriptor, "rb", closefd=False) as archive:
-            report.problems += pipeline.replay_open_file(archive, contents, input, report, digest)
+            report.problems += pipeline.replay_open_file(
+                archive, contents, input, report, outcome, digest
+            )
     else:
         with tempfile.TemporaryFile() as copy:
             container.write_archive(contents, copy, compression="zstd", progress=progress)
             copy.flush()
-            report.problems += pipeline.replay_open_file(copy, contents, input, report)
+            report.problems += pipeline.replay_open_file(copy, contents, input, report, outcome)
+    pipeline.conclude(contents, outcome, report, has_run=digest is not None)
 
 
 def _read_every_tensor(contents: Contents, progress: bool) -> None:

@@ -4,35 +4,64 @@ from __future__ import annotations
 
 import copy
 import sys
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
 
+from modelarchive.capture.modules.library import LibrarySource
 from modelarchive.capture.modules.live import LiveSource
 from modelarchive.capture.modules.program import LiveCodebase, compiled_error
 from modelarchive.contents import Codebase, SourceModule, module_path
-from modelarchive.environment.installed import locate
+from modelarchive.environment.installed import is_platform, locate
+from modelarchive.syntax.slicing.rationing import without_bodies
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
 from modelarchive.syntax.slicing.spares import sliced_texts
 
 
 @dataclass
-class Assembly:
-    codebase: Codebase = field(default_factory=Codebase)
-    #: The installed modules that loading needs, and all those that the source names.
+class Imports:
+    """The imports that leave a codebase."""
+
+    #: The installed modules that the forward path needs, and all those that the source names.
     required: set[str] = field(default_factory=set)
     named: set[str] = field(default_factory=set)
-    #: The modules that lost statements.
+    #: What the user's own code imports on the forward path, from libraries that are carried or not.
+    by_the_user: set[str] = field(default_factory=set)
+    #: The required names that only carried libraries import.
+    indirect: set[str] = field(default_factory=set)
+    optional: set[str] = field(default_factory=set)
+    #: The parts of archived packages that are found in the host.
+    borrowed: set[str] = field(default_factory=set)
+    absent: set[str] = field(default_factory=set)
+    problems: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Assembly:
+    codebase: Codebase
+    imports: Imports
+    #: The user's modules that lost statements.
     pruned: list[str] = field(default_factory=list)
+    #: Where each data file is in the codebase.
+    placed: dict[Path, str] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
 
 
-def assemble(program: LiveCodebase) -> Assembly:
-    assembly = Assembly()
-    codebase = assembly.codebase
-    if program.namespace is not None:
-        loaded = program.namespace.codebase
-        codebase = assembly.codebase = copy.deepcopy(loaded)
-    _sort_imports(program, assembly)
-    needed = {module.partition(".")[0] for module in assembly.required}
+def assemble(program: LiveCodebase, certain: Collection[str]) -> Assembly:
+    """`certain` are installed modules that the model is known to need."""
+    loaded, imports = program.namespace, sort_imports(program)
+    codebase = copy.deepcopy(loaded.codebase) if loaded else Codebase()
+    assembly = Assembly(codebase, imports)
+    needed = _tops(imports.required)
+    # A library has branches for inputs that this model may never get, such as PIL's images.
+    sure = _tops([*certain, *imports.by_the_user])
+    doubtful = {name for name in imports.indirect if name.partition(".")[0] not in sure}
+    codebase.optional |= (
+        (imports.optional - needed - imports.required) | imports.borrowed | doubtful
+    )
+    codebase.absent |= imports.absent
 
     def is_available(module: str) -> bool:
         is_imported = module in sys.modules or module.rpartition(".")[0] in sys.modules
@@ -43,7 +72,7 @@ def assemble(program: LiveCodebase) -> Assembly:
     for source, text in sliced_texts(program.slicer, is_available).items():
         assert isinstance(source, LiveSource)
         codebase.absent |= source.absent
-        program.problems += [
+        imports.problems += [
             f"{source.name}.{name} is needed to define a class or function, and it takes the "
             "script's own work to make. Use it inside a method, or pass it to __init__."
             for name in source.pins.unavailable
@@ -54,9 +83,15 @@ def assemble(program: LiveCodebase) -> Assembly:
             codebase.modules[source.name] = copy.deepcopy(stored)
         elif location is not None and (location.kind != "namespace" or _is_leaf(program, source)):
             path = module_path(source.name, source.is_package)
+            left_out = [each for each in program.slicer.postponed.values() if each.source is source]
+            text = without_bodies(text, left_out) if left_out else text
             encoding = source.origin.encoding if source.is_imported else "utf-8"
             codebase.modules[source.name] = SourceModule(source.name, path, text, encoding=encoding)
-            if source.is_imported and not text.startswith(source.text.rstrip("\r\n")):
+            if (
+                source.is_imported
+                and not source.library
+                and not text.startswith(source.text.rstrip("\r\n"))
+            ):
                 assembly.pruned.append(source.name)
     for alias, source in program.aliases.items():
         if source.name in codebase.modules:
@@ -71,39 +106,57 @@ def _is_leaf(program: LiveCodebase, package: LiveSource) -> bool:
     return not any(other.name.startswith(package.name + ".") for other in program.reached())
 
 
-def _sort_imports(program: LiveCodebase, assembly: Assembly) -> None:
-    """Decide of each import that leaves the user's code whether loading needs it."""
-    optional: set[str] = set()
-    was_optional = set(assembly.codebase.optional)
+def _tops(modules: Iterable[str]) -> set[str]:
+    return {module.partition(".")[0] for module in modules}
+
+
+def sort_imports(program: LiveCodebase) -> Imports:
+    """Decide of each import that leaves the archived code whether loading needs it."""
+    found, ownership = Imports(), program.ownership
+    was_optional = program.namespace.codebase.optional if program.namespace else set()
+    located = cache(locate)
     for importer, entry, name, ring in program.slicer.outside:
         assert isinstance(importer, LiveSource)
-        top = name.partition(".")[0]
-        location = locate(name)
-        is_inside = program.find(top) is not None
+        location = located(name)
+        is_inside = program.find(name.partition(".")[0]) is not None
         if location is None and name not in sys.modules:
             if not is_inside and name in was_optional:
-                optional.add(name)
+                found.optional.add(name)
             elif not is_inside and not importer.globals and not entry.deferred:
                 # If this module is ever imported, it must fail as it would have here.
-                assembly.codebase.absent.add(name)
+                found.absent.add(name)
             continue
         has_run = name in sys.modules
-        if location and location.kind == "compiled" and program.ownership.is_users(location):
+        if location and location.kind == "compiled" and ownership.is_archived(location):
             if ring is Ring.FORWARD and (has_run or entry.deferred):
                 error = compiled_error(location)
-                where = f"{importer.name}:{entry.line}"
-                program.problems.append(f"{where}: {error.summary}. {error.remedy}")
+                found.problems.append(
+                    f"{importer.name}:{entry.line}: {error.summary}. {error.remedy}"
+                )
             continue
-        if is_inside and program.namespace is not None and name not in was_optional:
+        if is_inside and importer.origin.stored and name not in was_optional:
             continue
-        assembly.named.add(entry.module if not is_inside else name)
+        module = name if is_inside else entry.module
+        found.named.add(module)
         if is_inside:
-            # A part of the user's package that is installed or excluded is found in the host.
-            assembly.codebase.optional.add(name)
+            found.borrowed.add(name)
+            if location and ownership.library_at(location):
+                # The binaries of whatever release is installed would not fit the carried source.
+                found.absent.add(name)
         is_reached = has_run or entry.deferred or not importer.globals
         if ring is Ring.FORWARD and is_reached and name not in was_optional:
-            assembly.required.add(entry.module if not is_inside else name)
+            found.required.add(module)
+            if not importer.library:
+                found.by_the_user.add(module)
+            elif not is_platform(name):
+                found.indirect.add(name)
         elif not entry.optional and not comes_with_modelarchive(entry.module):
-            optional.add(name)
-    needed = {module.partition(".")[0] for module in assembly.required}
-    assembly.codebase.optional |= optional - needed - assembly.required
+            found.optional.add(name)
+    for statement, source in program.slicer.kept.items():
+        if isinstance(source, LiveSource) and not source.library:
+            entries = [*statement.imports, *(i for code in statement.code() for i in code.imports)]
+            inside = (
+                program.find(entry.top_level) for entry in entries if entry.module in sys.modules
+            )
+            found.by_the_user.update(s.name for s in inside if isinstance(s, LibrarySource))
+    return found

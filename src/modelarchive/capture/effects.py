@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import linecache
 import pkgutil
 import re
 import sys
 from collections.abc import Callable, Collection, Iterator
+from functools import cache
 from types import FunctionType
 from typing import Any
 
@@ -14,19 +16,22 @@ import torch
 
 from modelarchive.capture.modules.live import LiveSource
 from modelarchive.capture.modules.naming import globals_of, home_of
-from modelarchive.capture.modules.program import LiveCodebase
+from modelarchive.capture.modules.program import LiveCodebase, NeedsBinaries
 from modelarchive.capture.objects.code import CapturedCode
 from modelarchive.capture.state.swaps import has_global_hooks, is_written_in, swapped
+from modelarchive.environment.provenance import has_binaries
 from modelarchive.graph.nodes import Global
 from modelarchive.restore.importer import namespace_of
 from modelarchive.restore.persistence import unmarked
-from modelarchive.syntax.slicing.computed import computed_name, names_in
+from modelarchive.syntax.slicing.computed import computed_name, names_in, serves_a_lazy_package
 from modelarchive.syntax.slicing.registrations import last_words
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
 from modelarchive.syntax.slicing.statements import EXISTS
 
 _BUILT_IN_OPERATORS = frozenset({"aten", "prim", "prims", "quantized", "higher_order", "profiler"})
+_DEFINES_OPERATORS = re.compile(r"torch\.library|from torch import .*\blibrary\b")
+_MOST_PLUG_INS = 20
 #: Patching these changes no output.
 _COSMETIC = frozenset({"__repr__", "__str__", "__format__", "extra_repr", "__init__"})
 
@@ -38,21 +43,31 @@ class Effects:
         self.imports: dict[tuple[str | None, str], Global] = {}
         self.problems: dict[str, None] = {}
         self.notes: dict[str, None] = {}
+        #: By carried library, the namespaces of the operators that its copy may define anew.
+        self.operators: dict[str, set[str]] = {}
+        #: Whether a copy defines operators that cannot be renamed, and so cannot be tried here.
+        self.has_fixed_operators = False
 
     def find(self) -> None:
         operators = set(self._code.operators)
         attributes: set[str] = set()
         libraries = {"torch"}
+        words = cache(lambda: names_in(self._strings()))
         for program in list(self._code.programs.values()):
             libraries.update(found.entry.target for found in program.slicer.outside)
             for code, source, ring in program.slicer.running(Ring.NONE):
                 assert isinstance(source, LiveSource)
+                if source.library and ring < Ring.FORWARD:
+                    continue
                 attributes |= code.attributes
                 for path, _ in code.uses:
                     if found := re.match(r"torch\.ops\.(\w+)\.", source.resolve(".".join(path))):
                         operators.add(found[1])
-                for call in code.computed_imports if program.namespace is None else ():
-                    self._follow_computed(program, source, call, ring)
+                        if source.origin.stored and source.origin.stored.role == "traced":
+                            self._code.operators.add(found[1])
+                for call in code.computed_imports if source.origin.namespace is None else ():
+                    if not (source.library and serves_a_lazy_package(source, call)):
+                        self._follow_computed(program, source, call, ring, words())
         for label, name, function in self._foreign_functions(attributes, libraries):
             self._keep_patch(label, name, function)
         for namespace in sorted(operators - _BUILT_IN_OPERATORS):
@@ -93,6 +108,8 @@ class Effects:
         for program in list(self._code.programs.values()):
             for statement, source in list(program.slicer.kept.items()):
                 assert isinstance(source, LiveSource)
+                if source.library and "__subclasses__" not in source.text:
+                    continue
                 base = source.globals.get(getattr(statement.node, "name", ""))
                 heirs: list[type] = type.__subclasses__(base) if isinstance(base, type) else []
                 for cls in heirs:
@@ -164,7 +181,8 @@ class Effects:
         if globals_of(home["__name__"]) is not home and "__file__" not in home:
             # Generated for the class, as the methods of a named tuple are.
             return
-        program = self._code.program(namespace_of(home["__name__"]))
+        program = self._code.program_of(home)
+        assert program is not None
         for source in [program.source_of(home), *program.reached()]:
             for statement in source.statements if source.is_imported else ():
                 if any(changed.endswith(f".{name}") for changed in statement.changes):
@@ -183,12 +201,15 @@ class Effects:
     def _find_operators(self, namespace: str) -> None:
         """Import what defines `torch.ops.<namespace>`."""
         defines = re.compile(rf"""["']{namespace}(::|["'])|load_library""")
+        if self._find_operators_of_libraries(namespace, defines):
+            return
         for name in list(sys.modules):
             home = globals_of(name)
             if name == namespace and not self._is_users(home):
                 self._import(home)
                 return
-            if "__file__" in home and "torch" in _packages_in(home) and self._is_users(home):
+            is_own = "__file__" in home and not self._code.ownership.library_of(home)
+            if is_own and "torch" in _packages_in(home) and self._is_users(home):
                 program = self._code.program(namespace_of(name))
                 source = program.find(
                     program.namespace.plain_name(name) if program.namespace else name
@@ -209,19 +230,57 @@ class Effects:
                         if statement.imports and read.isdisjoint(statement.binds):
                             program.slicer.keep(source, statement)
 
+    def _find_operators_of_libraries(self, namespace: str, defines: re.Pattern[str]) -> bool:
+        """Whether a carried library defines them."""
+        ownership, is_found = self._code.ownership, False
+        for name in filter(ownership.may_be_carried, list(sys.modules)):
+            library = ownership.library_of(home := globals_of(name))
+            text = "".join(linecache.getlines(home.get("__file__") or "")) if library else ""
+            if library is None or not (name == namespace or defines.search(text)):
+                continue
+            is_named = name == namespace or f"{namespace}::" in text
+            if is_named and has_binaries(ownership.carried[library]):
+                raise NeedsBinaries(library)
+            is_spelled = re.search(rf"""["']{namespace}::|Library\(\s*["']{namespace}["']""", text)
+            program = self._code.program(self._code.host)
+            source = program.find(name)
+            for statement in (
+                source.statements if source and _DEFINES_OPERATORS.search(text) else ()
+            ):
+                assert source is not None
+                is_on_one = any("register_" in call for call in statement.eager.calls) and any(
+                    source.defines_operators(binder)
+                    for call in statement.eager.calls
+                    for binder in source.binders(call.partition(".")[0])
+                )
+                if is_on_one or source.defines_operators(statement):
+                    program.slicer.keep(source, statement)
+                    self._import(home)
+                    is_found = True
+                    # Their names must be spelled out, and the object must hold none of them.
+                    if is_spelled and namespace not in self._code.operators:
+                        self.operators.setdefault(library, set()).add(namespace)
+                    else:
+                        self.has_fixed_operators = True
+        return is_found
+
     def _follow_computed(
-        self, program: LiveCodebase, source: LiveSource, call: ast.Call, ring: Ring
+        self, program: LiveCodebase, source: LiveSource, call: ast.Call, ring: Ring, words: set[str]
     ) -> None:
         """Take the modules that `import_module(name)` has imported, or that a string names."""
         name_pattern = computed_name(call, source, source.globals)
-        words, prefix = names_in(self._strings()), name_pattern.package
+        prefix = name_pattern.package
         package = program.find(prefix) if prefix else None
         folders = package.origin.location.folders if package and package.origin.location else ()
         listed = pkgutil.iter_modules(map(str, folders or program.roots()), prefix and prefix + ".")
         on_disk = {module.name for module in listed}
         candidates = {*sys.modules, *on_disk, *(w for w in words if w.partition(".")[0] in on_disk)}
-        for name in sorted(filter(name_pattern.matches, candidates)):
-            is_wanted = name_pattern.is_spelled(name, words) or (prefix and name in sys.modules)
+        matching = sorted(filter(name_pattern.matches, candidates))
+        imported = [name for name in matching if prefix and name in sys.modules]
+        if source.library and len(imported) > _MOST_PLUG_INS:
+            imported = []  # The library has imported all that it offers.
+        for name in matching:
+            is_wanted = name_pattern.is_spelled(name, words) or name in imported
             if is_wanted and name != "__main__" and (module := program.find(name)):
                 program.slicer.want(module, (), ring, deferred=True)
 

@@ -7,10 +7,11 @@ import os
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from traceback import walk_stack
 from types import FrameType
 from typing import Any
@@ -29,8 +30,9 @@ class Observed:
     opened: dict[str, None] = field(default_factory=dict)
     written: set[str] = field(default_factory=set)
 
-    def files(self) -> list[str]:
-        """The data files that were read. Those of the system and of libraries are left out."""
+    def files(self, carried: Iterable[Path] = ()) -> list[str]:
+        """The data files that were read, but for the system's and those of libraries that stay."""
+        taken = tuple(os.path.join(folder, "") for folder in carried)
         theirs = (
             "/dev/",
             "/etc/",
@@ -47,8 +49,10 @@ class Observed:
             for path in self.opened
             if path not in self.written
             and not path.endswith((".py", ".pyc"))
-            and not path.startswith((*theirs, *libraries))
-            and "site-packages" not in path
+            and (
+                path.startswith(taken)
+                or not (path.startswith((*theirs, *libraries)) or "site-packages" in path)
+            )
         ]
 
     def _note_call(self, frame: FrameType, event: str, result: Any) -> None:

@@ -31,6 +31,7 @@ def migrate(
     source: options.Source = None,
     saved_with: options.SavedWith = None,
     source_for: options.SourceFor = None,
+    libraries: options.Libraries = options.LibraryChoice.auto,
     build: Annotated[
         str | None,
         typer.Option(metavar="CALL", help="Make a state dict's model: 'models.net:Net(depth=50)'."),
@@ -79,6 +80,7 @@ def migrate(
             "source": source,
             "saved_with": saved_with,
             "source_for": source_for,
+            "libraries": libraries.value,
             "build": build,
             "examples": examples and _read_examples(examples, access["storage_options"]),
             "check": check,

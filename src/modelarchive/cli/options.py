@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,6 +37,18 @@ SavedWith = Annotated[
 SourceFor = Annotated[
     list[str] | None,
     typer.Option(metavar="PIN", help="A release that --source has been ported to. Repeatable."),
+]
+
+
+class LibraryChoice(str, Enum):
+    auto = "auto"
+    installed = "installed"
+    archived = "archived"
+
+
+Libraries = Annotated[
+    LibraryChoice,
+    typer.Option(metavar="auto|installed|archived", help="Which copy of a carried library runs."),
 ]
 HookFiles = Annotated[
     list[Path] | None,

@@ -18,6 +18,7 @@ def verify(
     source: options.Source = None,
     saved_with: options.SavedWith = None,
     source_for: options.SourceFor = None,
+    libraries: options.Libraries = options.LibraryChoice.auto,
     hooks: options.HookFiles = None,
     jobs: folders.Jobs = 1,
     html: folders.Html = None,
@@ -37,6 +38,7 @@ def verify(
             "source": source,
             "saved_with": saved_with,
             "source_for": source_for,
+            "libraries": libraries.value,
             **options.access(storage_option, limit),
         }
         if folders.is_collection(file):

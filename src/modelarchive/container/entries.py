@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from modelarchive.container import schema
-from modelarchive.contents import History
+from modelarchive.contents import History, Library, LibraryPart
 from modelarchive.graph.nodes import Name, Storage, Tensor
 from modelarchive.releases import Release
 from modelarchive.tensors.layouts import contiguous_strides
@@ -102,6 +102,31 @@ def _release_from(entry: TensorEntry) -> Release:
     get = entry.get
     evidence = tuple(get("evidence", ()))
     return Release(entry["version"], entry["basis"], get("earliest"), get("before"), evidence)
+
+
+def library_entry(library: Library) -> TensorEntry:
+    known = {name: value for name, value in vars(library).items() if name != "unknown"}
+    required = {"version": library.version, "modules": library.modules}
+    return required | without_empty(known) | library.unknown
+
+
+def library_from(entry: TensorEntry) -> Library:
+    get = entry.get
+    return Library(
+        entry["version"],
+        tuple(entry["modules"]),
+        get("license", ""),
+        tuple(get("license_files", ())),
+        get("provenance", ""),
+        tuple(get("altered", ())),
+        tuple(get("operators", ())),
+        get("replaced_by", ""),
+        schema.LIBRARY.unknown_in(entry),
+    )
+
+
+def part_from(entry: TensorEntry) -> LibraryPart:
+    return LibraryPart(entry["library"], entry["whole"], tuple(entry.get("reached", ())))
 
 
 def name_entry(name: Name) -> TensorEntry:

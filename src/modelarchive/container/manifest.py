@@ -17,7 +17,10 @@ from modelarchive.files.inputs import Input
 Manifest = dict[str, Any]
 
 FORMAT = "modelarchive"
-VERSION = "1.0"
+#: A writer states the oldest version that has all that the archive uses.
+VERSION, VERSION_WITH_LIBRARIES = "1.0", "1.1"
+#: The feature of an archive that holds some objects both as pickles and as reducers give them.
+REDUCTIONS = "reductions"
 SEAL_START = b'{"seal":"blake3:'
 
 _SEAL_SIZE = len(SEAL_START) + 64 + len(b'",')
@@ -72,9 +75,9 @@ def _require_support(input: Input, manifest: Manifest) -> None:
             f"{input.name} has format version {version!r}, and this release reads version 1.",
             remedy=_UPGRADE,
         )
-    if type(features) is list and features:
+    if type(features) is list and (lacking := [each for each in features if each != REDUCTIONS]):
         raise UnsupportedFormatError(
             f"{input.name} needs features of the format that this release lacks.",
-            map(repr, features),
+            map(repr, lacking),
             _UPGRADE,
         )

@@ -12,14 +12,21 @@ from blake3 import blake3
 
 from modelarchive.container import entries
 from modelarchive.container.entries import Slot, TensorEntry, without_empty
-from modelarchive.container.manifest import FORMAT, VERSION, Manifest, to_json
+from modelarchive.container.manifest import (
+    FORMAT,
+    REDUCTIONS,
+    VERSION,
+    VERSION_WITH_LIBRARIES,
+    Manifest,
+    to_json,
+)
 from modelarchive.container.members import NPY_MAGIC, NPY_PREFIX
 from modelarchive.container.names import GRAPH, GRAPH_FOLDERS, MemberNames, stays_inside
 from modelarchive.container.storages import ZstdBlob
 from modelarchive.container.zip_writer import ALIGNMENT
 from modelarchive.contents import Codebase, Contents, SourceModule
 from modelarchive.errors import CaptureError
-from modelarchive.graph.nodes import MemoryStorage, Storage, Tensor
+from modelarchive.graph.nodes import MemoryStorage, Storage, Tensor, reductions_in
 from modelarchive.graph.places import tensor_names
 from modelarchive.graph.writer import write_pickle
 from modelarchive.tensors.chunks import CHUNK
@@ -66,8 +73,14 @@ class Plan:
         for name, storage in contents.unknown_members.items():
             self.files.append(Member(self._names.claim_path(name), storage))
         self._refuse_faults()
+        carries = any(codebase.libraries for codebase in contents.codebases.values())
+        graphs = filter(None, [contents.graph, contents.examples, contents.original_graph])
         self.manifest: Manifest = (
-            {"format": FORMAT, "version": VERSION, "required_features": []}
+            {
+                "format": FORMAT,
+                "version": VERSION_WITH_LIBRARIES if carries else VERSION,
+                "required_features": [REDUCTIONS] * any(map(reductions_in, graphs)),
+            }
             | without_empty(optional)
             | contents.unknown
             | tables
@@ -102,6 +115,10 @@ class Plan:
             "files": {path: self._add_file(f"{folder}/{path}", data) for path, data in files},
             "absent": sorted(codebase.absent),
             "optional": sorted(codebase.optional),
+            "libraries": {
+                name: entries.library_entry(each)
+                for name, each in sorted(codebase.libraries.items())
+            },
         }
         return without_empty(entry) | codebase.unknown
 
@@ -115,6 +132,7 @@ class Plan:
             "role": module.role != "module" and module.role,
             "encoding": module.encoding != "utf-8" and module.encoding,
             "history": entries.history_entry(module.history),
+            "part": module.part and vars(module.part),
         }
         return without_empty(entry) | module.unknown
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from modelarchive.container import entries, schema
 from modelarchive.container.entries import Slot, TensorEntry
-from modelarchive.container.manifest import VERSION, Manifest
+from modelarchive.container.manifest import VERSION, VERSION_WITH_LIBRARIES, Manifest
 from modelarchive.container.members import Members, ZipMembers
 from modelarchive.container.names import GRAPH, GRAPH_FOLDERS, MANIFEST, OUTLINE
 from modelarchive.container.storages import NpyBlob, StoredBlob, ZstdBlob
@@ -135,7 +135,7 @@ def assemble(members: Members, graphs: dict[str, Graph], files: dict[str, bytes]
     known = set(schema.files_of(manifest))
     get = manifest.get
     unknown = schema.MANIFEST.unknown_in(manifest)
-    if manifest["version"] != VERSION:
+    if manifest["version"] not in (VERSION, VERSION_WITH_LIBRARIES):
         unknown["version"] = manifest["version"]
     return Contents(
         graphs["tensors"],
@@ -173,6 +173,7 @@ def _codebase_from(input: Input, entry: TensorEntry, files: dict[str, bytes]) ->
         absent=set(entry.get("absent", ())),
         optional=set(entry.get("optional", ())),
         unknown=schema.CODEBASE.unknown_in(entry),
+        libraries={n: entries.library_from(e) for n, e in entry.get("libraries", {}).items()},
     )
 
 
@@ -196,4 +197,5 @@ def _module_from(
         text_of(entry["original"]) if entry.get("original") in files else None,
         encoding,
         schema.MODULE.unknown_in(entry),
+        entries.part_from(entry["part"]) if "part" in entry else None,
     )

@@ -87,9 +87,24 @@ MODULE = _fields(
     role=_one_of("module", "adapter", "traced"),
     encoding=_TEXT,
     history=HISTORY,
+    part=_fields({"library": _TEXT, "whole": _DIGEST}, reached=_TEXTS),
+)
+LIBRARY = _fields(
+    {"version": _TEXT, "modules": _TEXTS},
+    license=_TEXT,
+    license_files=_TEXTS,
+    provenance=_TEXT,
+    altered=_TEXTS,
+    operators=_TEXTS,
+    replaced_by=_TEXT,
 )
 CODEBASE = _fields(
-    {}, modules=Each(dict, MODULE), files=Each(dict, _TEXT, _PATH), absent=_TEXTS, optional=_TEXTS
+    {},
+    modules=Each(dict, MODULE),
+    files=Each(dict, _TEXT, _PATH),
+    absent=_TEXTS,
+    optional=_TEXTS,
+    libraries=Each(dict, LIBRARY),
 )
 _NAME = _fields({"module": _TEXT, "qualname": _TEXT}, codebase=_TEXT)
 _PART = _fields(
@@ -195,6 +210,10 @@ def _loose_ends(manifest: dict[str, Any]) -> Iterator[str]:
         elif name in used:
             yield f"{name!r} stands for two files"
         used.add(name)
+    for codebase in manifest.get("codebases", {}).values():
+        for name, module in codebase.get("modules", {}).items():
+            if "part" in module and module["part"]["library"] not in codebase.get("libraries", ()):
+                yield f"the library of the module {name!r} is not listed"
     for table in GRAPH_FOLDERS:
         for name, tensor in manifest.get(table, {}).items():
             for entry in (tensor, *tensor["parts"].values()) if "parts" in tensor else (tensor,):

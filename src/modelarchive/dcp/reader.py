@@ -130,7 +130,7 @@ class ArchiveReader(StorageReader):
         known = pipeline.Knowledge()
         # The digest is the whole checkpoint's, as `audit` prints it.
         trusted = is_trusted(self._trust, pipeline.read(index, known, Report()))
-        (held,), doubts = restore_trusted(container.read_contents(index), index, known, trusted)
+        (held,), doubts, _ = restore_trusted(container.read_contents(index), index, known, trusted)
         warn_of(doubts)
         if not trusted and held["opaque"]:
             summary = f"The planner may unpickle these entries of {self.path}, which needs trust:"

@@ -23,6 +23,7 @@ from packaging.utils import canonicalize_name
 #: Libraries that are never the user's code, even in an editable install.
 ALWAYS_INSTALLED = frozenset({"torch", "numpy", "modelarchive", "modelarchive_migrations"})
 
+_WITH_TORCH = frozenset({"functorch", "torchgen", "typing_extensions"})
 _SUFFIXES = (*EXTENSION_SUFFIXES, ".py", ".pyc")
 _SITE_FOLDERS = ("site-packages", "dist-packages")
 #: An old `.egg-info` is one file, which the empty name reads.
@@ -224,6 +225,15 @@ def is_standard(location: Location) -> bool:
     if location.kind != "source":
         return location.kind != "namespace"
     return location.root == _STANDARD_LIBRARY or location.root == Path(os.__file__).parent
+
+
+def is_platform(module: str) -> bool:
+    """Whether a module is there wherever models are loaded, and so is never carried.
+
+    torch requires `typing_extensions`, which is written against the internals of each Python.
+    """
+    top = module.partition(".")[0]
+    return top in sys.stdlib_module_names or top in ALWAYS_INSTALLED | _WITH_TORCH
 
 
 def is_installed(location: Location) -> bool:

@@ -11,9 +11,9 @@ from modelarchive.environment.installed import distribution_of, distributions
 from modelarchive.releases import Release, Stack
 
 
-def _own_dependencies() -> set[str]:
-    installed = distributions()
-    found = ["modelarchive", "torch"]
+def with_dependencies(names: Iterable[str]) -> set[str]:
+    """These distributions, and all that the installed ones among them require."""
+    installed, found = distributions(), list(names)
     for name in found:
         if name in installed:
             found += [needed for needed in installed[name].needs if needed not in found]
@@ -23,7 +23,7 @@ def _own_dependencies() -> set[str]:
 def running_stack(named: Iterable[str]) -> Stack:
     """Python, and the distributions that the program has imported or whose modules are `named`."""
     imported = imported_by_the_program() - sys.stdlib_module_names
-    own = _own_dependencies()
+    own = with_dependencies(["modelarchive", "torch"])
     found = [d for d in map(distribution_of, sorted(imported)) if d and d.name not in own]
     found += filter(None, map(distribution_of, named))
     versions = {distribution.name: distribution.version for distribution in found}

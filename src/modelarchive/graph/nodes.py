@@ -210,6 +210,15 @@ def construct(constructor: str, *args: Node) -> Object:
     return Object(installed(FORMAT_MODULE, constructor), args)
 
 
+SET_ATTRIBUTES = Name(FORMAT_MODULE, "set_attributes")
+#: In a graph's setup, pairs an object with what its library's reducer makes of it. It never runs.
+REDUCTION = Name(FORMAT_MODULE, "reduction")
+
+
+def reductions_in(graph: Graph) -> list[Object]:
+    return [call for call in graph.setup if type(call) is Object and call.maker_name == REDUCTION]
+
+
 ORDERED_DICT = Name("collections", "OrderedDict")
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from modelarchive import persistent
 from modelarchive.capture import capture
 from modelarchive.capture.modules.naming import home_of, look_up
-from modelarchive.capture.modules.program import Ownership
+from modelarchive.capture.modules.ownership import Ownership
 from modelarchive.container import write_archive
 from modelarchive.persistent.carriers import Shell
 from modelarchive.report import Report
@@ -69,7 +69,7 @@ _group = lru_cache(maxsize=256)(Group)
 
 def _modules_behind(cls: type) -> set[int]:
     """The user's modules that a class's module refers to, directly or not."""
-    ownership, homes = Ownership((), ()), [home_of(cls)]
+    ownership, homes = Ownership(), [home_of(cls)]
     found = {id(homes[0])}
     for home in homes:
         for value in list(home.values()):

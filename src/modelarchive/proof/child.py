@@ -9,13 +9,18 @@ from typing import Any
 
 
 class _HomeFinder:
-    """Finds the few modules that the caller has outside its library folders."""
+    """Finds the few modules that the caller has outside its library folders, and hides others."""
 
-    def __init__(self, homes: dict[str, list[str]]) -> None:
-        self._homes = homes
+    def __init__(self, homes: dict[str, list[str]], hidden: list[str]) -> None:
+        self._homes, self._hidden = homes, hidden
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        return PathFinder.find_spec(name, self._homes[name]) if name in self._homes else None
+        if name in self._hidden:
+            return None
+        return PathFinder.find_spec(name, self._homes.get(name, path), target)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(PathFinder, name)
 
 
 def _watch_environment(asked_for: set[str]) -> None:
@@ -31,7 +36,7 @@ def _watch_environment(asked_for: set[str]) -> None:
 
 def _main(task: dict[str, Any]) -> None:
     sys.path[:] = task["path"]
-    sys.meta_path.insert(0, _HomeFinder(task["homes"]))
+    sys.meta_path[sys.meta_path.index(PathFinder)] = _HomeFinder(task["homes"], task["hidden"])
     # The archive and the answer get descriptors of their own, which no model reads or prints to.
     archive, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
     with open(os.devnull, "rb") as nothing:

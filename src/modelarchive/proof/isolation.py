@@ -9,13 +9,16 @@ import subprocess
 import sys
 import sysconfig
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
+from modelarchive.carried.choice import Choice
+from modelarchive.carried.switching import carried_in
 from modelarchive.contents import Contents
+from modelarchive.environment.stack import with_dependencies
 from modelarchive.graph.walk import tensors_in, with_parts
 from modelarchive.limits import Limits
 from modelarchive.proof.verdict import Verdict
@@ -47,19 +50,23 @@ _MACHINE = re.compile(
 
 
 def replay_in_clean_process(
-    archive: IO[bytes], contents: Contents, limits: Limits, digest: str | None
+    archive: IO[bytes], contents: Contents, limits: Limits, digest: str | None, choice: Choice
 ) -> Verdict:
     """Replay the open file `archive`, which holds `contents`.
 
     If others can write to the file, `digest` is the code digest that the caller has trusted.
     """
     required = [module for modules in contents.requirements.values() for module in modules]
+    required += _modules_of(contents, choice.unchanged)
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     machine = {name: value for name, value in environment.items() if _MACHINE.fullmatch(name)}
     task = {
         "parent": os.getpid(),
         "path": _library_path(),
         "homes": _homes([*_OUR_PACKAGES, *required]),
+        "hidden": _hidden(contents, choice),
+        "unchanged": choice.unchanged,
+        "is_forced": choice.is_forced,
         "limits": asdict(limits),
         "digest": digest,
         **_devices(contents),
@@ -78,6 +85,21 @@ def replay_in_clean_process(
             ". Keep their values in the model, or set them wherever it is loaded."
         ]
     )
+
+
+def _modules_of(contents: Contents, libraries: Collection[str]) -> list[str]:
+    carried = (item for code in contents.codebases.values() for item in code.libraries.items())
+    return [top for name, library in carried if name in libraries for top in library.modules]
+
+
+def _hidden(contents: Contents, choice: Choice) -> list[str]:
+    """The carried libraries that the model must do without. What is installed may need some."""
+    staying = with_dependencies(
+        ["modelarchive", "torch", *contents.requirements, *choice.unchanged]
+    )
+    shared = {top for tops in contents.requirements.values() for top in tops}
+    hidden = _modules_of(contents, carried_in(contents).keys() - staying)
+    return [top for top in hidden if top not in shared]
 
 
 def _replay(

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import IO, Any
 
 import torch
 
+from modelarchive.carried.choice import Choice
 from modelarchive.container import read_contents
 from modelarchive.errors import ArchiveError
 from modelarchive.files.inputs import Input
 from modelarchive.limits import Limits
+from modelarchive.proof.installed_state import settle
 from modelarchive.proof.replay import replay
 from modelarchive.proof.verdict import Verdict
 from modelarchive.restore.build import Builder
@@ -24,10 +27,12 @@ def replay_file(archive: IO[bytes], task: dict[str, Any]) -> Verdict:
             return Verdict(["it was overwritten with other code while it was being checked"])
         if task["gpu"]:
             torch.cuda.set_device(task["gpu"])
+        choice = Choice(unchanged=task["unchanged"], is_forced=task["is_forced"])
+        settle(contents, choice)
         builder = Builder(contents.codebases, map_location=task["map_location"])
         root, records = map(builder.build, contents.graphs())
     except torch.cuda.OutOfMemoryError:
         return Verdict(inconclusive=["The outputs are not verified: the GPU has no room to check."])
     except ArchiveError as error:
         return Verdict([f"it does not load: {' '.join([error.summary, *error.problems])}"])
-    return replay(root, records)
+    return replace(replay(root, records), fell_back=choice.archived)

@@ -10,6 +10,8 @@ class Verdict:
     mismatches: list[str] = field(default_factory=list)
     #: Examples that could be judged neither way.
     inconclusive: list[str] = field(default_factory=list)
+    #: The libraries whose installed release would not do after all, each with the reason.
+    fell_back: dict[str, str] = field(default_factory=dict)
 
     @property
     def verified(self) -> bool:

@@ -49,6 +49,12 @@ class Report:
     diff: str = ""
     #: True only if recorded outputs were replayed and matched.
     verified: bool = False
+    #: Which copy of each library the model runs on: "archived" or "installed".
+    libraries: dict[str, str] = field(default_factory=dict)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """One that an earlier release pickled lacks the later fields."""
+        vars(self).update(vars(Report()) | state)
 
     @property
     def ok(self) -> bool:

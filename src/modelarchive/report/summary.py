@@ -48,6 +48,9 @@ def facts(manifest: dict[str, Any], everything: bool = False) -> list[tuple[str,
     hooks = dict.fromkeys(hook["id"] for h in histories for hook in h.get("applied", ()))
     requirements = manifest.get("requirements", {})
     written_for = history.get("written_for", {})
+    libraries = {n: e for code in codebases.values() for n, e in code.get("libraries", {}).items()}
+    licenses = {path for each in libraries.values() for path in each.get("license_files", ())}
+    files = [path for code in codebases.values() for path in code.get("files", ())]
     is_archive = "seal" in manifest
     rows = {
         "format": f"modelarchive {manifest['version']}" if is_archive else manifest.get("origin"),
@@ -58,10 +61,21 @@ def facts(manifest: dict[str, Any], everything: bool = False) -> list[tuple[str,
             for library, release in written_for.items()
             if everything or library in ("python", "torch", "numpy", *requirements)
         ),
+        "carries": ", ".join(
+            library_line(name, each["version"], each.get("license", ""), each.get("provenance", ""))
+            + f", put aside for {each.get('replaced_by')}" * ("replaced_by" in each)
+            for name, each in libraries.items()
+        ),
         "requires": listed(list(requirements)),
-        "source": listed([m["path"] for m in modules if m.get("role") != "adapter"]),
+        "source": listed(
+            [
+                module["path"]
+                for module in modules
+                if module.get("role") != "adapter" and (everything or "part" not in module)
+            ]
+        ),
         "adapters": sum(module.get("role") == "adapter" for module in modules),
-        "data files": listed([f for code in codebases.values() for f in code.get("files", ())]),
+        "data files": listed([path for path in files if everything or path not in licenses]),
         "hooks applied": listed(list(hooks)) if everything else len(hooks),
         "examples": "example_tensors" in manifest and "recorded",
         "tensors": _totals(manifest["tensors"], members, is_archive),
@@ -69,6 +83,11 @@ def facts(manifest: dict[str, Any], everything: bool = False) -> list[tuple[str,
     }
     doubts = dict.fromkeys(doubt for h in histories for doubt in h.get("doubts", ()))
     return [(k, str(v)) for k, v in rows.items() if v] + [("warning", doubt) for doubt in doubts]
+
+
+def library_line(name: str, version: str, license: str = "", provenance: str = "") -> str:
+    facts = filter(None, [license or "no licence stated", provenance])
+    return f"{name} {version} ({'; '.join(facts)})"
 
 
 def _totals(tensors: dict[str, Any], members: dict[str, Any], is_archive: bool) -> str:

@@ -19,7 +19,7 @@ from torch.utils.hooks import RemovableHandle
 
 from modelarchive.contents import Codebase
 from modelarchive.errors import ArchiveError, CorruptArchiveError, MigrationError
-from modelarchive.graph.nodes import FORMAT_MODULE, Graph, Name, Object, Tensor
+from modelarchive.graph.nodes import FORMAT_MODULE, Graph, Name, Object, Tensor, reductions_in
 from modelarchive.graph.walk import walk
 from modelarchive.graph.writer import ImpossibleCycle, write_pickle
 from modelarchive.restore import code, constructors, traced
@@ -54,6 +54,8 @@ class Builder:
 
     def build(self, graph: Graph) -> Any:
         indices: dict[Tensor, int] = {}
+        if unused := reductions_in(graph):
+            graph = Graph(graph.root, [call for call in graph.setup if call not in unused])
 
         def written() -> bytes:
             return write_pickle(graph, lambda node: indices.setdefault(node, len(indices)))

@@ -103,7 +103,7 @@ def build_model(contents: Contents, build: str, report: Report) -> Contents:
         f"{place or 'the file'}, in evaluation mode."
         + (" The rest of the checkpoint is left out." if place else "")
     )
-    built = capture(model, report=report)
+    built = capture(model, carry=True, report=report)
     built.origin, built.metadata = contents.origin, contents.metadata
     built.history.doubts += contents.history.doubts
     return built

@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from modelarchive.syntax.names import NameResolver
 from modelarchive.syntax.nodes import FUNCTIONS, dotted_name
 from modelarchive.syntax.scopes import Binding, Scopes
 from modelarchive.syntax.slicing.modules import READS_FILES, SlicedModule
@@ -29,6 +30,7 @@ _UNCHANGED = frozenset(
 )
 _JOINS = frozenset({"Path", "PurePath", "join", "joinpath", "glob"})
 _IN_A_PACKAGE = re.compile(r"(importlib[._]resources|pkg_resources|pkgutil)\.\w+")
+_LONGEST_HELPER = 4
 _NOT_READING = re.compile(r"append|insert|makedirs|mkdir|print|save\w*|write\w*|chdir")
 
 
@@ -49,7 +51,7 @@ def reads_in(slicer: Slicer, strings: Callable[[], Collection[str]]) -> Iterator
     """
     paths, anchored = _Paths(slicer), _near_an_anchor(slicer)
     for statement, source in list(slicer.kept.items()):
-        opens = any(
+        opens = not source.is_rationed and any(
             READS_FILES.fullmatch(c.rpartition(".")[2])
             for code in statement.code()
             for c in code.calls
@@ -87,7 +89,7 @@ def reads_in(slicer: Slicer, strings: Callable[[], Collection[str]]) -> Iterator
             ):
                 bodies = statement.bodies
                 ring = slicer.ring_of(bodies.get(getattr(node, "name", "")) or bodies.get(""))
-            if ring:
+            if ring >= (Ring.PUBLIC if source.is_rationed else Ring.CONSTRUCTOR):
                 pending += [(child, reader, ring) for child in ast.iter_child_nodes(node)][::-1]
 
 
@@ -111,13 +113,27 @@ def _near_an_anchor(slicer: Slicer) -> set[Statement]:
     }
     while fresh := [s for s in words if s not in found and not names.isdisjoint(words[s])]:
         found.update(fresh)
-        names.update(*(statement.binds for statement in fresh))
+        # In a library, nearly everything uses something that uses such a statement.
+        spreading = (s for s in fresh if not slicer.kept[s].is_rationed or _may_give_a_path(s.node))
+        names.update(*(statement.binds for statement in spreading))
     return found
+
+
+def _may_give_a_path(node: ast.stmt) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        return len(node.body) <= _LONGEST_HELPER and isinstance(node.body[-1], ast.Return)
+    return not isinstance(node, ast.ClassDef)
 
 
 class _Paths:
     def __init__(self, slicer: Slicer) -> None:
-        self._find, self._names = slicer.find, slicer.names
+        def scopes_of(name: str) -> Scopes | None:
+            """A library's star imports lead to all of it, and the model only to what it reaches."""
+            source = slicer.find(name)
+            is_open = source is not None and (not source.is_rationed or source in slicer.reached)
+            return source.scopes if source and is_open else None
+
+        self._find, self._names = slicer.find, NameResolver(scopes_of)
         self._known: dict[ast.AST, str] = {}
         #: The values of the parameters of the helpers that are being evaluated.
         self._given: dict[ast.AST, str] = {}

@@ -48,12 +48,14 @@ class Origin:
     #: For a module that is stored whole: one that came from an archive, or was generated.
     stored: SourceModule | None = None
     namespace: Namespace | None = None
+    #: The carried library that it is a part of.
+    library: str | None = None
 
 
 class LiveSource(SlicedModule):
     def __init__(self, name: str, text: str, is_package: bool, origin: Origin) -> None:
         super().__init__(name, text, is_package)
-        self.origin = origin
+        self.origin, self.library = origin, origin.library
         if not self.is_imported:
             self.tree = parse(text, name)  # A script's is edited, and so cannot be shared.
         self.globals = origin.globals
@@ -224,7 +226,8 @@ class LiveSource(SlicedModule):
         ancestors = cls.__mro__[1:]
         for base in node.bases:
             value = self.expectations.of(base, self.globals)
-            if isinstance(value, type) and value not in ancestors:
+            # In `class Net(Net)`, the base's name has come to stand for the class itself.
+            if isinstance(value, type) and value is not cls and value not in ancestors:
                 return False
         return True
 

@@ -12,61 +12,38 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from modelarchive.capture.modules import texts
+from modelarchive.capture.modules.library import LibrarySource
 from modelarchive.capture.modules.live import LiveScript, LiveSource, Origin
 from modelarchive.capture.modules.naming import globals_of, home_of
+from modelarchive.capture.modules.ownership import Ownership
 from modelarchive.contents import History, SourceModule, decode_source, module_path
 from modelarchive.environment.installed import (
-    ALWAYS_INSTALLED,
     Location,
-    is_installed,
     locate,
     location_of,
 )
 from modelarchive.errors import CaptureError
 from modelarchive.restore.importer import Namespace, namespace_of
-from modelarchive.syntax.imports import lineage
-from modelarchive.syntax.slicing.slicer import Slicer
+from modelarchive.syntax.slicing.rationing import Rationing
+from modelarchive.syntax.slicing.rings import Ring
+from modelarchive.syntax.slicing.slicer import OutsideImport, Slicer
 
 
-class Ownership:
-    """Which modules are the user's, to be archived, once `include` and `exclude` have spoken."""
-
-    def __init__(self, included: Collection[str], excluded: Collection[str]) -> None:
-        self.included = {name.partition(".")[0] for name in included} - ALWAYS_INSTALLED
-        self.excluded = set(excluded)
-        self._known: dict[Location, bool] = {}
-
-    def is_excluded(self, module: str) -> bool:
-        return not self.excluded.isdisjoint(lineage(module))
-
-    def is_users(self, location: Location) -> bool:
-        if location not in self._known:
-            self._known[location] = not self.is_excluded(location.name) and (
-                location.name.partition(".")[0] in self.included or not is_installed(location)
-            )
-        return self._known[location]
-
-    def owns(self, namespace: dict[str, Any]) -> bool:
-        """Whether the module with these globals is the user's."""
-        location = location_of(namespace)
-        if location.name in ("__main__", "__mp_main__"):
-            return True
-        is_imported = globals_of(location.name) is namespace
-        if location.kind == "builtin":
-            # With no file, it is part of a binary library, or was made at run time.
-            parent = location.name.rpartition(".")[0]
-            if is_imported and parent:
-                return self.owns(globals_of(parent))
-            return "__builtins__" in namespace and not is_installed(location)
-        return self.is_users(location)
+class NeedsBinaries(Exception):
+    """The forward path has come to compiled code of the carried library that is its argument."""
 
 
 class LiveCodebase:
     """The user's live code, or with a `namespace`, the code of an archive that was loaded."""
 
-    def __init__(self, key: str, ownership: Ownership, namespace: Namespace | None) -> None:
+    def __init__(
+        self, key: str, ownership: Ownership, namespace: Namespace | None, has_libraries: bool
+    ) -> None:
         self.key, self.ownership, self.namespace = key, ownership, namespace
-        self.slicer = Slicer(self.find)
+        #: Whether the carried libraries go here. They have one copy, so that each class is one.
+        self.has_libraries = has_libraries
+        self.slicer = Slicer(self.find, on_outside=self._refuse_binaries)
+        self.rationing = Rationing(self.slicer)
         #: Names under which `sys.modules` has a module of another name.
         self.aliases: dict[str, LiveSource] = {}
         self.problems: list[str] = []
@@ -75,19 +52,29 @@ class LiveCodebase:
         #: The globals of modules that `sys.modules` no longer has, or never had.
         self._strays: dict[str, dict[str, Any]] = {}
 
+    def _refuse_binaries(self, found: OutsideImport) -> None:
+        """At once, since following the rest of a library such as SciPy would take long."""
+        if found.ring is Ring.FORWARD and self.ownership.may_be_carried(found.module):
+            location = locate(found.module)
+            is_compiled = location is not None and location.kind == "compiled"
+            if location and is_compiled and (library := self.ownership.library_at(location)):
+                raise NeedsBinaries(library)
+
     def reached(self) -> list[LiveSource]:
         return [source for source in self.slicer.reached if isinstance(source, LiveSource)]
 
     def owns(self, function: FunctionType) -> bool:
-        """Whether a function is the user's, in this codebase or another."""
-        home = function.__globals__
+        """Whether a function is archived, in this codebase or another."""
+        return self.archives(function.__globals__)
+
+    def archives(self, home: dict[str, Any]) -> bool:
         return namespace_of(str(home.get("__name__"))) is not None or self.ownership.owns(home)
 
     def find(self, name: str) -> LiveSource | None:
         if name not in self._by_name:
             self._by_name[name] = None
             try:
-                found = self._archived(name) if self.namespace else self._live(name)
+                found = (self._archived(name) if self.namespace else None) or self._live(name)
             except CaptureError as error:
                 self.problems.append(f"{error.summary}. {error.remedy}")
             else:
@@ -99,45 +86,57 @@ class LiveCodebase:
         modules = self.namespace.codebase.modules
         origin = Origin(globals_of(f"{self.namespace.prefix}.{name}"), namespace=self.namespace)
         if name in modules:
-            origin.stored = modules[name]
+            origin.stored, part = modules[name], modules[name].part
+            origin.library = part.library if part else None
             return _parsed(LiveSource, name, modules[name].text, modules[name].is_package, origin)
         is_parent = any(other.startswith(name + ".") for other in modules)
         return LiveSource(name, "", True, origin) if is_parent else None
 
     def _live(self, name: str) -> LiveSource | None:
+        if self.namespace and not (self.has_libraries and self.ownership.carried):
+            return None
         namespace = globals_of(name) or self._strays.get(name)
         if namespace:
-            if not self.ownership.owns(namespace) or location_of(namespace).kind == "compiled":
+            if not (self.ownership.owns(namespace) and self._takes(location_of(namespace))):
                 return None
             source = self.source_of(namespace, name)
             if source.name != name:
                 self.aliases[name] = source
             return source
         location = locate(name) or locate(name, self.roots())
-        if location is None or location.kind == "compiled" or not self.ownership.is_users(location):
+        if location is None or not (self.ownership.is_archived(location) and self._takes(location)):
             return None
         text, encoding = decode_source(location.file.read_bytes() if location.file else b"")
-        origin = Origin({}, location, encoding)
+        origin = Origin({}, location, encoding, library=self.ownership.library_at(location))
         return _parsed(LiveSource, name, text, bool(location.folders), origin)
+
+    def _takes(self, location: Location) -> bool:
+        """Whether a live module that is archived belongs in this codebase."""
+        is_library = self.ownership.library_at(location) is not None
+        return location.kind != "compiled" and (
+            self.has_libraries if is_library else self.namespace is None
+        )
 
     def roots(self) -> list[Any]:
         """The folders that the user's modules were imported from."""
-        locations = (source.origin.location for source in self._by_globals.values())
+        locations = (s.origin.location for s in self._by_globals.values() if not s.library)
         return list(dict.fromkeys(filter(None, (at.root for at in locations if at))))
 
     def known_source(self, namespace: dict[str, Any]) -> LiveSource | None:
-        return self.source_of(namespace) if self.namespace else self._by_globals.get(id(namespace))
+        is_loaded = namespace_of(str(namespace.get("__name__"))) is not None
+        return self.source_of(namespace) if is_loaded else self._by_globals.get(id(namespace))
 
     def source_of(self, namespace: dict[str, Any], imported_as: str = "") -> LiveSource:
         """The source of the module with these globals. Raises `CaptureError` if it has none."""
-        if self.namespace is not None:
+        if self.namespace is not None and self.ownership.library_of(namespace) is None:
             found = self.find(self.namespace.plain_name(namespace["__name__"]))
             assert found is not None
             return found
         if id(namespace) not in self._by_globals:
             source = self._read(namespace, imported_as)
             self._by_name[source.name] = self._by_globals[id(namespace)] = source
-            self._note_strays(namespace)
+            if not source.library:
+                self._note_strays(namespace)
         return self._by_globals[id(namespace)]
 
     def _read(self, namespace: dict[str, Any], imported_as: str) -> LiveSource:
@@ -145,8 +144,9 @@ class LiveCodebase:
         if location.kind == "compiled":
             raise compiled_error(location)
         name = self._name_for(namespace, imported_as)
+        origin = Origin(namespace, location, library=self.ownership.library_at(location))
         if location.kind == "namespace":
-            return LiveSource(name, "", True, Origin(namespace, location))
+            return LiveSource(name, "", True, origin)
         found = texts.text_of(namespace)
         if found is None and location.name not in ("__main__", "__mp_main__"):
             raise CaptureError(
@@ -154,11 +154,9 @@ class LiveCodebase:
                 remedy="Put its code in a file and import that, or put the file back if it was "
                 "deleted.",
             )
-        text, encoding = found or ("", "utf-8")
+        text, origin.encoding = found or ("", "utf-8")
         kind = LiveScript if texts.is_script(namespace) else LiveSource
-        return _parsed(
-            kind, name, text, bool(location.folders), Origin(namespace, location, encoding)
-        )
+        return _parsed(kind, name, text, bool(location.folders), origin)
 
     def _name_for(self, namespace: dict[str, Any], imported_as: str) -> str:
         name = str(namespace.get("__name__") or "__main__")
@@ -243,6 +241,10 @@ def compiled_error(location: Location) -> CaptureError:
 def _parsed(
     kind: type[LiveSource], name: str, text: str, is_package: bool, origin: Origin
 ) -> LiveSource:
+    # One that was imported has been parsed before, and most of a library is only glanced at.
+    kind = LibrarySource if origin.library and origin.stored is None else kind
+    if kind is LibrarySource and origin.globals:
+        return kind(name, text, is_package, origin)
     try:
         source = kind(name, text, is_package, origin)
         _ = source.tree

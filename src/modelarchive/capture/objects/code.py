@@ -12,24 +12,24 @@ from modelarchive.capture.modules import texts
 from modelarchive.capture.modules.closures import Factory, class_factory, function_factory
 from modelarchive.capture.modules.live import LiveSource, Origin
 from modelarchive.capture.modules.naming import find_name, globals_of, home_of
-from modelarchive.capture.modules.program import LiveCodebase, Ownership
+from modelarchive.capture.modules.ownership import Ownership
+from modelarchive.capture.modules.program import LiveCodebase
 from modelarchive.capture.objects.walker import Reduction
 from modelarchive.capture.state.changes import Changes
 from modelarchive.contents import MAIN_CODEBASE, SourceModule
 from modelarchive.environment.installed import location_of
 from modelarchive.errors import CaptureError
-from modelarchive.graph.nodes import FORMAT_MODULE, Global, Name, installed
+from modelarchive.graph.nodes import FORMAT_MODULE, SET_ATTRIBUTES, Global, Name, installed
 from modelarchive.restore.importer import Namespace, namespace_of
 from modelarchive.restore.persistence import is_marked
-
-SET_ATTRIBUTES = Name(FORMAT_MODULE, "set_attributes")
 
 
 class CapturedCode:
     """The codebases of one capture."""
 
-    def __init__(self, ownership: Ownership) -> None:
-        self.ownership = ownership
+    def __init__(self, ownership: Ownership, host: Namespace | None = None) -> None:
+        """The carried libraries join the code of `host`, or by default the live code."""
+        self.ownership, self.host = ownership, host
         self.programs: dict[Namespace | None, LiveCodebase] = {}
         self.changes: dict[LiveCodebase, Changes] = {}
         #: The installed modules that the graph names.
@@ -43,16 +43,21 @@ class CapturedCode:
     def program(self, namespace: Namespace | None = None) -> LiveCodebase:
         if namespace not in self.programs:
             key = f"{MAIN_CODEBASE}_{len(self.programs) + 1}" if self.programs else MAIN_CODEBASE
-            program = self.programs[namespace] = LiveCodebase(key, self.ownership, namespace)
-            self.changes[program] = Changes(program)
+            program = LiveCodebase(key, self.ownership, namespace, namespace is self.host)
+            self.programs[namespace], self.changes[program] = program, Changes(program)
         return self.programs[namespace]
 
-    def _program_of(self, home: dict[str, Any]) -> LiveCodebase | None:
-        namespace = namespace_of(str(home.get("__name__")))
-        return self.program(namespace) if namespace or self.ownership.owns(home) else None
+    def _holder_of(self, home: dict[str, Any]) -> Namespace | None:
+        is_carried = self.ownership.library_of(home) is not None
+        return self.host if is_carried else namespace_of(str(home.get("__name__")))
+
+    def program_of(self, home: dict[str, Any]) -> LiveCodebase | None:
+        """The codebase of the module with these globals. None if it is not archived."""
+        is_archived = namespace_of(str(home.get("__name__"))) or self.ownership.owns(home)
+        return self.program(self._holder_of(home)) if is_archived else None
 
     def name(self, home: dict[str, Any], qualname: str) -> Global:
-        program = self._program_of(home)
+        program = self.program_of(home)
         if program is None:
             self.installed[home["__name__"]] = None
             return installed(home["__name__"], qualname)
@@ -72,7 +77,7 @@ class CapturedCode:
         if found is None:
             return None
         home, qualname = found
-        program = self._program_of(home)
+        program = self.program_of(home)
         if program is not None and not program.source_of(home).recreates(qualname, value):
             return None
         return self.name(home, qualname)
@@ -98,7 +103,7 @@ class CapturedCode:
     def _by_another_name(self, cls: type) -> Global | None:
         """A class that a function made for an imported module: `Conv3x3 = with_kernel(3)`."""
         home = self._home(cls)
-        program = self._program_of(home)
+        program = self.program_of(home)
         if program is not None and not texts.is_script(home):
             source = program.source_of(home)
             for name, value in list(home.items()):
@@ -135,7 +140,7 @@ class CapturedCode:
 
     def _source(self, home: dict[str, Any]) -> tuple[LiveCodebase, LiveSource]:
         """The source to take a definition from, and the codebase to put it in."""
-        if program := self._program_of(home):
+        if program := self.program_of(home):
             source = program.source_of(home)
             if source.text.strip():
                 return program, source
@@ -154,7 +159,8 @@ class CapturedCode:
     def _add(self, factory: Factory, program: LiveCodebase, source: LiveSource) -> Global:
         stored = source.origin.stored
         if not source.binders(factory.name):
-            if id(source.globals) in self._installed_sources or (stored and stored.original):
+            is_installed = id(source.globals) in self._installed_sources or source.library
+            if is_installed or (stored and stored.original):
                 names = ast.walk(ast.parse(factory.text))
                 used = {node.id for node in names if isinstance(node, ast.Name)}
                 source = program.detach(factory.text, used, source)
@@ -176,8 +182,7 @@ class CapturedCode:
 
         def name_of(cls: type) -> Name:
             home, qualname = find_name(cls) or (home_of(cls), cls.__qualname__)
-            namespace = namespace_of(str(home.get("__name__")))
-            program = self.programs.get(namespace)
+            program = self.programs.get(self._holder_of(home))
             source = program.known_source(home) if program else None
             if program is None or source is None:
                 return Name(str.__str__(home.get("__name__", cls.__module__)), qualname)

@@ -13,16 +13,17 @@ from typing import Any
 
 import torch
 
-from modelarchive.capture.objects.code import SET_ATTRIBUTES, CapturedCode
+from modelarchive.capture.modules.naming import globals_of
+from modelarchive.capture.objects.code import CapturedCode
 from modelarchive.capture.objects.reducer_warnings import reducer_warnings
 from modelarchive.capture.objects.traced import reduce_traced
 from modelarchive.capture.objects.values import reduce_value
-from modelarchive.capture.objects.walker import Reduction, Substitute
+from modelarchive.capture.objects.walker import Both, Reduction, Substitute
 from modelarchive.capture.state.changes import ByValue
 from modelarchive.environment.installed import distribution_of
 from modelarchive.errors import CaptureError
-from modelarchive.graph.nodes import FORMAT_MODULE, Global, Name, installed
-from modelarchive.hooks.reducers import reducer_for
+from modelarchive.graph.nodes import FORMAT_MODULE, SET_ATTRIBUTES, Global, Name, installed
+from modelarchive.hooks.reducers import Reduce, reducer_for
 from modelarchive.report import Report, add_once
 from modelarchive.restore.importer.pickling import ModuleName, reduce_instance
 from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
@@ -49,6 +50,9 @@ Recipe = Callable[[Any], Reduction]
 class Reducers:
     def __init__(self, code: CapturedCode, report: Report) -> None:
         self._code, self._report = code, report
+        #: The modules of the classes that a pack's or a user's reducer has stored, and its own.
+        self.reduced: set[str] = set()
+        self.rebuilders: set[str] = set()
         self._plans: dict[type, Recipe] = {
             types.FunctionType: self._function,
             types.MethodType: _method,
@@ -81,15 +85,22 @@ class Reducers:
         ask_packs = any(map(_is_another_library, libraries))
         plan = self._usual_plan(cls)
         if custom := reducer_for(cls, ask_packs=ask_packs):
-            return lambda value: self._custom(custom, value) or plan(value)
+            return lambda value: self._custom(custom, plan, value)
         return plan
 
-    def _custom(self, reducer: Recipe | Any, value: Any) -> Reduction | None:
+    def _custom(self, reducer: Reduce, usual: Recipe, value: Any) -> Reduction:
         # A reducer may change torch's default device or seed while it builds a trial model.
         with handlers_deferred(), reducer_warnings() as doubts:
             reduction = reducer(value)
-        for doubt in doubts:
+        is_carried = self._code.ownership.library_of(globals_of(type(value).__module__))
+        for doubt in () if is_carried and reduction is None else doubts:
             add_once(self._report.warnings, doubt)
+        if reduction is None:
+            return usual(value)
+        self.reduced.add(type(value).__module__)
+        self.rebuilders.add(str(getattr(reducer, "__module__", "")))
+        if is_carried and isinstance(plain := usual(value), tuple):
+            return Both(plain, reduction)
         return reduction
 
     def _usual_plan(self, cls: type) -> Recipe:

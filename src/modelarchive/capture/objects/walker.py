@@ -17,7 +17,7 @@ import torch
 
 from modelarchive.capture.objects.stripping import REGISTRIES, Strip
 from modelarchive.errors import CaptureError
-from modelarchive.graph.nodes import Global, Node, Object, Set, Tensor, installed
+from modelarchive.graph.nodes import REDUCTION, Global, Node, Object, Set, Tensor, installed
 from modelarchive.graph.walk import children
 from modelarchive.tensors.describe import Describer, is_describable
 
@@ -39,8 +39,16 @@ class Substitute:
     value: object
 
 
+@dataclass
+class Both:
+    """An object as pickle stores it, for a carried library, and as its reducer does."""
+
+    plain: tuple[Any, ...]
+    reduced: tuple[Any, ...]
+
+
 #: A `__reduce__` tuple of live values, in which a `Global` may stand for any of them.
-Reduction = Global | Substitute | tuple[Any, ...]
+Reduction = Global | Substitute | Both | tuple[Any, ...]
 
 
 class ReducerSet(Protocol):
@@ -67,6 +75,8 @@ class Walker:
     def __init__(self, reducer: ReducerSet, strip: Strip | None = None) -> None:
         self.problems: list[str] = []
         self.describer = Describer()
+        #: For the graph's setup: each object that is stored in both ways.
+        self.reductions: list[Node] = []
         self._reducer = reducer
         self._strip = strip or None
         self._nodes: dict[int, Node] = {}
@@ -162,9 +172,11 @@ class Walker:
                 return reduction
             if isinstance(reduction, Substitute):
                 return self._node(reduction.value, place, _UNLABELLED)
-            node = Object(None)
-            self._unfilled.append((self._fill_object, (value, *_parts(reduction)), node, place))
-            return node
+            if isinstance(reduction, Both):
+                pair = [self._object(value, r, place) for r in (reduction.plain, reduction.reduced)]
+                self.reductions.append(Object(Global(REDUCTION), tuple(pair)))
+                return pair[0]
+            return self._object(value, reduction, place)
         except CaptureError as error:
             found = " ".join([error.summary.rstrip(".") + ".", *error.problems, error.remedy])
         except Exception as error:
@@ -179,6 +191,11 @@ class Walker:
             )
         self.problems.append(f"{spell(place)}: {found.strip()}")
         return None
+
+    def _object(self, value: Any, reduction: tuple[Any, ...], place: ObjectPath) -> Object:
+        node = Object(None)
+        self._unfilled.append((self._fill_object, (value, *_parts(reduction)), node, place))
+        return node
 
     def _tensor(self, value: Any, place: ObjectPath) -> Tensor:
         node = self.describer.describe(value)

@@ -93,6 +93,9 @@ class Changes:
         for (source, name), (ring, deferred) in reads.items():
             if (source, name) in self._stored or _is_dunder(name):
                 continue
+            is_lazy = source.lazy_loaders and not source.binders(name)
+            if source.library and (ring < Ring.PUBLIC or is_lazy):
+                continue
             live = source.globals[name]
             if deferred and isinstance(live, _CONTAINERS) and is_in_graph(live):
                 # Made anew by its source, it would no longer be the one that the model holds.
@@ -210,7 +213,9 @@ class Changes:
         is_own = getattr(live, "__module__", None) == source.globals.get("__name__")
         qualname = f"{owner}.{name}".lstrip(".")
         if is_class and is_own and getattr(live, "__qualname__", None) == qualname:
-            self._refuse(source, f"does not have the class {qualname} as it is running")
+            # A library's decorator may have made the class anew, as attrs does to give it slots.
+            if not (source.library and node.decorator_list):
+                self._refuse(source, f"does not have the class {qualname} as it is running")
         else:
             yield StateChange(source, owner, name, live)
 
@@ -302,7 +307,9 @@ def _may_get_other_bases(source: LiveSource, node: ast.ClassDef, cls: type) -> b
             value is UNKNOWN and any(isinstance(part, ast.IfExp) for part in parts)
         ):
             return cls.__bases__ != (object,)
-    is_known = all(type(base) is type for base in [cls, *named]) and bool(named)
+    is_known = (
+        all(type(base) is type for base in [cls, *named]) and bool(named) and cls not in named
+    )
     return is_known and "__orig_bases__" not in vars(cls) and tuple(named) != cls.__bases__
 
 

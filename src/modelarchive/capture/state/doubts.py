@@ -26,7 +26,9 @@ from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.statements import AccessPath, Statement
 
 #: These say where things are, and should differ on another machine.
-_OF_THE_HOST = frozenset({"PATH", "HOME", "USER", "TMPDIR", "XDG_CACHE_HOME", "CUDA_HOME"})
+_OF_THE_HOST = frozenset(
+    {"PATH", "HOME", "USER", "TMPDIR", "XDG_CACHE_HOME", "CUDA_HOME", "TERM", "SHELL", "NO_COLOR"}
+)
 _CACHED = type(functools.lru_cache(len))
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
@@ -34,7 +36,7 @@ _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 def doubts_about(program: LiveCodebase) -> list[str]:
     found = list(_about_statements(program))
     for source, path, ring, deferred, _ in program.slicer.needs:
-        if isinstance(source, LiveSource) and path and ring >= Ring.PUBLIC and deferred:
+        if isinstance(source, LiveSource) and path and deferred and ring >= _least_ring(source):
             found += _about_global(source, path[0])
     return list(dict.fromkeys(found))
 
@@ -42,10 +44,11 @@ def doubts_about(program: LiveCodebase) -> list[str]:
 def _about_statements(program: LiveCodebase) -> Iterator[str]:
     for statement, source in program.slicer.kept.items():
         assert isinstance(source, LiveSource)
-        if not isinstance(statement.node, DefinitionNode):
+        ring = max(map(program.slicer.ring_of, statement.code()))
+        if not isinstance(statement.node, DefinitionNode) or ring < _least_ring(source):
             continue
         label = f"{source.name}.{statement.node.name}"
-        for part, is_settled in _unstored_parts(program, statement):
+        for part, is_settled in _unstored_parts(program, statement, _least_ring(source)):
             for name in _variables_read(part):
                 yield (
                     f"{label} reads the environment variable {name}, which is set here and is "
@@ -59,13 +62,20 @@ def _about_statements(program: LiveCodebase) -> Iterator[str]:
                     )
 
 
-def _unstored_parts(program: LiveCodebase, statement: Statement) -> Iterator[tuple[ast.AST, bool]]:
+def _least_ring(source: LiveSource) -> Ring:
+    """A library's classes have many public methods that this model will never be asked for."""
+    return Ring.FORWARD if source.library else Ring.PUBLIC
+
+
+def _unstored_parts(
+    program: LiveCodebase, statement: Statement, least: Ring
+) -> Iterator[tuple[ast.AST, bool]]:
     """Decorators, which are settled at import, and the functions in the rings."""
     for node in ast.walk(statement.node):
         code = statement.eager
         if is_function := isinstance(node, FunctionNode):
             code = statement.bodies.get("" if node is statement.node else vars(node)["name"], code)
-        if program.slicer.ring_of(code) >= Ring.PUBLIC:
+        if program.slicer.ring_of(code) >= least:
             yield from ((decorator, True) for decorator in getattr(node, "decorator_list", ()))
             yield from [(node, False)] if is_function and code is not statement.eager else []
 

@@ -44,6 +44,11 @@ def _is_swapped(module: str, owner: str, name: str, value: Any) -> bool:
         return False
     if module == "torch.nn":
         return hasattr(torch.nn.modules, name) and value is not getattr(torch.nn.modules, name)
+    return _is_defined_plainly(module, name)
+
+
+@cache
+def _is_defined_plainly(module: str, name: str) -> bool:
     text = _text_of(module)
     if re.search(rf"^\s*{name}\s*(:.*)?=|\bas {name}\b", text, re.M):
         return False

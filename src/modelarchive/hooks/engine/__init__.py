@@ -5,26 +5,47 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from functools import cache, partial
 
+from modelarchive.carried.choice import Choice, Libraries
+from modelarchive.carried.switching import carried_in
 from modelarchive.contents import Contents, History, SourceModule
 from modelarchive.graph.walk import strings_in
 from modelarchive.hooks.adapters.store import is_pack_adapter
 from modelarchive.hooks.engine import missing
+from modelarchive.hooks.engine.carried import Chooser
 from modelarchive.hooks.engine.live import edit_live_instance
 from modelarchive.hooks.engine.migration import Migration
+from modelarchive.hooks.engine.moves import doubtful_absences, unproved_moves
 from modelarchive.hooks.engine.rewinding import rewind_if_needed
 from modelarchive.hooks.engine.weighing import Weighing
 from modelarchive.hooks.registry import FRAMEWORKS, Hook, registered
 from modelarchive.hooks.run.units import Guess, MigrationUnit, Run
 from modelarchive.hooks.targets import name_of, top_level
 from modelarchive.releases import Stack
-from modelarchive.report import Report
+from modelarchive.report import Report, add_once
 from modelarchive.syntax.parse import split_lines
 from modelarchive.util.collector import collector_paused
 from modelarchive.util.text import one_line
 
-__all__ = ["Guess", "apply_hooks", "edit_live_instance", "is_pack_adapter", "module_hooks_due"]
+__all__ = [
+    "Guess",
+    "Outcome",
+    "apply_hooks",
+    "edit_live_instance",
+    "is_pack_adapter",
+    "module_hooks_due",
+]
+
+
+@dataclass
+class Outcome:
+    #: The guesses about versions that made a difference.
+    guesses: list[Guess]
+    libraries: Choice
+    #: The warnings in the report that a replay of the examples would settle.
+    unproved: list[str]
 
 
 @collector_paused()
@@ -36,20 +57,22 @@ def apply_hooks(
     source_for: Stack,
     keep_original: bool,
     entry_points: Collection[str] = (),
-) -> list[Guess]:
-    """Edit `contents` in place, and return the guesses that made a difference."""
+    libraries: Libraries = "auto",
+) -> Outcome:
+    """Edit `contents` in place."""
     framework = contents.origin if contents.origin in FRAMEWORKS else None
     others = set(FRAMEWORKS) - {framework}
     hooks = [h for h in registered() if h.boundary is None or h.boundary.library not in others]
-    run = Run(hooks, report, framework, strings=cache(partial(_strings, contents)))
-    if contents.origin is None:
-        # A library that was archived with the model is still the release that wrote it.
-        tops = {top_level(m.name) for m in contents.modules() if m.role == "module"}
-        run.bundled = {top.replace("_", "-").lower() for top in tops}
+    chooser = Chooser(contents, libraries)
+    run = _start(contents, hooks, report, framework)
     texts = {module: module.text for module in contents.modules()}
-    existing = set(contents.codebases)
     missing.check_pins({**saved_with, **source_for}, contents, run)
-    rewind_if_needed(contents, run, saved_with, source_for)
+    if rewind_if_needed(contents, run, saved_with, source_for, chooser.wanted_back()):
+        texts |= {module: module.text for module in chooser.put_back()}
+    if carried_in(contents):
+        chooser.move(run, keep_original)
+        run = _start(contents, chooser.hooks_for_the_rest(hooks), report, framework)
+    existing = set(contents.codebases)
     migration = Migration(contents, run, keep_original)
     migration.apply()
     weighing = Weighing(contents, run, entry_points)
@@ -60,9 +83,21 @@ def apply_hooks(
     for key in contents.codebases.keys() - existing:
         if not contents.codebases[key].modules:
             del contents.codebases[key]
-    missing.check_libraries(contents, run)
+    unproved = [*unproved_moves(contents, run), *doubtful_absences(contents)]
+    for warning in unproved:
+        add_once(report.warnings, warning)
     report.diff += "".join(_diff(module, texts.get(module)) for module in contents.modules())
-    return run.guesses
+    return Outcome(run.guesses, chooser.finish(keep_original), unproved)
+
+
+def _start(contents: Contents, hooks: list[Hook], report: Report, framework: str | None) -> Run:
+    run = Run(hooks, report, framework, strings=cache(partial(_strings, contents)))
+    # A library that was archived with the model is still the release that wrote it.
+    run.bundled = set(carried_in(contents))
+    if contents.origin is None:
+        tops = {top_level(m.name) for m in contents.modules() if m.role == "module"}
+        run.bundled |= {top.replace("_", "-").lower() for top in tops}
+    return run
 
 
 def _strings(contents: Contents) -> set[str]:

@@ -21,7 +21,6 @@ from modelarchive.hooks.source.rewriter import Rewriter
 from modelarchive.hooks.source.traced_calls import TracedCalls
 from modelarchive.hooks.targets import top_level
 from modelarchive.hooks.uses.codebases import Codebases
-from modelarchive.releases import Release
 from modelarchive.report import add_once
 from modelarchive.syntax.parse import parses
 
@@ -76,7 +75,7 @@ class Migration:
         stacks = [contents.history.written_for, *(m.history.written_for for m in self.modules)]
         return contents.origin is None and all(
             (installed := version(library)) is not None
-            and all(stack[library] == Release(installed) for stack in stacks if library in stack)
+            and all(stack[library].is_exactly(installed) for stack in stacks if library in stack)
             for library in ("python", *contents.requirements)
         )
 
@@ -171,12 +170,12 @@ class Migration:
                 # No later load could find these, since nothing imports them any more.
                 for module, found in self.orphans.items():
                     for mention in found:
-                        doubt = missing.doubt_about(mention, run, is_archived=False)
+                        doubt = missing.doubt_about(mention, run, contents, is_archived=False)
                         self.modules[module][1].raised[Raised(doubt, "no hook", texts[module])] = (
                             None
                         )
         if run.problems or lacking:
-            remedies = [missing.remedy(run)] if lacking else []
+            remedies = [missing.remedy(run, contents)] if lacking else []
             if run.problems:
                 remedies.append("Repair the hook in brackets, or override it with your own.")
             raise MigrationError(

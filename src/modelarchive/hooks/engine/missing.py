@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 
-from modelarchive.contents import Contents, History
+from modelarchive.carried import requirements
+from modelarchive.contents import Contents
 from modelarchive.graph.nodes import FORMAT_MODULE, Global, Graph, Name, Object
 from modelarchive.graph.places import places
 from modelarchive.graph.walk import walk
 from modelarchive.hooks.engine.evidence import Mention
 from modelarchive.hooks.objects.graph import dotted, member_named
-from modelarchive.hooks.registry import FOUNDATIONS, load_packs, registered
+from modelarchive.hooks.registry import FOUNDATIONS, registered
 from modelarchive.hooks.run.units import Run
 from modelarchive.hooks.targets import OPS, class_of_method, last_part, op_spelling, top_level
 from modelarchive.hooks.uses.codebases import Codebases
@@ -22,14 +23,15 @@ from modelarchive.syntax.imports import lineage
 from modelarchive.util.text import closest
 
 
-def remedy(run: Run) -> str:
+def remedy(run: Run, contents: Contents) -> str:
     advice = (
         "Register a hook that translates each to torch."
         if run.framework
         else "For your own code, pass source= with the folder, script or notebook that defines "
         "it. For a library, install it, or register a hook that says what the name has become."
     )
-    return f"{advice} modelarchive.open() gives the tensors in any case."
+    tensors = "modelarchive.open() gives the tensors in any case."
+    return "\n".join(filter(None, [f"{advice} {tensors}", requirements.advice(contents)]))
 
 
 def is_missing(name: Name, run: Run, codebases: Codebases) -> bool:
@@ -80,7 +82,7 @@ def _reason(name: Name, run: Run) -> str:
     )
 
 
-def doubt_about(mention: Mention, run: Run, is_archived: bool) -> Doubt:
+def doubt_about(mention: Mention, run: Run, contents: Contents, is_archived: bool) -> Doubt:
     """Say what is gone, and suggest a hook for it."""
     home = run.libraries.find(mention.name).module
     # Name the first part that is gone, unless that is a module whose members went apart.
@@ -89,9 +91,13 @@ def doubt_about(mention: Mention, run: Run, is_archived: bool) -> Doubt:
     if is_archived:
         message = f"{mention.name} is not in the source. Pass a source= that has it"
     elif not run.libraries.find(name).module:
-        message = f"{name} is not installed. Install it, or pass its folder as source="
+        saved = requirements.saved_release(contents, name)
+        action = f"Install {saved}" if saved else "Install it, or pass its folder as source="
+        message = f"{name} is not installed. {action}"
     else:
         message = f"{op_spelling(name)} is gone, and nothing is known to replace it"
+        if saved := requirements.saved_release(contents, name):
+            message += f". It was saved with {saved}"
         suggestion = _suggestion(name, run, last_part(name)[0].isupper(), mention.is_called)
         add_once(run.report.suggestions, suggestion)
     return Doubt(mention.place, f"{message}. That line fails if it runs.")
@@ -137,21 +143,6 @@ def _literal(name: str) -> str:
     return f'"{name}"' if re.fullmatch(r"[\w.:]+", name) else repr(name)
 
 
-def _covered(run: Run, histories: list[History]) -> dict[str, tuple[int, ...]]:
-    """The newest release of each library that a pack covers, or that is a hook's boundary."""
-    ids = [
-        *(str(hook.boundary) for hook in run.hooks),
-        *(id for h in histories for id in h.applied),
-    ]
-    pins = [pin for id in ids for pin in re.findall(r"([\w.-]+)<([\d.]+)$", id)]
-    pins += [(n, r.version) for pack in load_packs() for n, r in pack.stack("COVERS").items()]
-    covered: dict[str, tuple[int, ...]] = {}
-    for library, version in pins:
-        numbers = tuple(int(part) for part in version.split(".") if part.isdigit())
-        covered[library] = max(numbers, covered.get(library, ()))
-    return covered
-
-
 def check_pins(pins: Stack, contents: Contents, run: Run) -> None:
     """Warn of a pin that names no library, since the release that it meant is then a guess."""
     known = {*FOUNDATIONS, *contents.requirements}
@@ -166,40 +157,3 @@ def check_pins(pins: Stack, contents: Contents, run: Run) -> None:
             f"These pins had no effect, since no hook, archived module or installed library has "
             f"their name: {listed}.{alike} Correct them or leave them out.",
         )
-
-
-def check_libraries(contents: Contents, run: Run) -> None:
-    """Warn of a library that is older than the writer's, or newer than any hook knows of."""
-    modules = [module for module in contents.modules() if module.role != "adapter"]
-    histories = [contents.history, *(module.history for module in modules)]
-    covered = _covered(run, histories)
-    for library in [*contents.requirements, *(["python"] if modules else [])]:
-        installed = run.libraries.version(library)
-        releases = [h.written_for[library] for h in histories if library in h.written_for]
-        if installed is None:
-            continue
-        now = release_numbers(installed)
-        for release in releases:
-            certain = release.earliest or "0" if release.basis == "inferred" else release.version
-            then = release_numbers(release.version)
-            if release_numbers(certain)[:2] > now[:2]:
-                message = (
-                    f"It was written with {library} {certain}, and the older {installed} is "
-                    f"installed. Hooks only go forwards, so outputs may differ. Upgrade {library}."
-                )
-            elif now[:2] > then[:2] and library not in covered:
-                message = (
-                    f"It was written with {library} {release.version}, {installed} is installed, "
-                    "and no hook knows what changed. Replay examples to check the outputs, or "
-                    f"install {library} {release.version}."
-                )
-            elif now[:2] > then[:2] and now[: len(limit := covered[library])] > limit:
-                message = (
-                    f"It was written with {library} {release.version}, {installed} is installed, "
-                    f"and its hooks cover only {'.'.join(map(str, limit))}. Upgrade their pack, "
-                    "or replay examples to check the outputs."
-                )
-            else:
-                continue
-            add_once(run.report.warnings, message)
-            break

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from modelarchive.contents import Contents, History, SourceModule
+import re
+from collections.abc import Mapping
+
+from modelarchive.contents import Contents, History, Library, SourceModule
 from modelarchive.errors import MigrationError
 from modelarchive.graph.walk import globals_in
 from modelarchive.hooks.adapters.store import drop_unused
@@ -18,8 +21,18 @@ from modelarchive.report.doubts import Doubt
 from modelarchive.syntax.parse import words_of
 
 
-def rewind_if_needed(contents: Contents, run: Run, saved_with: Stack, source_for: Stack) -> None:
-    """Go back to the original if a release, a revision or the set of hooks is new."""
+def rewind_if_needed(
+    contents: Contents,
+    run: Run,
+    saved_with: Stack,
+    source_for: Stack,
+    wanted_back: Mapping[str, Library],
+) -> bool:
+    """Go back to the original if a release, a revision or the set of hooks is new.
+
+    The same is done for the libraries in `wanted_back`, which hooks have moved the model off.
+    Returns whether it went back.
+    """
     modules = contents.modules()
     given = [(m.history, {**saved_with, **source_for}) for m in modules if m.role != "adapter"]
     restated = [
@@ -31,12 +44,17 @@ def rewind_if_needed(contents: Contents, run: Run, saved_with: Stack, source_for
     records = [h for h in (contents.history, *(m.history for m in modules)) if h.applied]
     is_restated = any(record.applied for record in restated)
     is_outdated = any(history.is_outdated(record, run) for record in records)
-    if not (is_restated or is_outdated or (records and _has_new_hooks(contents, run))):
-        return
-    lost = sorted({name for record in records for name in history.unavailable(record, run.hooks)})
-    if lost and is_restated:
+    if not (
+        is_restated or is_outdated or wanted_back or (records and _has_new_hooks(contents, run))
+    ):
+        return False
+    undone = {word for name, each in wanted_back.items() for word in (name, *each.modules)}
+    unavailable = {name for record in records for name in history.unavailable(record, run.hooks)}
+    lost = sorted(name for name in unavailable if undone.isdisjoint(re.findall(r"[\w-]+", name)))
+    if lost and (is_restated or wanted_back):
+        cause = "A new release" if is_restated else f"Running the archived {min(wanted_back)}"
         raise MigrationError(
-            "A new release means migrating again from the original, with hooks that are absent.",
+            f"{cause} means migrating again from the original, with hooks that are absent.",
             lost,
             "Install their pack or load their file, and try again.",
         )
@@ -46,7 +64,7 @@ def rewind_if_needed(contents: Contents, run: Run, saved_with: Stack, source_for
                 "A hook that migrated this archive has been revised, but it cannot be migrated "
                 f"again without these, which are absent or older: {', '.join(lost)}."
             )
-        return
+        return False
     run.report.notes.append("Migrated again from the original.")
     unreached = _revised_since_saving(contents, records, run)
     if contents.original_graph is not None:
@@ -64,6 +82,7 @@ def rewind_if_needed(contents: Contents, run: Run, saved_with: Stack, source_for
             history.forget(module.history)
         module.text, module.original = module.original or module.text, None
     drop_unused_adapters(contents)
+    return True
 
 
 def _revised_since_saving(contents: Contents, records: list[History], run: Run) -> list[Hook]:

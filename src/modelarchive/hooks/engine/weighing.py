@@ -43,6 +43,7 @@ class Weighing:
         codebases = self._contents.codebases.values()
         homes = {module: code for code in codebases for module in code.modules.values()}
         tops = {top_level(module.name) for module in homes}
+        required = {top for each in self._contents.requirements.values() for top in each}
         for mention in gone:
             assert mention.module is not None
             code, names = homes[mention.module], lineage(mention.name)
@@ -50,6 +51,8 @@ class Weighing:
             is_installed = self._run.libraries.find(mention.name).module
             if not code.absent.isdisjoint(names) or (is_optional and not is_installed):
                 continue  # The first use of an optional library says what to install.
+            if mention.module.part and not is_installed and names[0] not in required:
+                continue  # It is a library's branch for something that the saving process lacked.
             ring = self._reach.ring(mention.module, mention.line)
             stops = mention.is_eager and self._reach.is_imported(mention.module)
             if mention.is_import and ring < Ring.FORWARD:
@@ -58,7 +61,7 @@ class Weighing:
             # A statement is skipped if it builds on a name whose import has failed.
             stops = stops and (mention.is_import or code.optional.isdisjoint(names[1:]))
             if stops or ring is not Ring.NONE:
-                doubt = doubt_about(mention, self._run, names[0] in tops)
+                doubt = doubt_about(mention, self._run, self._contents, names[0] in tops)
                 (self._passing if stops or ring >= Ring.PUBLIC else self._notes).append(doubt)
             if stops:
                 problem = f"The archive cannot be loaded here, since {mention.place} fails."

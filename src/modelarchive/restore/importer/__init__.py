@@ -113,7 +113,9 @@ class Namespace:
     def _unpack(self) -> Path:
         """The folder that `__file__` points into. It is written only if some code may look."""
         modules = self.codebase.modules.values()
-        if not self.codebase.files and not any(FINDS_ITS_FOLDER.search(m.text) for m in modules):
+        if not self.codebase.data_files() and not any(
+            FINDS_ITS_FOLDER.search(m.text) for m in modules
+        ):
             return Path(os.path.abspath(os.sep), self.prefix)
         self._scratch = Scratch()
         folder = self._scratch.path
@@ -129,7 +131,8 @@ class Namespace:
     def spec(self, full_name: str) -> ModuleSpec | None:
         name = self.plain_name(full_name)
         source = self.codebase.modules.get(name)
-        if source is None and name and name not in self._packages and not self._is_optional(name):
+        is_outside = source is None and name and name not in self._packages
+        if is_outside and (self.is_absent(name) or not self._is_optional(name)):
             return None
         spec = ModuleSpec(full_name, self)  # type: ignore[arg-type]
         if source is None:

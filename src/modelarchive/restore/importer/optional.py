@@ -121,7 +121,9 @@ def _tolerant(
 ) -> Iterator[ast.stmt]:
     for part in analyse(node, package):
         if any(entry.binds and is_optional(entry.candidates()[-1]) for entry in part.imports):
-            yield _skipping(part, "ImportError")
+            # An installed library that does not fit the rest of its stack may raise anything.
+            is_bare = isinstance(node, ast.Import | ast.ImportFrom)
+            yield _skipping(part, "Exception" if is_bare else "ImportError")
         elif isinstance(node, ast.Import | ast.ImportFrom) or is_docstring(node):
             yield part.node
         else:
@@ -145,7 +147,8 @@ def skip(
     `touched` are those that it calls or alters.
     """
     error = sys.exc_info()[1]
-    assert isinstance(error, ImportError)
+    if not isinstance(error, ImportError):
+        error = ImportError(f"An optional import failed ({type(error).__name__}: {error})")
     for value in (variables.get(name) for name in touched if name not in bound):
         home = value.__name__ if isinstance(value, ModuleType) else type(value).__module__
         home = value.__module__ if isinstance(value, FunctionType | type) else home

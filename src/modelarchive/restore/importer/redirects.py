@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from modelarchive.restore.importer.stand_ins import STOOD_IN_FOR
 from modelarchive.syntax.imports import survives_import_error
-from modelarchive.syntax.nodes import in_scope
+from modelarchive.syntax.nodes import dotted_name, in_scope
 
 if TYPE_CHECKING:
     from modelarchive.restore.importer import Namespace
@@ -36,6 +36,24 @@ class _Redirects(ast.NodeTransformer):
         self._namespace = namespace
         #: Code that is ready for a library's absence must find it absent.
         self._tentative: set[ast.AST] = set()
+        # torch has one table of operators, in which a copy must not replace the installed ones.
+        libraries = namespace.codebase.libraries.values()
+        self._operators = {name for library in libraries for name in library.operators}
+
+    def _renamed(self, operators: str) -> str:
+        return f"{self._namespace.prefix}_{operators}"
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        if isinstance(node.value, str):
+            operators, colons, _ = node.value.partition("::")
+            if colons and operators in self._operators:
+                node.value = self._renamed(node.value)
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if node.attr in self._operators and (dotted_name(node.value) or "").endswith("ops"):
+            node.attr = self._renamed(node.attr)
+        return self.generic_visit(node)
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
         if survives_import_error(node) and HANDLE not in ast.unparse(node.handlers[0]):
@@ -77,6 +95,10 @@ class _Redirects(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
+        match node.args:
+            case [ast.Constant(value=str() as name) as first, *_] if name in self._operators:
+                if (dotted_name(node.func) or "").endswith("Library"):
+                    first.value = self._renamed(name)
         if isinstance(node.func, ast.Name) and node.func.id == "__import__":
             [called] = statements_at([f"{HANDLE}.stand_in(__import__)"], node)  # type: ignore[arg-type]
             node.func = called.value  # type: ignore[attr-defined]

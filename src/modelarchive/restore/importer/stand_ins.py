@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import importlib
+import importlib.metadata
 import importlib.resources
 import importlib.util
 import logging
@@ -13,6 +14,8 @@ import warnings
 from collections.abc import Callable, Iterator, MutableMapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, cast
+
+from packaging.utils import canonicalize_name
 
 from modelarchive.restore.importer.warning_filters import REPLACEABLE, keeping_our_filters
 
@@ -82,7 +85,8 @@ def stand_ins(namespace: Namespace) -> dict[int, object]:
     def find_spec(name: str, package: str | None = None) -> object:
         if namespace.is_absent(name := absolute(name, package)):
             return None
-        return importlib.util.find_spec(namespace.redirect(name))
+        # Code that asks whether an optional library is there must not find its stand-in.
+        return importlib.util.find_spec(namespace.redirect(name, standing_in=False))
 
     def dunder_import(
         name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
@@ -105,6 +109,10 @@ def stand_ins(namespace: Namespace) -> dict[int, object]:
         # A logger lasts for good, and so would the namespace that a module's `__name__` holds.
         return logging.getLogger(name and namespace.plain_name(name))
 
+    def version(name: str) -> str:
+        carried = namespace.codebase.libraries.get(canonicalize_name(name))
+        return carried.version if carried else importlib.metadata.version(name)
+
     found: dict[int, object] = {id(builtins.__import__): dunder_import}
 
     def view(real: ModuleType, **replaced: object) -> object:
@@ -117,6 +125,7 @@ def stand_ins(namespace: Namespace) -> dict[int, object]:
     view(
         importlib,
         import_module=import_module,
+        metadata=view(importlib.metadata, version=version),
         util=view(importlib.util, find_spec=find_spec),
         resources=view(importlib.resources, **readers),
     )

@@ -43,7 +43,7 @@ def register(namespace: Namespace) -> None:
         finally:
             _unloading.release()
     _kept[namespace.prefix] = _known[namespace.prefix] = namespace
-    _new.append(_BATCH // 2 if namespace.codebase.files else 1)
+    _new.append(_BATCH // 2 if namespace.codebase.data_files() else 1)
 
 
 @handlers_deferred()

@@ -185,6 +185,7 @@ class _Reader:
                 children = [ast.Name("sys", ast.Load()), node.slice]
             case ast.Attribute():
                 scope.code.attributes.add(node.attr)
+                scope.code.attributes_of_values.add(node.attr)
                 scope.note(node.attr)
             case ast.Import() | ast.ImportFrom():
                 self._import(node, scope)
@@ -193,6 +194,8 @@ class _Reader:
     def _use(self, node: ast.AST, path: AccessPath, scope: _Scope) -> None:
         scope.code.attributes.update(path[1:])
         scope.note(*path[1:])
+        if scope.names.get(path[0]) == []:
+            scope.code.attributes_of_values.update(path[1:])
         if isinstance(getattr(node, "ctx", None), ast.Store):
             path = path[:-1]
         if not path:
@@ -231,6 +234,7 @@ class _Reader:
                 code.imports.append(Import(name, None, None, name, node.lineno, True, True))
             case "getattr", [_, ast.Constant(value=str() as name), *_]:
                 code.attributes.add(name)
+                code.attributes_of_values.add(name)
                 scope.note(name)
             case "getattr", [ast.Name(id="self" | "cls"), *_]:
                 code.picks_methods = True
@@ -264,6 +268,7 @@ class _Reader:
 
     def _function(self, node: FunctionNode | ast.Lambda, scope: _Scope) -> _Visits:
         code, outer = scope.code, scope
+        code.defines_functions = True
         if code is self._statement.eager:
             is_method = not scope.is_module and not isinstance(node, ast.Lambda)
             code = self._statement.bodies.setdefault(
@@ -271,6 +276,7 @@ class _Reader:
             )
             decorators = map(dotted_name, getattr(node, "decorator_list", ()))
             code.is_class_method = "classmethod" in decorators
+            code.is_defining = getattr(node, "name", "") == "__init_subclass__"
             outer = replace(scope, part=code.header)
         header = [*node.args.defaults, *node.args.kw_defaults, *getattr(node, "decorator_list", ())]
         yield from ((child, outer) for child in header if child is not None)

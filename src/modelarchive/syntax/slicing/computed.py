@@ -115,7 +115,7 @@ def follow_computed_imports(
     """
     for code, source, ring in slicer.running(Ring.PUBLIC):
         for call in code.computed_imports:
-            if _serves_a_lazy_package(source, call):
+            if serves_a_lazy_package(source, call):
                 continue
             quoted = [each.strings() for each in slicer.reached if ring is Ring.FORWARD]
             words = names_in(strings().union(*quoted))
@@ -127,7 +127,7 @@ def follow_computed_imports(
                     slicer.want(module, (), ring, deferred=True)
 
 
-def _serves_a_lazy_package(source: SlicedModule, call: ast.Call) -> bool:
+def serves_a_lazy_package(source: SlicedModule, call: ast.Call) -> bool:
     """The slicer follows such imports one name at a time. Here they would take a whole package."""
     for outer, _ in source.scopes.ancestors(call):
         if isinstance(outer, ast.ClassDef):

@@ -75,6 +75,8 @@ class SlicedModule:
 
     #: True for a module, which keeps harmless unused statements. False for a script.
     is_imported = True
+    #: True for a module of a carried library, of which only so much is taken.
+    is_rationed = False
     #: Where it is on this machine, and the folder of its data files.
     file: Path | None = None
     folder: Path | None = None
@@ -227,6 +229,10 @@ class SlicedModule:
     def skips(self, entry: Import) -> bool:
         """Whether one of the module's imports is known to fail."""
         return False
+
+    def nearest_ring(self, entry: Import) -> Ring:
+        """The highest ring that an import inside a function can be in."""
+        return Ring.FORWARD
 
     def defines_operators(self, statement: Statement) -> bool:
         paths = [".".join(path) for path, _ in statement.eager.uses]

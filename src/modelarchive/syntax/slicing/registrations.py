@@ -86,6 +86,8 @@ class Registrations:
         self._bases: dict[str, Ring] = {}
         self._effects: dict[CodeUses, _Effects] = {}
         self.order = ImportOrder(slicer)
+        #: The statements that were found to alter what the outputs rest on.
+        self.altering: dict[Statement, SlicedModule] = {}
 
     def keep_all(self) -> None:
         """Keep those statements, and the imports that lead to them."""
@@ -211,6 +213,8 @@ class Registrations:
         registers = statement.bodies or statement.imports or statement.eager.passed
         self._slicer.keep(source, statement, min(ring, Ring.PUBLIC) if registers else ring)
         self.order.keep_way_to(source)
+        if ring >= Ring.PUBLIC:
+            self.altering[statement] = source
 
     def _spread(self, source: SlicedModule, statement: Statement) -> None:
         """Note the names that `statement` binds, if using them can lead to the state."""

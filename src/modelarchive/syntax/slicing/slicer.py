@@ -23,10 +23,13 @@ from modelarchive.syntax.slicing.statements import (
     Statement,
     Use,
     Uses,
+    definitions_of,
 )
 
 Find = Callable[[str], SlicedModule | None]
 
+_COSMETIC = ("__repr__", "__str__", "__format__", "__dir__")
+_FEW_NAMES = 50
 _CONSTRUCTORS = ("__init__", "__post_init__")
 #: These bases call no private method of a subclass that it would have a reason to define.
 _PLAIN_BASES = re.compile(
@@ -54,6 +57,14 @@ class OutsideImport(NamedTuple):
     ring: Ring
 
 
+class Postponed(NamedTuple):
+    source: SlicedModule
+    statement: Statement
+    #: Empty for a function at the top level.
+    method: str
+    ring: Ring
+
+
 def comes_with_modelarchive(module: str) -> bool:
     top = module.partition(".")[0]
     bundled = top in sys.stdlib_module_names or top in ALWAYS_INSTALLED
@@ -66,8 +77,15 @@ class Slicer:
     With `builds`, the model is yet to be made, so it may hold any class that is constructed.
     """
 
-    def __init__(self, find: Find, builds: bool = False) -> None:
-        self.find, self._builds = find, builds
+    def __init__(
+        self,
+        find: Find,
+        builds: bool = False,
+        on_outside: Callable[[OutsideImport], None] = lambda found: None,
+    ) -> None:
+        self.find, self._builds, self._on_outside = find, builds, on_outside
+        #: Whether the saved object has a string from which this name could be computed.
+        self.is_spelled: Callable[[str], bool] = lambda name: False
         self.reached: dict[SlicedModule, None] = {}
         self.needs: dict[Need, None] = {}
         #: Each needed statement, with its module.
@@ -77,6 +95,9 @@ class Slicer:
         self.outside: dict[OutsideImport, None] = {}
         #: Any method of such a name may be called, from this ring.
         self.attributes: dict[str, Ring] = {}
+        #: A library's functions off the forward path, whose needs are followed only on request.
+        self.postponed: dict[CodeUses, Postponed] = {}
+        self._resumed: set[CodeUses] = set()
         self._pending: list[Callable[[], None]] = []
         self._ancestries: dict[Statement, list[Statement | str]] = {}
         self._turned_on: set[object] = set()
@@ -112,6 +133,13 @@ class Slicer:
     def solve(self) -> None:
         while self._pending:
             self._pending.pop()()
+
+    def resume(self, body: CodeUses) -> None:
+        """Follow the needs of a function that was postponed."""
+        if body in self.postponed:
+            self._resumed.add(body)
+            self._run_method(*self.postponed[body])
+            self.solve()
 
     def running(self, least: Ring) -> list[tuple[CodeUses, SlicedModule, Ring]]:
         """The code in this ring and those above it."""
@@ -168,6 +196,8 @@ class Slicer:
         self._run(source, statement.eager, statement.frame | inherited, ring, deferred=False)
         for body in source.called_by(statement.eager):
             self._want_all(source, dict.fromkeys(body.uses, Use.NAMED), Ring.NONE, False)
+        # A library's class that is only named has no instances, so none of its methods can run.
+        ring = Ring.NONE if source.is_rationed and not use else ring
         for method in statement.bodies:
             self._methods.setdefault(method, {})[source, statement, ring] = None
             called = self.attributes.get(method, Ring.NONE)
@@ -180,6 +210,8 @@ class Slicer:
         """The ring from which a method is entered although no code names it as an attribute."""
         if method in _CONSTRUCTORS:
             return Ring.FORWARD if Use.CONSTRUCTS in use else Ring.CONSTRUCTOR if use else Ring.NONE
+        if source.is_rationed and method in _COSMETIC:
+            return Ring.PUBLIC if use else Ring.NONE
         is_special = method.startswith("__") and method.endswith("__")
         if is_special or method in ("", "forward", "backward", "setup_context"):
             return Ring.FORWARD if use else Ring.NONE
@@ -240,6 +272,14 @@ class Slicer:
         if body in self.code and self.ring_of(body) >= ring:
             return
         self._want_all(source, body.header, ring, deferred=False)
+        if source.is_rationed:
+            self.call((p[-1] for p, _ in body.header if ".".join(p) in statement.eager.calls), ring)
+        earlier = self.postponed.pop(body, None)
+        ring = max(ring, earlier.ring) if earlier else ring
+        may_wait = source.is_rationed and ring < Ring.FORWARD and body not in self._resumed
+        if may_wait and body not in self.code and definitions_of(statement, method):
+            self.postponed[body] = Postponed(source, statement, method, ring)
+            return
         self._run(source, body, body.uses, ring, deferred=True)
         if body.constructs_own_class and method not in ("", *_CONSTRUCTORS):
             # A method such as `clone` makes another model, as a constructor does.
@@ -262,25 +302,42 @@ class Slicer:
             for flag in code.turns_on:
                 self._pending += self._awaiting.pop(flag, ())
         for entry in code.imports:
-            own = lesser if entry in on_request else ring
+            own = min(lesser if entry in on_request else ring, source.nearest_ring(entry))
             self._import(source, entry, own)
             if entry.binds is None:
                 self._follow(Need(source, (), own, deferred, Use.VALUE), entry)
         for key, use in uses.items():
             self._want_all(source, {key: use}, lesser if key in on_request else ring, deferred)
-        if code.is_reflective:
+        if code.is_reflective and (not source.is_rationed or _may_look_at_itself(code)):
             self.want(source, (), ring, deferred, Use.VALUE)
         # `Net.show = wrap(Net.show)` at the top level is no call of `show`.
         replaced = () if deferred else ".".join(code.changes - code.calls).split(".")
-        self.call(code.attributes.difference(on_request, replaced), ring)
-        self.call(code.attributes & on_request, lesser)
+        attributes = (
+            self._methods_named(source, code, uses) if source.is_rationed else code.attributes
+        )
+        self.call(attributes.difference(on_request, replaced), ring)
+        self.call(attributes & on_request, lesser)
+
+    def _methods_named(self, source: SlicedModule, code: CodeUses, uses: Uses) -> set[str]:
+        """In a library, `torch.load` must not count as a call of every method named `load`."""
+        found = set(code.attributes_of_values)
+        for path, via in uses:
+            imports = [via] if via else source.imports_binding(path[0])
+            if not (imports and all(comes_with_modelarchive(entry.module) for entry in imports)):
+                found.update(path[1:])
+        if code.is_defining:
+            # It looks its class over, and calls little of what it sees.
+            self.call(found, Ring.CONSTRUCTOR)
+            found &= {call.rpartition(".")[2] for call in code.calls}
+        return found
 
     def _want_all(self, source: SlicedModule, uses: Uses, ring: Ring, deferred: bool) -> None:
         for (path, via), use in uses.items():
             if via is None:
                 self.want(source, path, ring, deferred, use)
             else:
-                self._follow(Need(source, path[1:], ring, deferred, use), via)
+                own = min(ring, source.nearest_ring(via))
+                self._follow(Need(source, path[1:], own, deferred, use), via)
 
     def _import(self, source: SlicedModule, entry: Import, ring: Ring) -> None:
         """Make the import itself succeed."""
@@ -289,7 +346,8 @@ class Slicer:
         for name in entry.candidates():
             found = self.find(name)
             if found is None:
-                self.outside[OutsideImport(source, entry, name, ring)] = None
+                self.outside[leaving := OutsideImport(source, entry, name, ring)] = None
+                self._on_outside(leaving)
                 break
             self.reach(found)
         if entry.name is not None and (origin := self.find(entry.module)):
@@ -333,18 +391,35 @@ class Slicer:
         for statement, entry in self.stars_giving(source, name):
             self.keep(source, statement, ring)
             self._follow(need, entry)
-        if not (source.binders(name) or hasattr(builtins, name) or name.startswith("__")):
+        is_bound = any(not isinstance(each.node, ast.If | ast.Try) for each in source.binders(name))
+        if not (is_bound or hasattr(builtins, name) or name.startswith("__")):
             self._satisfy_lazily(need, is_submodule=submodule is not None)
 
     def _satisfy_whole(self, need: Need) -> None:
         source, _, ring, deferred, use = need
         if ring < Ring.FORWARD and source.is_facade:
             return
+        if source.is_rationed:
+            self._satisfy_likely(need)
+            return
         for name in source.reflected():
             # A computed name seldom means a library, which would then be required.
             reach = min(ring, Ring.PUBLIC) if source.imports_binding(name) else ring
             self.want(source, (name, EXISTS), reach, deferred, use)
         for statement, entry in source.stars() if source.is_imported else ():
+            self.keep(source, statement, ring)
+            self._follow(need, entry)
+
+    def _satisfy_likely(self, need: Need) -> None:
+        """A lookup by a computed name in a library most likely comes to what the model spells."""
+        source, _, ring, deferred, use = need
+        takes_imports = ring is Ring.FORWARD and len(source.names()) <= _FEW_NAMES
+        for name in source.names():
+            if self.is_spelled(name):
+                self.want(source, (name, EXISTS), ring, deferred, use)
+            elif takes_imports or not source.imports_binding(name):
+                self.want(source, (name, EXISTS), min(ring, Ring.PUBLIC), deferred, use)
+        for statement, entry in source.stars() if ring is Ring.FORWARD else ():
             self.keep(source, statement, ring)
             self._follow(need, entry)
 
@@ -399,6 +474,12 @@ class Slicer:
                     return True
                 pending += [(origin, e.module) for _, e in origin.stars()] if may_bind else []
         return False
+
+
+def _may_look_at_itself(code: CodeUses) -> bool:
+    """Libraries mostly read `sys.modules` to see what else has been imported."""
+    words = {path[0] for path, _ in code.uses} | (code.attributes & {"__module__"})
+    return not words.isdisjoint({"globals", "eval", "exec", "__name__", "__module__"})
 
 
 def serving(statements: Iterable[Statement], path: AccessPath) -> list[Statement]:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import enum
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from modelarchive.syntax.imports import (
     Import,
 )
+from modelarchive.syntax.nodes import FunctionNode
 
 #: A global name and what is taken from it: `cfg.sizes["in"]` is ("cfg", "sizes", "[in]").
 AccessPath = tuple[str, ...]
@@ -51,6 +53,8 @@ class CodeUses:
     #: Calls of `import_module` whose name is computed.
     computed_imports: list[ast.Call] = field(default_factory=list)
     attributes: set[str] = field(default_factory=set)
+    #: Those of them that are not taken straight from a global or an import.
+    attributes_of_values: set[str] = field(default_factory=set)
     calls: set[str] = field(default_factory=set)
     #: The dotted names whose values it hands on: to a function, a variable or its caller.
     passed: set[str] = field(default_factory=set)
@@ -62,6 +66,10 @@ class CodeUses:
     #: name with its keyword or its position.
     flags: set[object] = field(default_factory=set)
     turns_on: set[object] = field(default_factory=set)
+    #: Whether it defines a function of its own, which may outlive the call.
+    defines_functions: bool = False
+    #: Whether it is `__init_subclass__`, which Python calls as a class is defined.
+    is_defining: bool = False
     #: Whether it can reach any global by a computed name.
     is_reflective: bool = False
     #: Whether it is a class method, which makes a new model sooner than it uses a saved one.
@@ -97,6 +105,11 @@ class Statement:
     def changes(self) -> set[str]:
         return self.eager.changes
 
+    @cached_property
+    def strings(self) -> set[str]:
+        constants = (getattr(node, "value", None) for node in ast.walk(self.node))
+        return {value for value in constants if type(value) is str}
+
     def code(self) -> list[CodeUses]:
         return [self.eager, *self.bodies.values()]
 
@@ -113,3 +126,16 @@ def path_of(node: ast.AST) -> AccessPath | None:
                 return None
         node = node.value
     return (node.id, *reversed(parts))
+
+
+def definitions_of(statement: Statement, method: str) -> list[FunctionNode]:
+    """The `def`s that one of its bodies stands for. Empty if it stands for anything else too."""
+    node = statement.node
+    if isinstance(node, FunctionNode):
+        return [node] if not method and not _has_lambda(node.args, *node.decorator_list) else []
+    members = node.body if isinstance(node, ast.ClassDef) and method else []
+    return [each for each in members if isinstance(each, FunctionNode) and each.name == method]
+
+
+def _has_lambda(*nodes: ast.AST) -> bool:
+    return any(isinstance(part, ast.Lambda) for node in nodes for part in ast.walk(node))

@@ -1,0 +1,1 @@
+"""Decides which installed libraries travel with a model, and what of their state does."""

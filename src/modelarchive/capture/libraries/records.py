@@ -1,0 +1,102 @@
+"""What an archive says of its libraries, and what the report says of them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+
+from modelarchive.capture.libraries.carrying import Carrying
+from modelarchive.capture.modules.live import LiveSource
+from modelarchive.capture.modules.program import LiveCodebase
+from modelarchive.capture.state.changes import StateChange
+from modelarchive.contents import Codebase, Contents, Library, LibraryPart, text_digest
+from modelarchive.environment.installed import distributions, is_platform
+from modelarchive.environment.provenance import license_files, license_of, provenance_of
+from modelarchive.report import Report
+from modelarchive.report.summary import library_line
+from modelarchive.syntax.slicing.rings import Ring
+
+
+def record_libraries(
+    program: LiveCodebase,
+    codebase: Codebase,
+    stored: Collection[StateChange],
+    operators: Mapping[str, set[str]],
+) -> None:
+    """Mark the modules that are parts of libraries, and list those libraries."""
+    reached = _reached(program)
+    for source in program.reached():
+        module = codebase.modules.get(source.name)
+        if module is None or source.library is None:
+            continue
+        part = module.part or LibraryPart(source.library, text_digest(source.text))
+        names = {*part.reached, *reached.get(source, ())}
+        module.part = LibraryPart(part.library, part.whole, tuple(sorted(names)))
+    for name, distribution in sorted(program.ownership.carried.items()):
+        modules = codebase.modules_of(name)
+        if not modules or name in codebase.libraries:
+            continue
+        licenses = {f"licenses/{name}/{p}": data for p, data in license_files(distribution).items()}
+        codebase.files |= licenses
+        codebase.libraries[name] = Library(
+            distribution.version,
+            tuple(sorted({module.name.partition(".")[0] for module in modules})),
+            license_of(distribution),
+            tuple(licenses),
+            provenance_of(distribution),
+            operators=tuple(sorted(operators.get(name, ()))),
+        )
+    for name, library in codebase.libraries.items():
+        altered = (str(each) for each in stored if each.source.library == name and is_altered(each))
+        library.altered = tuple(sorted({*library.altered, *altered}))
+
+
+def is_altered(change: StateChange) -> bool:
+    """Whether the process made it, and not the library's own import, which fills its registries."""
+    entries = dict.values(change.value) if isinstance(change.value, dict) else [None]
+    is_registry = all(callable(each) or isinstance(each, dict) for each in entries)
+    return change.is_certain and not is_registry
+
+
+def _reached(program: LiveCodebase) -> dict[LiveSource, set[str]]:
+    slicer = program.slicer
+    found: dict[LiveSource, set[str]] = {source: set() for source in program.reached()}
+    for source, path, ring, _, _ in slicer.needs:
+        if isinstance(source, LiveSource) and source.library and path and ring >= Ring.PUBLIC:
+            name = path[0]
+            if source.binders(name) or slicer.stars_giving(source, name):
+                found[source].add(name)
+    for statement, source in slicer.kept.items():
+        for method, code in statement.bodies.items():
+            if isinstance(source, LiveSource) and method and slicer.ring_of(code) >= Ring.PUBLIC:
+                found[source].update(f"{name}.{method}" for name in statement.binds)
+    return found
+
+
+def report_libraries(contents: Contents, carrying: Carrying, report: Report) -> None:
+    carried = {n: each for c in contents.codebases.values() for n, each in c.libraries.items()}
+    for name, library in carried.items():
+        report.libraries[name] = "archived"
+        line = library_line(name, library.version, library.license, library.provenance)
+        report.notes.append(f"Carries {line}.")
+    for name in carrying.named.keys() - carried.keys() - carrying.refused.keys():
+        report.warnings.append(f"The model uses nothing of {name}, so nothing of it is carried.")
+    for name, tops in contents.requirements.items():
+        if not all(map(is_platform, tops)):
+            report.libraries[name] = "installed"
+            release = contents.history.written_for.get(name)
+            reason = carrying.refused.get(name, "").rstrip(".")
+            needs = f"Needs {name}{f' {release.version}' if release else ''} where it is loaded"
+            if name in carrying.failed:
+                report.warnings.append(f"{needs}, since it could not be carried: {reason}.")
+            else:
+                report.notes.append(f"{needs}{reason and f', since {reason}'}.")
+            report.warnings += _about_provenance(name)
+
+
+def _about_provenance(name: str) -> Iterator[str]:
+    distribution = distributions().get(name)
+    if distribution and (provenance := provenance_of(distribution)):
+        yield (
+            f"{name} {distribution.version} was {provenance}, so no index has its code, and the "
+            "archive does not carry it. Keep a copy of it with the archive."
+        )

@@ -1,0 +1,190 @@
+"""Which of a carried library's variables are stored: its settings, and the registries in use.
+
+Whatever a fresh copy makes by itself is left to it, which keeps sentinels and singletons the same.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Collection, Iterator
+from types import FunctionType, ModuleType
+
+from modelarchive.capture.modules.library import LibrarySource
+from modelarchive.capture.modules.live import LiveSource
+from modelarchive.capture.modules.program import LiveCodebase
+from modelarchive.capture.state.changes import ByValue, StateChange
+from modelarchive.capture.state.registries import Registry
+from modelarchive.syntax.nodes import parameters
+from modelarchive.syntax.slicing.modules import DRAWS
+from modelarchive.syntax.slicing.rings import Ring
+from modelarchive.syntax.slicing.statements import CodeUses
+
+_CONTAINERS = (dict, list, set)
+_PRIVATE = re.compile(r"(?i)token|key|secret|passw|auth")
+_AVAILABLE = re.compile(r"(?i)_available$")
+_FLAGS = (bool, int, float, str, type(None))
+
+
+class LibraryState:
+    def __init__(self, program: LiveCodebase, strings: Callable[[], Collection[str]]) -> None:
+        self._program, self._strings = program, strings
+        #: The values that only importing the copy can tell about.
+        self.doubtful: list[StateChange] = []
+        #: The user's own names for such values.
+        self._borrowed: list[StateChange] = []
+        #: Each value that is stored, and what of it is. Other modules may hold it too.
+        self._stored: dict[int, tuple[object, object]] = {}
+
+    def select(self, change: StateChange) -> Iterator[StateChange]:
+        """What is stored at once of a value that the library's source may not give again."""
+        source, name, value = change.source, change.name, change.value
+        if not source.library:
+            if self._is_imported_from_a_library(change) and type(value) not in _FLAGS:
+                self._borrowed.append(change)
+            else:
+                yield change
+            return
+        if change.owner and not name.startswith("__") and not hasattr(type(value), "__get__"):
+            reads = self._program.slicer.attributes.get(name, Ring.NONE)
+            change = change._replace(ring=min(change.ring, reads))
+        if change.ring < Ring.PUBLIC:
+            return
+        if not change.owner and not self._is_read_by_the_model(source, name, value):
+            return
+        is_from_outside = not change.owner and source.depends_on(name, {"environ", "getenv"})
+        if is_from_outside and (change.ring < Ring.FORWARD or _may_be_private(name, value)):
+            return
+        # The machine that loads it may have other variables, and other optional libraries.
+        is_decided_here = is_from_outside or (
+            not change.owner and _asks_for_a_library(source, name)
+        )
+        if is_decided_here and type(value) in _FLAGS and change.ring is Ring.FORWARD:
+            yield change._replace(is_certain=False)
+        else:
+            self.doubtful.append(change)
+
+    def differing(self, remakes: Callable[[StateChange], bool]) -> Iterator[StateChange]:
+        """Those of the doubtful values that a fresh copy of the library turns out not to have."""
+        doubtful, self.doubtful = self.doubtful, []
+        for change in doubtful:
+            source, value = change.source, change.value
+            if remakes(change):
+                continue
+            if not self._is_an_instance_of_its_own(source, value) or change.is_certain:
+                yield self._narrowed(change._replace(is_certain=True))
+            elif not source.imports_binding(change.name):
+                # It is set in place, since other code holds it too.
+                owner = ".".join(filter(None, [change.owner, change.name]))
+                for name, held in vars(value).items():
+                    part = change._replace(owner=owner, name=name, value=held, is_certain=True)
+                    yield from [] if remakes(part) else [self._narrowed(part)]
+        yield from (self._narrowed(c) for c in self._borrowed if id(c.value) in self._stored)
+        self._borrowed = [c for c in self._borrowed if id(c.value) not in self._stored]
+
+    def _is_imported_from_a_library(self, change: StateChange) -> bool:
+        source = change.source
+        return (
+            not change.owner
+            and any(
+                source.imported(entry) is change.value
+                and isinstance(self._program.find(entry.module), LibrarySource)
+                for entry in source.imports_binding(change.name)
+            )
+            and len(source.binders(change.name)) == 1
+        )
+
+    def _narrowed(self, change: StateChange) -> StateChange:
+        if id(change.value) not in self._stored:
+            table = Registry(self._program, change.source, change.name, change.ring, self._strings)
+            self._stored[id(change.value)] = (change.value, table.narrowed(change.value))
+        return change._replace(value=self._stored[id(change.value)][1])
+
+    def _is_an_instance_of_its_own(self, source: LiveSource, value: object) -> bool:
+        kind = type(value)
+        return (
+            not isinstance(value, type | FunctionType | ModuleType | ByValue)
+            and isinstance(getattr(value, "__dict__", None), dict)
+            and kind.__setattr__ is object.__setattr__
+            and _is_in_the_package(source, kind.__module__)
+        )
+
+    def _is_read_by_the_model(self, source: LiveSource, name: str, value: object) -> bool:
+        """False if it serves only the import, or only the code that fills it, as a cache does."""
+        at_import = self._program.rationing.run_only_at_import()
+        readers = [
+            (code, home)
+            for code, home, _ in self._program.slicer.running(Ring.PUBLIC)
+            if any(name in path or (via and via.name == name) for path, via in code.uses)
+        ]
+        # It may be read under another name.
+        is_plainly_read = bool(readers) and not any(
+            entry.name == name != entry.binds
+            for statement in self._program.slicer.kept
+            for entry in statement.imports
+        )
+        eager = {statement.eager for statement in self._program.slicer.kept}
+        users = {code: home for code, home in readers if code not in at_import | eager}
+        if not is_plainly_read or any(home is not source for home in users.values()):
+            return True
+        return bool(users) and not _is_cache(source, name, value, users.keys())
+
+
+def _is_in_the_package(source: LiveSource, module: str) -> bool:
+    return source.plain_name(module).partition(".")[0] == source.name.partition(".")[0]
+
+
+def _may_be_private(name: str, value: object) -> bool:
+    """Whether it may be a credential or a path, and so not a switch or a number."""
+    is_word = isinstance(value, str) and re.fullmatch(r"[\w.-]{0,16}", value) is not None
+    return bool(_PRIVATE.search(name)) or not (is_word or isinstance(value, int | float | None))
+
+
+def _asks_for_a_library(source: LiveSource, name: str) -> bool:
+    is_by_trying = any(
+        binder.imports for binder in source.binders(name)
+    ) and not source.imports_binding(name)
+    return is_by_trying or source.depends_on(name, {"find_spec"}) or bool(_AVAILABLE.search(name))
+
+
+def _is_cache(source: LiveSource, name: str, value: object, users: Collection[CodeUses]) -> bool:
+    """Whether it starts empty, and each function that reads it also fills it."""
+    is_container = isinstance(value, _CONTAINERS)
+    if not (is_container or name.startswith("_")) or not all(_writes(u, name) for u in users):
+        return False
+    for statement in source.statements:
+        if writers := [body for body in statement.bodies.values() if _writes(body, name)]:
+            has_a_setter = any(body not in users for body in writers)
+            if not is_container if has_a_setter else not _only_remembers(statement.node, name):
+                return False
+    return all(_is_empty(getattr(binder.node, "value", None)) for binder in source.binders(name))
+
+
+def _writes(code: CodeUses, name: str) -> bool:
+    return any(changed.partition(".")[0] == name for changed in code.changes)
+
+
+def _only_remembers(function: ast.AST, name: str) -> bool:
+    """False if it counts, draws at random, or sets `name` to what it is given."""
+    given: set[str] = set()
+    for node in ast.walk(function):
+        match node:
+            case ast.FunctionDef():
+                given.update(each.arg for each in parameters(node))
+            case ast.AugAssign(target=target) if re.match(rf"{name}\b", ast.unparse(target)):
+                return False
+            case ast.Assign(targets=[ast.Name(id=target)], value=ast.Name(id=new)):
+                if target == name and new in given:
+                    return False
+            case ast.Attribute(attr=word) if DRAWS.fullmatch(word):
+                return False
+    return True
+
+
+def _is_empty(value: ast.expr | None) -> bool:
+    match value:
+        case ast.Constant(value=None | False) | ast.Dict(keys=[]) | ast.List(elts=[]):
+            return True
+        case ast.Call(args=[] | [ast.Name(id="dict" | "list" | "set")], keywords=[]):
+            return True
+    return False

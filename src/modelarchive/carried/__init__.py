@@ -1,0 +1,1 @@
+"""The libraries that an archive carries, beside those that are installed. Nothing is run."""

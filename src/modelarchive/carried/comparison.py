@@ -1,0 +1,204 @@
+"""Whether the code that a model reaches is the same in an installed release as in the archive."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import sys
+from collections.abc import Iterator
+from functools import cache, cached_property
+
+from modelarchive.contents import (
+    Codebase,
+    Contents,
+    SourceModule,
+    decode_source,
+    text_digest,
+)
+from modelarchive.environment.installed import distribution_of, is_stray, locate
+from modelarchive.syntax.nodes import DefinitionNode, FunctionNode, is_docstring, parameters
+from modelarchive.syntax.parse import words_of
+from modelarchive.syntax.slicing.modules import SlicedModule
+from modelarchive.syntax.slicing.registrations import Registrations
+from modelarchive.syntax.slicing.rings import Ring
+from modelarchive.syntax.slicing.slicer import Slicer
+from modelarchive.syntax.slicing.statements import Statement, Use
+
+
+class Comparison:
+    """The installed release is read as text, and is not imported."""
+
+    def __init__(self, contents: Contents, codebase: Codebase, name: str) -> None:
+        self._contents, self._codebase, self._library = contents, codebase, codebase.libraries[name]
+        self._modules = {module.name: module for module in codebase.modules_of(name)}
+        self._installed, self._carried = cache(self._read_installed), cache(self._read_carried)
+        self._theirs, self._ours = Slicer(self._installed), Slicer(self._carried)
+
+    @cached_property
+    def installed_version(self) -> str | None:
+        """None if it is absent, and empty for a checkout that states no release."""
+        tops = self._library.modules
+        if not tops or any(locate(top) is None or is_stray(top) for top in tops):
+            return None
+        distribution = distribution_of(max(self._modules, key=len, default=tops[0]))
+        return distribution.version if distribution else ""
+
+    def differences(self) -> Iterator[str]:
+        """The dotted name of each thing that differs. The slower checks come last."""
+        others = [module for module in self._modules.values() if not self._is_same_file(module)]
+        for module in others:
+            yield from self._differences_in(module)
+        yield from self._other_data()
+        if others or self.installed_version != self._library.version:
+            yield from self._new_patches()
+
+    def _read_installed(self, name: str) -> SlicedModule | None:
+        location = locate(name) if name.partition(".")[0] in self._library.modules else None
+        if location is None or location.kind not in ("source", "namespace"):
+            return None
+        try:
+            data = location.file.read_bytes() if location.file else b""
+        except OSError:
+            return None
+        source = SlicedModule(name, decode_source(data)[0], bool(location.folders))
+        source.file = location.file
+        return source
+
+    def _read_carried(self, name: str) -> SlicedModule | None:
+        module = self._modules.get(name)
+        return SlicedModule(name, module.text, module.is_package) if module else None
+
+    def _is_same_file(self, module: SourceModule) -> bool:
+        """A hook's edit counts as a difference, since the installed code will not get it."""
+        source = self._installed(module.name)
+        return (
+            source is not None
+            and module.part is not None
+            and module.original is None
+            and module.part.whole == text_digest(source.raw_text)
+        )
+
+    def _differences_in(self, module: SourceModule) -> Iterator[str]:
+        ours, theirs = self._carried(module.name), self._installed(module.name)
+        reached = module.part.reached if module.part else ()
+        names = [name for name in reached if "." not in name and name != "__all__"]
+        try:
+            if ours is None or theirs is None:
+                yield from (f"{module.name}.{name}" for name in names)
+                return
+            for name in names:
+                methods = {
+                    each.partition(".")[2] for each in reached if each.startswith(f"{name}.")
+                }
+                if not self._is_same_name(ours, theirs, name, methods):
+                    yield f"{module.name}.{name}"
+            present = {_outline(each.node) for each in theirs.statements if not each.binds}
+            for statement in ours.statements:
+                is_effect = not (
+                    statement.binds or statement.imports or is_docstring(statement.node)
+                )
+                if is_effect and _outline(statement.node) not in present:
+                    yield module.name
+        except SyntaxError:
+            yield module.name
+
+    def _is_same_name(
+        self, ours: SlicedModule, theirs: SlicedModule, name: str, methods: set[str]
+    ) -> bool:
+        old, new = ([*each.binders(name), *each.changers(name)] for each in (ours, theirs))
+        if theirs.stars() or ours.stars():
+            dotted = f"{ours.name}.{name}"
+            if self._ours.names.follow(dotted).name != self._theirs.names.follow(dotted).name:
+                return False
+        if old and all(isinstance(each.node, ast.Import) for each in old):
+            # `import a.b` and `import a.c` both bind `a`, and only those in use are carried.
+            return {_outline(each.node) for each in old} <= {_outline(each.node) for each in new}
+        return len(old) == len(new) and all(
+            _outline(self._without_idle(one, one, methods))
+            == _outline(self._without_idle(other, one, methods))
+            for one, other in zip(old, new, strict=True)
+        )
+
+    def _without_idle(
+        self, statement: Statement, carried: Statement, methods: set[str]
+    ) -> ast.stmt:
+        """A class, less the methods that the model does not reach and could not come to."""
+        node = statement.node
+        if not isinstance(node, ast.ClassDef):
+            return node
+
+        def matters(member: ast.stmt) -> bool:
+            if not isinstance(member, FunctionNode) or member.name in methods:
+                return True
+            is_new = member.name not in carried.bodies
+            return is_new and member.name != "__init__" and self._may_be_called(member.name)
+
+        node = copy.copy(node)
+        node.body = list(filter(matters, node.body))
+        return node
+
+    def _may_be_called(self, method: str) -> bool:
+        """Whether a method that the carried class lacks could take the place of another."""
+        if method.startswith("__") or method in self._words:
+            return True
+        for name in self._contents.classes:
+            if name.codebase is None:
+                base = getattr(sys.modules.get(name.module), name.qualname, None)
+                if base is None or hasattr(base, method):
+                    return True
+        return False
+
+    @cached_property
+    def _words(self) -> set[str]:
+        return set().union(*(words_of(module.text) for module in self._codebase.modules.values()))
+
+    def _other_data(self) -> Iterator[str]:
+        for path, data in self._codebase.data_files().items():
+            top, _, inside = path.partition("/")
+            if top in self._library.modules and (location := locate(top)):
+                files = [folder / inside for folder in location.folders]
+                if not any(file.is_file() and file.read_bytes() == data for file in files):
+                    yield path
+
+    def _new_patches(self) -> Iterator[str]:
+        """Another module of the release may alter what the model reaches, as it is imported."""
+        slicer = self._theirs
+        try:
+            for module in self._modules.values():
+                source = self._installed(module.name)
+                for name in module.part.reached if module.part and source else ():
+                    if source and "." not in name:
+                        slicer.want(source, (name,), Ring.PUBLIC, use=Use.NAMED)
+            registrations = Registrations(slicer)
+            registrations.keep_all()
+            for statement, source in registrations.altering.items():
+                if not self._was_there(source, statement):
+                    yield f"{source.name}:{statement.node.lineno}"
+        except SyntaxError as error:
+            yield str(error.filename)
+
+    def _was_there(self, source: SlicedModule, statement: Statement) -> bool:
+        ours = self._carried(source.name)
+        if ours is None:
+            return False
+        if isinstance(statement.node, DefinitionNode) and ours.is_definition(statement.node.name):
+            return True
+        return self._is_same_file(self._modules[source.name]) or any(
+            _outline(each.node) == _outline(statement.node) for each in ours.statements
+        )
+
+
+def _outline(node: ast.stmt) -> str:
+    """What a statement does: its layout, comments, docstrings and plain annotations aside."""
+    node = copy.deepcopy(node)
+    for part in ast.walk(node):
+        if isinstance(part, DefinitionNode):
+            part.body = [
+                each for each in part.body if not (is_docstring(each) or isinstance(each, ast.Pass))
+            ]
+        # A decorator may act on annotations.
+        if isinstance(part, FunctionNode) and not part.decorator_list:
+            part.returns = None
+            for parameter in parameters(part):
+                parameter.annotation = None
+    return ast.dump(node)

@@ -1,0 +1,242 @@
+"""Chooses between the installed release of each carried library and the archive's own copy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from modelarchive.carried import switching
+from modelarchive.carried.choice import Choice, Libraries
+from modelarchive.carried.comparison import Comparison
+from modelarchive.carried.uncovered import reached_past
+from modelarchive.contents import Codebase, Contents, Library, SourceModule
+from modelarchive.environment.installed import distribution_of, locate
+from modelarchive.errors import MigrationError
+from modelarchive.graph.walk import copy_graph
+from modelarchive.hooks.engine import moves
+from modelarchive.hooks.registry import Hook
+from modelarchive.hooks.run.units import Run
+from modelarchive.hooks.targets import is_under, last_part, top_level
+from modelarchive.releases import public, release_numbers
+from modelarchive.report import add_once
+
+
+class Chooser:
+    """Hooks do not see the copies that are put aside, from its making until `finish`."""
+
+    def __init__(self, contents: Contents, wish: Libraries) -> None:
+        self._contents, self._wish = contents, wish
+        self.choice = Choice(is_forced=wish == "installed")
+        keys = [
+            key
+            for key, codebase in contents.codebases.items()
+            if any(library.replaced_by for library in codebase.libraries.values())
+        ]
+        self._aside = {key: contents.codebases.pop(key) for key in keys}
+
+    def wanted_back(self) -> dict[str, Library]:
+        """The copies that were put aside for a release which is not the one to use now."""
+        return {
+            name: library
+            for codebase in self._aside.values()
+            for name, library in codebase.libraries.items()
+            if self._wish == "archived"
+            or (self._wish == "auto" and _installed_version(library) != library.replaced_by)
+        }
+
+    def put_back(self) -> list[SourceModule]:
+        """Returns the modules, which are as they were before any hook."""
+        modules = [module for code in self._aside.values() for module in code.modules.values()]
+        for module in modules:
+            module.text, module.original = module.original or module.text, None
+            module.history.applied, module.history.doubts = {}, []
+        switching.put_back(self._contents, self._aside)
+        return modules
+
+    def move(self, run: Run, keep_original: bool) -> None:
+        """Go over to each installed release that has changed, if asked to or led by hooks."""
+        contents, carried = self._contents, switching.carried_in(self._contents)
+        if self._wish == "archived" or not carried:
+            return
+        if self._wish == "installed":
+            self._require_installed()
+            names = set(carried) - switching.closed(contents, self._unchanged(carried))
+        else:
+            names = {name for name in carried if self._is_led_to(run, name)}
+        names = self._with_their_imports(run, names)
+        if names and keep_original and contents.original_graph is None:
+            contents.original_graph = copy_graph(contents.graph)
+        for name in sorted(names):
+            library, version = self._library(name), self._version(name)
+            taken = switching.use_installed(contents, name, reduced=True)
+            if version is None:
+                del contents.requirements[name]
+            if keep_original:
+                switching.put_aside(self._aside, taken, _installed_version(library))
+            if library.altered:
+                doubt = (
+                    f"It was saved with other values of {', '.join(library.altered)}, which the "
+                    f'installed {name} is not given. Pass libraries="archived" to have them.'
+                )
+                add_once(run.report.warnings, doubt)
+            self.choice.moved += [name] * (version is not None)
+
+    def hooks_for_the_rest(self, hooks: list[Hook]) -> list[Hook]:
+        """Less those that lead to another release of a library whose copy stays in use."""
+        carried = switching.carried_in(self._contents)
+        tops = {top for name in carried for top in self._library(name).modules}
+        return [
+            hook
+            for hook in hooks
+            if not (hook.boundary and hook.boundary.library in carried)
+            and not {top_level(hook.name), top_level(hook.destination)} <= tops
+        ]
+
+    def finish(self, keep_original: bool) -> Choice:
+        """The hooks for torch have run by now, and the installed code must match what they made."""
+        contents, choice = self._contents, self.choice
+        carried = switching.carried_in(contents)
+        reasons = {name: self._reason_against(name) for name in carried}
+        same = switching.closed(contents, [name for name in carried if not reasons[name]])
+        choice.unchanged = sorted(carried if choice.is_forced else same)
+        for name in carried.keys() - choice.unchanged:
+            others = sorted(switching.imported_by(contents, name) - same)
+            choice.archived[name] = reasons[name] or f"it imports the archived {', '.join(others)}"
+        for codebase in self._aside.values():
+            choice.moved += [n for n in codebase.libraries if n in contents.requirements]
+        choice.moved = sorted(set(choice.moved))
+        contents.codebases |= self._aside if keep_original else {}
+        return choice
+
+    def _library(self, name: str) -> Library:
+        return self._codebases(name)[0].libraries[name]
+
+    def _codebases(self, name: str) -> list[Codebase]:
+        return [self._contents.codebases[k] for k in switching.carried_in(self._contents)[name]]
+
+    def _reached(self, name: str) -> set[str]:
+        return {
+            f"{module.name}.{each}"
+            for codebase in self._codebases(name)
+            for module in codebase.modules_of(name)
+            for each in (module.part.reached if module.part else ())
+        }
+
+    def _version(self, name: str) -> str | None:
+        return Comparison(self._contents, self._codebases(name)[0], name).installed_version
+
+    def _differences(self, name: str) -> Iterator[str]:
+        for codebase in self._codebases(name):
+            yield from Comparison(self._contents, codebase, name).differences()
+
+    def _unchanged(self, names: dict[str, list[str]]) -> list[str]:
+        return [name for name in names if next(self._differences(name), None) is None]
+
+    def _reason_against(self, name: str) -> str:
+        if self._wish != "auto":
+            return "that was asked for" * (self._wish == "archived")
+        version = self._version(name)
+        if version is None:
+            return "it is not installed"
+        different = next(self._differences(name), None)
+        return (
+            f"{different} is not the same in the installed {version}".strip() if different else ""
+        )
+
+    def _require_installed(self) -> None:
+        carried = sorted(switching.carried_in(self._contents))
+        if lacking := [name for name in carried if self._version(name) is None]:
+            pins = " ".join(f"{name}=={public(self._library(name).version)}" for name in lacking)
+            raise MigrationError(
+                f'libraries="installed" needs {", ".join(lacking)}, which cannot be found.',
+                remedy=f"Leave it out to run the archive's own copy, or: pip install {pins}",
+            )
+
+    def _hooks_on(self, run: Run, name: str) -> list[Hook]:
+        """Those that lead from the carried release of a library towards the installed one."""
+        library = self._library(name)
+        return [
+            hook
+            for hook in run.hooks
+            if (
+                top_level(hook.name) in library.modules
+                if hook.boundary is None
+                else hook.boundary.library == name
+                and release_numbers(library.version) < hook.boundary.numbers
+                and run.has_passed(hook.boundary)
+            )
+        ]
+
+    def _is_led_to(self, run: Run, name: str) -> bool:
+        """Whether hooks or a reducer account for all that has changed where the model goes."""
+        contents, library = self._contents, self._library(name)
+        hooks, version = self._hooks_on(run, name), self._version(name)
+        is_reduced = bool(switching.reduced_objects(contents, contents.graph, name))
+        declared = moves.declared_limit(name)
+        if version is None or not (hooks or is_reduced or declared):
+            return False
+        reached = self._reached(name)
+        hooks = [
+            hook
+            for hook in hooks
+            if hook.kind in _ON_EFFECTS or any(_names(hook, each) for each in reached)
+        ]
+        # Such a hook is written for whatever is installed.
+        if any(hook.boundary is None for hook in hooks):
+            return True
+        if not hooks and next(self._differences(name), None) is None:
+            return False
+        if version != library.version and moves.is_within(declared, library.version, version):
+            return True
+        limit = moves.known_limit(run, contents, name, library.version)
+        hooks = hooks if moves.is_within(limit, library.version, version) else []
+        return bool(hooks or is_reduced) and not self._has_uncovered_changes(name, hooks)
+
+    def _has_uncovered_changes(self, name: str, hooks: list[Hook]) -> bool:
+        def is_hooked(dotted: str) -> bool:
+            return any(_names(hook, dotted) for hook in hooks)
+
+        reached = reached_past(self._contents, is_hooked)
+        tops = self._library(name).modules
+        if not any(top_level(each) in tops for each in reached):
+            return False
+        known = self._reached(name)
+        # What is no definition is a data file or a statement, which anything may depend on.
+        has_effects = not any(hook.kind in _ON_EFFECTS for hook in hooks)
+        return any(
+            each in reached or (has_effects and each not in known)
+            for each in self._differences(name)
+        )
+
+    def _with_their_imports(self, run: Run, names: set[str]) -> set[str]:
+        """An installed library imports installed ones, so those must go over as well, or it not."""
+        hooks = [hook for name in names for hook in self._hooks_on(run, name)]
+        pending, all_moved = sorted(names), set(names)
+        for name in pending:
+            for other in sorted(switching.imported_by(self._contents, name) - all_moved):
+                if self._wish == "installed" or not self._has_uncovered_changes(other, hooks):
+                    all_moved.add(other)
+                    pending.append(other)
+        kept = switching.closed(self._contents, all_moved)
+        return kept if kept & names else set()
+
+
+#: The kinds of hook for what a library adds to torch, which have no name in the library itself.
+_ON_EFFECTS = ("op", "tensor-method")
+#: What replaces a library that the model's other libraries no longer need.
+_ABSENT = "none"
+
+
+def _installed_version(library: Library) -> str:
+    if not library.modules or locate(library.modules[0]) is None:
+        return _ABSENT
+    distribution = distribution_of(library.modules[0])
+    return distribution.version if distribution else "unknown"
+
+
+def _names(hook: Hook, dotted: str) -> bool:
+    """Whether a hook is about a definition, by its own name or one that its library gives it."""
+    return bool(hook.name) and (
+        is_under(dotted, hook.name)
+        or is_under(hook.name, dotted)
+        or (top_level(hook.name), last_part(hook.name)) == (top_level(dotted), last_part(dotted))
+    )
