@@ -11,6 +11,7 @@ from typing import Any
 from modelarchive import container
 from modelarchive.api import pipeline
 from modelarchive.api.arguments import Compression, check_compression, named
+from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.errors import CaptureError
 from modelarchive.files.inputs import File
@@ -75,22 +76,47 @@ def save(
     if records:
         with watching(observed):
             record_outputs(obj, records)
-    report = Report(path=named(file))
-    contents = capture(
-        obj,
-        examples=records or None,
-        include=_listed(include),
-        exclude=_listed(exclude),
-        strip=_listed(strip),
-        carry=carry,
-        observed=observed,
-        report=report,
-    )
-    contents.metadata = kept_metadata
+    choices: dict[str, Any] = {
+        "include": _listed(include),
+        "exclude": _listed(exclude),
+        "strip": _listed(strip),
+    }
+    options = {"compression": compression, "storage_options": storage_options, "progress": progress}
 
+    def attempt(carry: bool | str | Iterable[str], report: Report) -> Report:
+        contents = capture(
+            obj, examples=records or None, carry=carry, observed=observed, report=report, **choices
+        )
+        contents.metadata = kept_metadata
+        _write(contents, file, bool(records) and check is not False, report, options)
+        return report
+
+    try:
+        return attempt(carry, first := Report(path=named(file)))
+    except _OtherOutputs as error:
+        carried = ", ".join(name for name, copy in first.libraries.items() if copy == "archived")
+        if carry is not True or not carried:
+            raise CaptureError(*error.args) from None
+        doubt = (
+            f"The archive needs {carried} where it is loaded, since a carried copy did not pass "
+            f"the check: {error.problems[0]}"
+        )
+    try:
+        return attempt(False, Report(path=named(file), warnings=[doubt]))
+    except _OtherOutputs as error:
+        raise CaptureError(*error.args) from None
+
+
+class _OtherOutputs(CaptureError):
+    pass
+
+
+def _write(
+    contents: Contents, file: File, is_checked: bool, report: Report, options: dict[str, Any]
+) -> None:
     def approve(path: str) -> None:
         if mismatches := pipeline.replay_file(path, contents, None, report):
-            raise CaptureError(
+            raise _OtherOutputs(
                 "The archive does not give the model's outputs, so it was not written.",
                 mismatches,
                 "The model depends on something that was left out: see include= and strip=. If "
@@ -98,21 +124,13 @@ def save(
             )
 
     try:
-        container.write_archive(
-            contents,
-            file,
-            compression=compression,
-            storage_options=storage_options,
-            progress=progress,
-            approve=approve if records and check is not False else None,
-        )
+        container.write_archive(contents, file, approve=approve if is_checked else None, **options)
     except ImpossibleCycle as cycle:
         place = places(contents.graph).get(cycle.node) if type(cycle.node) is Object else None
         raise CaptureError(
             f"{place or 'The object'} cannot be stored: {cycle}.",
             remedy="In its __reduce__, move what leads back to it from the arguments to the state.",
         ) from None
-    return report
 
 
 def _is_destination(file: object) -> bool:

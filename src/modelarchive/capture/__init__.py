@@ -45,13 +45,13 @@ def capture(
                 session.complete()
                 if carrying.carried and carrying.revise(session.findings()):
                     continue
+                contents, problems = session.finish()
             except NeedsBinaries as error:
                 carrying.refuse_compiled(*error.args)
                 continue
             except Unstorable as error:
                 carrying.unstorable.update(error.args)
                 continue
-            contents, problems = session.finish()
             if not problems:
                 break
             if not carrying.give_up(problems):

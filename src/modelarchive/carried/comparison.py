@@ -49,6 +49,7 @@ class Comparison:
         for module in others:
             yield from self._differences_in(module)
         yield from self._other_data()
+        yield from self._new_neighbours()
         if others or self.installed_version != self._library.version:
             yield from self._new_patches()
 
@@ -159,6 +160,14 @@ class Comparison:
                 files = [folder / inside for folder in location.folders]
                 if not any(file.is_file() and file.read_bytes() == data for file in files):
                     yield path
+
+    def _new_neighbours(self) -> Iterator[str]:
+        """With an optional library that was absent then, the same code takes another branch."""
+        for name in sorted(self._codebase.absent):
+            top = name.partition(".")[0]
+            is_here = top not in self._library.modules and locate(name) is not None
+            if is_here and any(top in words_of(each.text) for each in self._modules.values()):
+                yield f"the presence of {name}"
 
     def _new_patches(self) -> Iterator[str]:
         """Another module of the release may alter what the model reaches, as it is imported."""

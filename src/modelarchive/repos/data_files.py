@@ -60,6 +60,9 @@ class DataFiles:
             if (root := source.root) is None or source.file is None:
                 continue
             place = source.place(line)
+            if source.is_rationed:
+                # A library's neighbours in its folder are other libraries.
+                files = [f for f in files if f.is_relative_to(root / source.name.partition(".")[0])]
             self.add_if_small(files, place if ring >= Ring.PUBLIC else None, root)
             folders = (root, source.file.parent)
             if (

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from packaging.utils import canonicalize_name
 
@@ -47,7 +48,8 @@ class Carrying:
     def __init__(self, carry: Carry, choices: Choices) -> None:
         self._is_automatic = carry is True
         self._choices = choices
-        listed = () if isinstance(carry, bool) else [carry] if isinstance(carry, str) else carry
+        is_several = isinstance(carry, Iterable) and not isinstance(carry, str)
+        listed: Any = carry if is_several else () if isinstance(carry, bool) else [carry]
         #: Those that the user asked for, by name.
         self.named = {each.name: each for each in map(_distribution_named, listed)}
         included = filter(None, map(_library_of, choices.included_modules))

@@ -66,6 +66,9 @@ def _reached(program: LiveCodebase) -> dict[LiveSource, set[str]]:
             if source.binders(name) or slicer.stars_giving(source, name):
                 found[source].add(name)
     for statement, source in slicer.kept.items():
+        # No name leads to what is kept for its effect, such as an operator.
+        if isinstance(source, LiveSource) and slicer.ring_of(statement.eager) >= Ring.PUBLIC:
+            found[source] |= statement.binds
         for method, code in statement.bodies.items():
             if isinstance(source, LiveSource) and method and slicer.ring_of(code) >= Ring.PUBLIC:
                 found[source].update(f"{name}.{method}" for name in statement.binds)

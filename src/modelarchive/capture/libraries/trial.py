@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from pkgutil import resolve_name
 from types import FunctionType
 from typing import Any
 
+import numpy as np
 import torch
 
 from modelarchive.capture.modules.library import LibrarySource
@@ -106,7 +108,7 @@ def faults_in_setup(contents: Contents) -> list[str]:
 
 @contextmanager
 def host_kept(program: LiveCodebase) -> Iterator[None]:
-    """Undo what the copies patch in torch and other libraries, which their originals have done."""
+    """Undo what the copies patch in other libraries, and the random numbers that they draw."""
     modules = (sys.modules.get(found.entry.target) for found in program.slicer.outside)
     owners: list[Any] = [*filter(None, modules), torch.Tensor, torch.nn.Module]
     for statement, source in program.slicer.kept.items():
@@ -116,9 +118,13 @@ def host_kept(program: LiveCodebase) -> Iterator[None]:
                 with suppress(ImportError, AttributeError, ValueError):
                     owners.append(resolve_name(path))
     before = {id(owner): (owner, dict(getattr(owner, "__dict__", {}))) for owner in owners}
+    generators = random.getstate(), np.random.get_state(), torch.get_rng_state()
     try:
         yield
     finally:
+        random.setstate(generators[0])
+        np.random.set_state(generators[1])
+        torch.set_rng_state(generators[2])
         for owner, members in before.values():
             for name, value in members.items():
                 if callable(value) and vars(owner).get(name, value) is not value:

@@ -12,15 +12,18 @@ from types import FunctionType, ModuleType
 
 from modelarchive.capture.modules.library import LibrarySource
 from modelarchive.capture.modules.live import LiveSource
+from modelarchive.capture.modules.naming import home_of
 from modelarchive.capture.modules.program import LiveCodebase
 from modelarchive.capture.state.changes import ByValue, StateChange
 from modelarchive.capture.state.registries import Registry
 from modelarchive.syntax.nodes import parameters
 from modelarchive.syntax.slicing.modules import DRAWS
 from modelarchive.syntax.slicing.rings import Ring
-from modelarchive.syntax.slicing.statements import CodeUses
+from modelarchive.syntax.slicing.statements import CodeUses, Use
 
 _CONTAINERS = (dict, list, set)
+_READERS = frozenset({"environ", "getenv"})
+_ENVIRONMENT = re.compile(r"(?i)(^|_)env(_|$)")
 _PRIVATE = re.compile(r"(?i)token|key|secret|passw|auth")
 _AVAILABLE = re.compile(r"(?i)_available$")
 _FLAGS = (bool, int, float, str, type(None))
@@ -52,14 +55,14 @@ class LibraryState:
             return
         if not change.owner and not self._is_read_by_the_model(source, name, value):
             return
-        is_from_outside = not change.owner and source.depends_on(name, {"environ", "getenv"})
+        is_from_outside = not change.owner and _reads_the_environment(source, name)
         if is_from_outside and (change.ring < Ring.FORWARD or _may_be_private(name, value)):
+            # A table of settings may have been changed since, and an equal one is not stored.
+            self.doubtful += [change] * (change.ring is Ring.FORWARD and type(value) is not str)
             return
         # The machine that loads it may have other variables, and other optional libraries.
-        is_decided_here = is_from_outside or (
-            not change.owner and _asks_for_a_library(source, name)
-        )
-        if is_decided_here and type(value) in _FLAGS and change.ring is Ring.FORWARD:
+        is_flag = not change.owner and type(value) in _FLAGS and _asks_for_a_library(source, name)
+        if (is_from_outside or is_flag) and change.ring is Ring.FORWARD:
             yield change._replace(is_certain=False)
         else:
             self.doubtful.append(change)
@@ -70,6 +73,7 @@ class LibraryState:
         for change in doubtful:
             source, value = change.source, change.value
             if remakes(change):
+                self._want_code_in(value, change.ring)
                 continue
             if not self._is_an_instance_of_its_own(source, value) or change.is_certain:
                 yield self._narrowed(change._replace(is_certain=True))
@@ -78,9 +82,26 @@ class LibraryState:
                 owner = ".".join(filter(None, [change.owner, change.name]))
                 for name, held in vars(value).items():
                     part = change._replace(owner=owner, name=name, value=held, is_certain=True)
-                    yield from [] if remakes(part) else [self._narrowed(part)]
+                    if remakes(part):
+                        self._want_code_in(held, change.ring)
+                    else:
+                        yield self._narrowed(part)
         yield from (self._narrowed(c) for c in self._borrowed if id(c.value) in self._stored)
         self._borrowed = [c for c in self._borrowed if id(c.value) not in self._stored]
+
+    def _want_code_in(self, value: object, ring: Ring) -> None:
+        """What a value holds is as near to the outputs as it is, however the copy came by it."""
+        for code in [*_code_in(value), *([value] if isinstance(value, FunctionType) else [])]:
+            source = self._program.known_source(home_of(code))
+            name = code.__qualname__.partition(".")[0]
+            # A wrapper's factory has run, and a method is reached through its class.
+            if (
+                source
+                and source.library
+                and name == code.__qualname__
+                and source.is_definition(name)
+            ):
+                self._program.slicer.want(source, (name,), ring, deferred=True, use=Use.VALUE)
 
     def _is_imported_from_a_library(self, change: StateChange) -> bool:
         source = change.source
@@ -130,14 +151,43 @@ class LibraryState:
         return bool(users) and not _is_cache(source, name, value, users.keys())
 
 
+def _code_in(value: object, depth: int = 3) -> Iterator[type | FunctionType]:
+    """The classes and functions that a table or a registry holds."""
+    if isinstance(value, dict | list | tuple | set):
+        held = list(dict.values(value) if isinstance(value, dict) else value)
+    elif callable(value) or isinstance(value, ModuleType):
+        held = []
+    else:
+        held = list(getattr(value, "__dict__", {}).values())
+    for each in held:
+        if isinstance(each, type | FunctionType):
+            yield each
+        elif depth:
+            yield from _code_in(each, depth - 1)
+
+
 def _is_in_the_package(source: LiveSource, module: str) -> bool:
     return source.plain_name(module).partition(".")[0] == source.name.partition(".")[0]
 
 
+def _reads_the_environment(source: LiveSource, name: str) -> bool:
+    """By itself, or through a helper such as `env_flag`."""
+    helpers = {
+        each
+        for statement in source.statements
+        for each in statement.binds
+        if (statement.imports and _ENVIRONMENT.search(each))
+        or any(_READERS & code.attributes for code in statement.bodies.values())
+        if not isinstance(statement.node, ast.ClassDef)
+    }
+    return source.depends_on(name, _READERS | helpers)
+
+
 def _may_be_private(name: str, value: object) -> bool:
-    """Whether it may be a credential or a path, and so not a switch or a number."""
-    is_word = isinstance(value, str) and re.fullmatch(r"[\w.-]{0,16}", value) is not None
-    return bool(_PRIVATE.search(name)) or not (is_word or isinstance(value, int | float | None))
+    """Whether it may be a credential or a path, and so is no switch, number or choice of code."""
+    if isinstance(value, str):
+        return bool(_PRIVATE.search(name)) or not re.fullmatch(r"[\w.-]{0,16}", value)
+    return not (type(value) in _FLAGS or callable(value) or isinstance(value, ByValue))
 
 
 def _asks_for_a_library(source: LiveSource, name: str) -> bool:

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from modelarchive.carried import requirements
 from modelarchive.contents import Contents
-from modelarchive.graph.nodes import FORMAT_MODULE, Global, Graph, Name, Object
+from modelarchive.graph.nodes import FORMAT_MODULE, Global, Graph, Name, Object, reductions_in
 from modelarchive.graph.places import places
 from modelarchive.graph.walk import walk
 from modelarchive.hooks.engine.evidence import Mention
@@ -49,7 +49,9 @@ def check_graph(graph: Graph, names: list[Name], run: Run, codebases: Codebases)
         return []
     instances, held = defaultdict(list), set()
     where = places(graph)
-    for node in walk(graph):
+    # What a reducer made of an object is not used while its library's copy is.
+    unused = set(reductions_in(graph))
+    for node in walk(graph, stop=lambda node: type(node) is Object and node in unused):
         if type(node) is Object and node.maker_name in missing:
             instances[node.maker_name].append(where.get(node) or "(root)")
         held.add(node.name if type(node) is Global else member_named(node))
