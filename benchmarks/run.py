@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
+import carrying
 import libraries
 import scaling
 import weights
@@ -16,7 +17,7 @@ from harness import HEADER, Row
 
 from modelarchive.util.threads import thread_count
 
-GROUPS = ["weights", "lazy_reads", "memory", "many_objects", "start_up", "libraries"]
+GROUPS = ["weights", "lazy_reads", "memory", "many_objects", "start_up", "libraries", "carrying"]
 
 
 def real_weights(folder: Path, rounds: int, picture: Path | None) -> Iterator[Row]:
@@ -44,6 +45,8 @@ def main() -> None:
                 rows = real_weights(Path(folder), options.rounds, options.plot)
             elif group == "libraries":
                 rows = libraries.rows(Path(folder), options.rounds)
+            elif group == "carrying":
+                rows = carrying.rows(Path(folder), options.rounds)
             else:
                 rows = getattr(scaling, group)(Path(folder), options.rounds)
             for row in rows:

@@ -51,8 +51,9 @@ class Reader:
         self.zip = zipfile.ZipFile(file)
         text = self.zip.read("manifest.json")
         self.manifest = json.loads(text)
-        version, features = self.manifest["version"], self.manifest.get("required_features")
-        if not version.startswith("1.") or features:
+        version, features = self.manifest["version"], self.manifest.get("required_features", [])
+        # Reductions concern only the graph, which this reader does not build.
+        if not version.startswith("1.") or set(features) - {"reductions"}:
             raise ValueError(f"version {version} with the features {features} is unknown")
         check(text[82:], self.manifest["seal"], "manifest.json")
 

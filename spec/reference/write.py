@@ -37,6 +37,26 @@ class Net(nn.Module):
         return self.head(gate(self.embed(tokens)))
 """,
 }
+GAIN = """import torch
+
+OFFSET = 0.0
+
+
+class Gain(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.tensor([2.0, 0.5]))
+
+    def forward(self, x):
+        return x * self.weight + OFFSET
+"""
+#: A library as pip would install it. The model needs all of it but `unused`.
+LIBRARY = {
+    "gainlib/__init__.py": GAIN + "\n\ndef unused():\n    return 0\n",
+    "gainlib-2.1.dist-info/METADATA": "Name: gainlib\nVersion: 2.1\nLicense-Expression: MIT\n",
+    "gainlib-2.1.dist-info/RECORD": "gainlib/__init__.py,,\n",
+    "gainlib-2.1.dist-info/LICENSE": "gainlib is a part of modelarchive, under its licence.\n",
+}
 
 
 def dtypes() -> dict[str, Any]:
@@ -79,6 +99,12 @@ def model() -> Any:
     return importlib.import_module("tiny.net").Net().eval()
 
 
+def carrying() -> Any:
+    library: Any = importlib.import_module("gainlib")
+    library.OFFSET = 1.0
+    return library.Gain()
+
+
 def expected(value: Any) -> dict[str, Any]:
     tensor = torch.from_numpy(value) if isinstance(value, np.ndarray) else value.detach()
     entry = {"dtype": str(tensor.dtype).removeprefix("torch."), "shape": list(tensor.shape)}
@@ -95,14 +121,14 @@ def expected(value: Any) -> dict[str, Any]:
     return entry
 
 
-def write(name: str, obj: Any, **options: Any) -> None:
+def write(name: str, obj: Any, texts: dict[str, str] | None = None, **options: Any) -> None:
     path = HERE / f"{name}.marz"
     if path.exists():
         return
     is_model = isinstance(obj, torch.nn.Module)
     tensors = obj.state_dict() if is_model else obj
     rows = [f'  "{key}": {json.dumps(expected(value))}' for key, value in tensors.items()]
-    sources = json.dumps(SOURCES if is_model else {})
+    sources = json.dumps(texts or {})
     twin = '{"tensors": {\n' + ",\n".join(rows) + '},\n "sources": ' + sources + "}\n"
     modelarchive.save(obj, path, **options)
     path.with_suffix(".json").write_text(twin)
@@ -119,7 +145,22 @@ def main() -> None:
         for module, text in SOURCES.items():
             Path(repo, "tiny", (module.partition(".")[2] or "__init__") + ".py").write_text(text)
         sys.path.insert(0, repo)
-        write("model-zstd", model(), examples=[torch.tensor([0, 3, 4])], metadata={"epoch": 1})
+        write(
+            "model-zstd",
+            model(),
+            SOURCES,
+            examples=[torch.tensor([0, 3, 4])],
+            metadata={"epoch": 1},
+        )
+    with tempfile.TemporaryDirectory() as site:
+        for path, text in LIBRARY.items():
+            Path(site, path).parent.mkdir(exist_ok=True)
+            Path(site, path).write_text(text)
+        sys.path.insert(0, site)
+        examples, texts = [torch.tensor([1.0, -2.0])], {"gainlib": GAIN}
+        write("library-zstd", carrying(), texts, examples=examples)
+        modelarchive.register_reducer("gainlib.Gain")(lambda gain: (type(gain), (), vars(gain)))
+        write("reduction-zstd", carrying(), texts, examples=examples, carry=["gainlib"])
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ from modelarchive.releases import Stack
 MAIN_CODEBASE = "src"
 #: The package of a codebase that holds the modules which hooks added.
 ADAPTERS = "_adapters"
+#: Starts the name of a module that holds a lambda or a local class from a library's module.
+DETACHED = "_from_"
 
 #: Manifest fields of a later minor version, which are carried through a migration unread.
 Unknown = dict[str, Any]

@@ -212,7 +212,7 @@ def test_a_reducer_s_objects_are_carried_only_when_asked(tmp_path):
             assert type(both.assert_comes_back()).__module__ == "acme.layers"
     assert "acme" not in plain.sources
     assert "a reducer stores" in str(plain.report)
-    assert "weight" in modelarchive.open(io.BytesIO(both.data)).tensors
+    assert list(modelarchive.open(io.BytesIO(both.data)).tensors) == ["weight"]
     assert which_runs(both) == "archived"
 
 

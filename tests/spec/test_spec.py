@@ -29,6 +29,7 @@ Reader = small["Reader"]
 expected = runpy.run_path(str(SPEC / "reference/write.py"))["expected"]
 
 NAMES = ["chunks-zstd", "dtypes-npy", "dtypes-zstd", "layouts-npy", "layouts-zstd", "model-zstd"]
+NAMES += ["library-zstd", "reduction-zstd"]
 each_reference = pytest.mark.parametrize(
     "path", [SPEC / f"reference/{name}.marz" for name in NAMES], ids=NAMES
 )
@@ -66,7 +67,7 @@ def test_the_library_gives_the_twin(path):
     if "dtypes" in path.name and not hasattr(torch, "uint16"):
         pytest.skip("this torch has no uint16")
     assert container.find_damage(input_of(path.read_bytes())) == []
-    loaded = modelarchive.load(path, trust=True, check="model" in path.name)
+    loaded = modelarchive.load(path, trust=True, check=bool(twin_of(path)["sources"]))
     tensors = loaded if type(loaded) is dict else loaded.state_dict()
     assert {name: expected(value) for name, value in tensors.items()} == twin_of(path)["tensors"]
 

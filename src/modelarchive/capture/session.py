@@ -28,6 +28,7 @@ from modelarchive.environment.installed import locate
 from modelarchive.environment.stack import requirements_for, running_stack
 from modelarchive.graph.nodes import Graph
 from modelarchive.graph.walk import globals_in
+from modelarchive.hooks.registry import FOUNDATIONS
 from modelarchive.report import Report
 from modelarchive.repos.data_files import redirect_paths
 from modelarchive.syntax.slicing.reach import entry_points, want_graph
@@ -194,9 +195,16 @@ class Session:
             self.report.warnings += self.code.changes[program].doubts + doubts_about(program)
         contents.requirements = requirements_for(required)
         contents.history = History(running_stack(sorted(named)))
+        stack = contents.history.written_for
+        # A library has many modules, and each need not list all else that the program imported.
+        used = {*FOUNDATIONS, *requirements_for(named)}
         for module in contents.modules():
             if not module.history.written_for:
-                module.history.written_for = dict(contents.history.written_for)
+                module.history.written_for = {
+                    name: release
+                    for name, release in stack.items()
+                    if name in used or not module.part
+                }
         contents.classes = self.code.ancestry()
 
     def _assemble(self, program: LiveCodebase) -> Assembly:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from modelarchive.graph.modules import weights_argument
-from modelarchive.graph.nodes import Graph, Node, Object, Set, Tensor, mapping_of
+from modelarchive.graph.nodes import Graph, Node, Object, Set, Tensor, mapping_of, reductions_in
 from modelarchive.graph.walk import tensors_in
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
@@ -62,7 +62,10 @@ def _edges(node: Node) -> Iterator[tuple[str, Node, int]]:
 def _visits(graph: Graph) -> Iterator[tuple[Node, str, int]]:
     """Every edge's target, name and rank, nearest to the root first."""
     seen: dict[int, Node] = {}
-    for start, prefix in ((graph.root, ""), (graph.setup, "setup")):
+    # What a reducer made of an object holds the same tensors again, which need no second name.
+    reductions = reductions_in(graph)
+    setup = [call for call in graph.setup if call not in reductions] if reductions else graph.setup
+    for start, prefix in ((graph.root, ""), (setup, "setup"), (reductions, "reductions")):
         if type(start) not in _HOLDERS or id(start) in seen:
             continue
         seen[id(start)] = start
@@ -73,7 +76,7 @@ def _visits(graph: Graph) -> Iterator[tuple[Node, str, int]]:
             for label, child, rank in _edges(node):
                 if type(child) in _HOLDERS:
                     name = (f"{place}.{label}" if place else label)[-_LONGEST_NAME:]
-                    yield child, name, rank
+                    yield child, name, _INCIDENTAL if start is reductions else rank
                     if id(child) not in seen:
                         seen[id(child)] = child
                         pending.append((child, name))

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from modelarchive.carried import switching
 from modelarchive.carried.choice import Choice
-from modelarchive.contents import Contents
+from modelarchive.contents import DETACHED, Codebase, Contents
 from modelarchive.errors import ArchiveError
 from modelarchive.graph.nodes import Graph, Name
 from modelarchive.graph.walk import copy_graph, globals_in
@@ -63,15 +63,18 @@ def _imported_by_loading(contents: Contents, name: str, keys: list[str]) -> list
 def _holds(
     contents: Contents, installed: Collection[str], target: Name, attribute: str, saved: Graph
 ) -> bool:
-    saved = copy_graph(saved)
+    saved, needed = copy_graph(saved), dict[str, Codebase]()
     for node in globals_in(saved):
         if (key := node.name.codebase) is not None:
             module = contents.codebases[key].modules.get(node.name.module)
-            if module is None or module.part is None or module.part.library not in installed:
+            if module and module.name.startswith(DETACHED):
+                needed.setdefault(key, Codebase()).modules[module.name] = module
+            elif module and module.part and module.part.library in installed:
+                node.name = node.name._replace(codebase=None)
+            else:
                 return False
-            node.name = node.name._replace(codebase=None)
     try:
         live = value_at(importlib.import_module(target.module), target.qualname, attribute)
-        return are_alike(Builder({}, map_location="cpu").build(saved), live)
+        return are_alike(Builder(needed, map_location="cpu").build(saved), live)
     except (ArchiveError, AttributeError, ImportError, TypeError):
         return False

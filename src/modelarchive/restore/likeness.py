@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce
-from types import CellType, FunctionType, MappingProxyType, ModuleType
+from types import CellType, CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 
+from modelarchive.contents import DETACHED
 from modelarchive.restore.importer import namespace_of
 
 _PLAIN = (str, bytes, int, complex, type(None))
@@ -32,11 +33,27 @@ def are_alike(first: object, second: object) -> bool:
         one, other = pair = pending.pop()
         if one is not other and (id(one), id(other)) not in seen:
             seen[id(one), id(other)] = pair
-            (mark, parts), (other_mark, other_parts) = _outline(one), _outline(other)
+            outline = (
+                _by_its_code if _is_detached(one) and type(other) is FunctionType else _outline
+            )
+            (mark, parts), (other_mark, other_parts) = outline(one), outline(other)
             if mark != other_mark or len(parts) != len(other_parts) or len(seen) > _MOST_PARTS:
                 return False
             pending += zip(parts, other_parts, strict=True)
     return True
+
+
+def _is_detached(value: Any) -> bool:
+    home = value.__globals__.get("__name__") if type(value) is FunctionType else ""
+    return _plain(home).startswith(DETACHED)
+
+
+def _by_its_code(function: Any) -> tuple[object, list[Any]]:
+    """For a function that was stored by its own source, and so has left its place."""
+    home, code = _plain(function.__globals__.get("__name__")), function.__code__
+    mark = (home.removeprefix(DETACHED).replace(".", "_"), code.co_code, code.co_names)
+    constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
+    return mark, [constants, *_outline(function)[1]]
 
 
 def _plain(module: object) -> str:
