@@ -203,7 +203,7 @@ def test_a_reducer_s_objects_are_carried_only_when_asked(tmp_path):
     later = {path: text.replace("self.weight", "self.w") for path, text in ACME.items()}
     with library(tmp_path, packs, name="rebuilder") as imported:
         build = imported().build
-        modelarchive.register_reducer("acme.Gain")(lambda m: (build, (type(m), m.weight.data)))
+        modelarchive.register_reducer("acme.Gain")(lambda m: (build, (type(m), m.weight)))
         plain, both = save_gain(tmp_path), save_gain(tmp_path, carry=["acme"])
         with (
             library(tmp_path, later, "2.0"),

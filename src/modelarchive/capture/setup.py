@@ -21,6 +21,8 @@ from modelarchive.syntax.slicing.modules import reads_outside
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
 
+_MOST_CLOSURES = 20
+
 
 class Setup:
     def __init__(
@@ -62,8 +64,10 @@ class Setup:
 
     def _store(self, program: LiveCodebase, change: StateChange) -> None:
         named = CapturedCode(self._code.ownership, self._code.host)
-        trial = Walker(TrialReducers(named, Report()), self._strip)
+        trial = Walker(reducers := TrialReducers(named, Report()), self._strip)
         trial.walk(change.value, start(str(change)))
+        if change.source.library and reducers.closures > _MOST_CLOSURES:
+            return  # It is machinery that the library builds on first use, and no setting.
         if trial.problems or str(change) in self._unstorable:
             self._do_without(program, change, trial.problems)
             return

@@ -75,21 +75,16 @@ def settings_of(contents: Contents, name: str) -> Iterator[tuple[Object, Name, d
 def reduced_objects(contents: Contents, graph: Graph, name: str) -> list[Object]:
     """The pairs in a graph's setup whose first object is an instance of a library's class."""
     parts = {key: _is_part(contents.codebases[key], name) for key in carried_in(contents)[name]}
-    return [
-        pair
-        for pair in reductions_in(graph)
-        if len(pair.args) == 2
-        and any(
-            type(node) is Global
-            and node.name.codebase in parts
-            and parts[node.name.codebase](node.name.module)
-            for node in _makers(pair.args[0])
-        )
-    ]
 
+    def is_of_the_library(node: Node) -> bool:
+        makers = [node.maker, *node.args[:1]] if type(node) is Object else []
+        classes = [each.name for each in makers if type(each) is Global]
+        for cls in classes:
+            classes += [base for base in contents.classes.get(cls, ()) if base not in classes]
+        return any(cls.codebase in parts and parts[cls.codebase](cls.module) for cls in classes)
 
-def _makers(node: Node) -> list[Node]:
-    return [node.maker, *node.args[:1]] if type(node) is Object else []
+    pairs = (pair for pair in reductions_in(graph) if len(pair.args) == 2)
+    return [pair for pair in pairs if is_of_the_library(pair.args[0])]
 
 
 def use_installed(contents: Contents, name: str, reduced: bool = False) -> dict[str, Codebase]:

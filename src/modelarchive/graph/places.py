@@ -65,7 +65,8 @@ def _visits(graph: Graph) -> Iterator[tuple[Node, str, int]]:
     # What a reducer made of an object holds the same tensors again, which need no second name.
     reductions = reductions_in(graph)
     setup = [call for call in graph.setup if call not in reductions] if reductions else graph.setup
-    for start, prefix in ((graph.root, ""), (setup, "setup"), (reductions, "reductions")):
+    starts: dict[str, Node] = {"": graph.root, "setup": setup, "reductions": [*reductions]}
+    for prefix, start in starts.items():
         if type(start) not in _HOLDERS or id(start) in seen:
             continue
         seen[id(start)] = start
@@ -76,7 +77,7 @@ def _visits(graph: Graph) -> Iterator[tuple[Node, str, int]]:
             for label, child, rank in _edges(node):
                 if type(child) in _HOLDERS:
                     name = (f"{place}.{label}" if place else label)[-_LONGEST_NAME:]
-                    yield child, name, _INCIDENTAL if start is reductions else rank
+                    yield child, name, _INCIDENTAL if prefix == "reductions" else rank
                     if id(child) not in seen:
                         seen[id(child)] = child
                         pending.append((child, name))

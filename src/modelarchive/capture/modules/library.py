@@ -35,6 +35,7 @@ class LibrarySource(LiveSource):
 
     def __init__(self, name: str, text: str, is_package: bool, origin: Origin) -> None:
         super().__init__(name, text, is_package, origin)
+        self.may_have_run = bool(origin.globals)
         self._shared = _analysed(name, text, is_package)
 
     @cached_property

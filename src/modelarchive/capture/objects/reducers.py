@@ -92,12 +92,13 @@ class Reducers:
         # A reducer may change torch's default device or seed while it builds a trial model.
         with handlers_deferred(), reducer_warnings() as doubts:
             reduction = reducer(value)
-        is_carried = self._code.ownership.library_of(globals_of(type(value).__module__))
+        modules = {str(ancestor.__module__) for ancestor in type(value).__mro__}
+        is_carried = any(self._code.ownership.library_of(globals_of(each)) for each in modules)
         for doubt in () if is_carried and reduction is None else doubts:
             add_once(self._report.warnings, doubt)
         if reduction is None:
             return usual(value)
-        self.reduced.add(type(value).__module__)
+        self.reduced |= modules
         self.rebuilders.add(str(getattr(reducer, "__module__", "")))
         if is_carried and isinstance(plain := usual(value), tuple):
             return Both(plain, reduction)
@@ -200,7 +201,11 @@ class Reducers:
 class TrialReducers(Reducers):
     """For finding out whether a value can be stored, without archiving its code."""
 
+    #: How many functions it has met that no name leads to.
+    closures = 0
+
     def _class(self, cls: object) -> Reduction:
+        self.closures += "<locals>" in str(getattr(cls, "__qualname__", ""))
         return installed("builtins", "object")
 
     def _function_by_value(self, function: types.FunctionType) -> Reduction:

@@ -16,7 +16,7 @@ from modelarchive.capture.modules.naming import home_of
 from modelarchive.capture.modules.program import LiveCodebase
 from modelarchive.capture.state.changes import ByValue, StateChange
 from modelarchive.capture.state.registries import Registry
-from modelarchive.syntax.nodes import parameters
+from modelarchive.syntax.nodes import AssignmentNode, parameters
 from modelarchive.syntax.slicing.modules import DRAWS
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.statements import CodeUses, Use
@@ -34,7 +34,7 @@ class LibraryState:
         self._program, self._strings = program, strings
         #: The values that only importing the copy can tell about.
         self.doubtful: list[StateChange] = []
-        #: The user's own names for such values.
+        #: The names that other modules have imported them by.
         self._borrowed: list[StateChange] = []
         #: Each value that is stored, and what of it is. Other modules may hold it too.
         self._stored: dict[int, tuple[object, object]] = {}
@@ -53,7 +53,7 @@ class LibraryState:
             change = change._replace(ring=min(change.ring, reads))
         if change.ring < Ring.PUBLIC:
             return
-        if not change.owner and not self._is_read_by_the_model(source, name, value):
+        if not change.owner and not self._is_read_by_the_model(source, name):
             return
         is_from_outside = not change.owner and _reads_the_environment(source, name)
         if is_from_outside and (change.ring < Ring.FORWARD or _may_be_private(name, value)):
@@ -63,7 +63,9 @@ class LibraryState:
         # The machine that loads it may have other variables, and other optional libraries.
         is_flag = not change.owner and type(value) in _FLAGS and _asks_for_a_library(source, name)
         if (is_from_outside or is_flag) and change.ring is Ring.FORWARD:
-            yield change._replace(is_certain=False)
+            yield self._narrowed(change._replace(is_certain=False))
+        elif self._is_imported_from_a_library(change):
+            self._borrowed.append(change)
         else:
             self.doubtful.append(change)
 
@@ -130,25 +132,35 @@ class LibraryState:
             and _is_in_the_package(source, kind.__module__)
         )
 
-    def _is_read_by_the_model(self, source: LiveSource, name: str, value: object) -> bool:
+    def _is_read_by_the_model(self, source: LiveSource, name: str) -> bool:
         """False if it serves only the import, or only the code that fills it, as a cache does."""
-        at_import = self._program.rationing.run_only_at_import()
-        readers = [
-            (code, home)
-            for code, home, _ in self._program.slicer.running(Ring.PUBLIC)
-            if any(name in path or (via and via.name == name) for path, via in code.uses)
-        ]
-        # It may be read under another name.
-        is_plainly_read = bool(readers) and not any(
-            entry.name == name != entry.binds
-            for statement in self._program.slicer.kept
-            for entry in statement.imports
+        users = self._users(source, name)
+        if not users:
+            return users is None
+        # A flag that says a cache is full must not be stored without it.
+        written = {changed.partition(".")[0] for code in users for changed in code.changes}
+        variables = {
+            n for n in written if any(isinstance(b.node, AssignmentNode) for b in source.binders(n))
+        }
+        return not all(
+            (others := self._users(source, each)) and _is_cache(source, each, others)
+            for each in {name, *variables}
         )
-        eager = {statement.eager for statement in self._program.slicer.kept}
-        users = {code: home for code, home in readers if code not in at_import | eager}
-        if not is_plainly_read or any(home is not source for home in users.values()):
-            return True
-        return bool(users) and not _is_cache(source, name, value, users.keys())
+
+    def _users(self, source: LiveSource, name: str) -> list[CodeUses] | None:
+        """The module's functions that read a variable after import. None if other code may."""
+        slicer = self._program.slicer
+        readers = {
+            code: home
+            for code, home, _ in slicer.running(Ring.PUBLIC)
+            if any(name in path or (via and via.name == name) for path, via in code.uses)
+        }
+        imports = (entry for statement in slicer.kept for entry in statement.imports)
+        if not readers or any(entry.name == name != entry.binds for entry in imports):
+            return None
+        at_import = self._program.rationing.run_only_at_import() | {s.eager for s in slicer.kept}
+        users = [code for code in readers if code not in at_import]
+        return users if all(readers[code] is source for code in users) else None
 
 
 def _code_in(value: object, depth: int = 3) -> Iterator[type | FunctionType]:
@@ -197,9 +209,9 @@ def _asks_for_a_library(source: LiveSource, name: str) -> bool:
     return is_by_trying or source.depends_on(name, {"find_spec"}) or bool(_AVAILABLE.search(name))
 
 
-def _is_cache(source: LiveSource, name: str, value: object, users: Collection[CodeUses]) -> bool:
+def _is_cache(source: LiveSource, name: str, users: Collection[CodeUses]) -> bool:
     """Whether it starts empty, and each function that reads it also fills it."""
-    is_container = isinstance(value, _CONTAINERS)
+    is_container = isinstance(source.globals.get(name), _CONTAINERS)
     if not (is_container or name.startswith("_")) or not all(_writes(u, name) for u in users):
         return False
     for statement in source.statements:

@@ -77,6 +77,8 @@ class SlicedModule:
     is_imported = True
     #: True for a module of a carried library, of which only so much is taken.
     is_rationed = False
+    #: False for a library's module that was never imported. Star imports lead to thousands.
+    may_have_run = True
     #: Where it is on this machine, and the folder of its data files.
     file: Path | None = None
     folder: Path | None = None

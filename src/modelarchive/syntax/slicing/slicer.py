@@ -13,6 +13,7 @@ from typing import NamedTuple
 from modelarchive.environment.installed import ALWAYS_INSTALLED
 from modelarchive.syntax.imports import Import, lineage
 from modelarchive.syntax.names import NameResolver
+from modelarchive.syntax.scopes import Scopes
 from modelarchive.syntax.slicing.inert import is_inert
 from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.rings import Ring
@@ -108,7 +109,11 @@ class Slicer:
 
     @cached_property
     def names(self) -> NameResolver:
-        return NameResolver(lambda name: source.scopes if (source := self.find(name)) else None)
+        def scopes_of(name: str) -> Scopes | None:
+            source = self.find(name)
+            return source.scopes if source and source.may_have_run else None
+
+        return NameResolver(scopes_of)
 
     def want(
         self,
