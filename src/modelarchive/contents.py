@@ -16,8 +16,6 @@ from modelarchive.releases import Stack
 MAIN_CODEBASE = "src"
 #: The package of a codebase that holds the modules which hooks added.
 ADAPTERS = "_adapters"
-#: Starts the name of a module that holds a lambda or a local class from a library's module.
-DETACHED = "_from_"
 
 #: Manifest fields of a later minor version, which are carried through a migration unread.
 Unknown = dict[str, Any]
@@ -44,6 +42,8 @@ class LibraryPart:
     whole: str
     #: The names that the outputs rest on, and the methods among them, as "Block.forward".
     reached: tuple[str, ...] = ()
+    #: A digest of the value of each such name, and of each class attribute that the model reads.
+    values: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass

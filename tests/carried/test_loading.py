@@ -50,6 +50,7 @@ CHANGED = {
     "a patch elsewhere": ACME | {"acme/zoo.py": PATCH},
     "a class's name": RENAMED,
     "a module's name": {"acme/__init__.py": "class Gain: ..."},
+    "a builtin's name": edited(ACME, LAYERS, "import scale", "import scale, other as super"),
     "its syntax": edited(ACME, MATHS, "def other", "def 1other"),
 }
 

@@ -308,3 +308,24 @@ def test_the_clean_check_hides_the_library(tmp_path):
     assert saved.report.verified
     assert saved.report.libraries == {"acme": "installed"}
     assert "did not pass the check" in saved.report.warnings[0]
+
+
+def test_a_library_that_was_upgraded_while_in_use_is_not_carried(tmp_path):
+    with library(tmp_path) as imported:
+        model, file = imported().Gain(), tmp_path / "acme-1.0/site-packages/acme/maths.py"
+        file.write_text(file.read_text().replace("x * 2", "x * 7"))
+        saved = save(model)
+    assert saved.report.libraries == {"acme": "installed"}
+    assert "scale as it is running" in saved.report.warnings[0]
+
+
+@pytest.mark.parametrize("is_on_an_index", [True, False])
+def test_a_library_that_only_another_method_uses(tmp_path, is_on_an_index):
+    files = {"net.py": net("return x", "import acme") + "    def f(s, x): return acme.scale(x)\n"}
+    origin = {} if is_on_an_index else {"direct_url.json": {"url": "file:///x", "dir_info": {}}}
+    with library(tmp_path, info=origin):
+        saved = save_from_repo(tmp_path, files)
+    if is_on_an_index:
+        assert "Only methods off the forward path use acme." in str(saved.report)
+    else:
+        assert torch.equal(saved.load().f(X), X * 2)

@@ -3,12 +3,17 @@
 import pytest
 import torch
 
+import modelarchive
 from support.capture import X, save, with_prelude
 from support.libraries import edited, layer, library, save_gain, which_runs
 from support.repos import repo
 
 SETTINGS = "class Settings:\n    def __init__(self): self.k = 2\nSETTINGS = Settings()"
 SETTER = "_k = 2\ndef set_k(k):\n    global _k\n    _k = k"
+BACKENDS = (
+    "class Two:\n    def k(s): return 2\nclass Five:\n    def k(s): return 5\nBACKEND = Two()"
+)
+LAZY = "_s = None\ndef settings():\n    global _s\n    _s = _s or {'k': 2}\n    return _s"
 CHANGES = {
     "a variable": ("K = 2", "x * K", lambda acme: setattr(acme, "K", 5)),
     "a computed variable": ("def f(): return 2\nK = f()", "x * K", lambda a: setattr(a, "K", 5)),
@@ -19,6 +24,13 @@ CHANGES = {
     "a class attribute": ("class C: k = 2", "x * C.k", lambda acme: setattr(acme.C, "k", 5)),
     "a function": ("def f(x): return x", "f(x)", lambda acme: setattr(acme, "f", lambda x: x * 5)),
     "a method": ("", "x", lambda acme: setattr(acme.Gain, "forward", lambda self, x: x * 5)),
+    "another backend": (BACKENDS, "x * BACKEND.k()", lambda a: setattr(a, "BACKEND", a.Five())),
+    "a table of its own class": (
+        "class T(dict): ...\nS = T(k=2)",
+        "x * S['k']",
+        lambda a: a.S.update(k=5),
+    ),
+    "settings made on first use": (LAZY, "x * settings()['k']", lambda a: a.settings().update(k=5)),
     "a default": ("def f(k=2): return k", "x * f()", lambda a: setattr(a.f, "__defaults__", (5,))),
 }
 REGISTRY = {
@@ -157,3 +169,76 @@ def test_an_entry_that_the_copy_registers_by_itself_is_compared_too(tmp_path):
     assert not saved.contents.graph.setup
     with library(tmp_path, edited(files, "acme/acts.py", "x * 2", "x * 3"), "2.0"):
         assert which_runs(saved) == "archived"
+
+
+@pytest.mark.parametrize("case", CHANGES)
+def test_a_change_in_the_loading_process_does_not_reach_the_model(tmp_path, case):
+    top, result, change = CHANGES[case]
+    saved = save_gain(tmp_path, files := layer(f"return {result}", top))
+    with library(tmp_path, files) as imported:
+        change(imported())
+        assert which_runs(saved) == "archived"
+
+
+def test_a_key_that_a_setting_holds_and_entries_that_are_records(tmp_path):
+    top = """
+ACTS, KIND = {}, "plain"
+def register(f): ACTS[f.__name__] = {"run": f}
+ACTS["plain"] = {"run": abs}
+"""
+    files = layer("return ACTS.get(KIND, ACTS['plain'])['run'](x)", top)
+    with library(tmp_path, files) as imported, repo(tmp_path / "repo", PRIVATE):
+        imported("private")
+        plain = save(imported().Gain())
+        imported().KIND = "secret"
+        custom = save(imported().Gain())
+    assert b"secret" not in plain.data
+    assert torch.equal(custom.load()(X), X * 9)
+
+
+@pytest.mark.parametrize("holder", ["class S: ...\nS = S()", "S = {}"])
+def test_a_credential_beside_a_setting_is_not_stored(tmp_path, holder):
+    def log_in(acme):
+        getattr(acme.S, "__dict__", acme.S).update(k=5, api_token="hunter2", pad_token="padding")
+
+    reads = "S['k'] * len(S['pad_token'])" if "{" in holder else "S.k * len(S.pad_token)"
+    saved = save_gain(tmp_path, layer(f"return x * {reads}", holder), log_in)
+    assert b"hunter2" not in saved.data
+    assert torch.equal(saved.load()(X), X * 35)
+
+
+@pytest.mark.parametrize("made", ["object()", "Unset()"])
+def test_a_sentinel_that_the_model_holds_is_still_the_library_s(tmp_path, made):
+    files = layer("return x * (2 if self.k is UNSET else 3)", f"class Unset: ...\nUNSET = {made}")
+    with library(tmp_path, files) as imported:
+        model = imported().Gain()
+        model.k = imported().UNSET
+        saved = save(model)
+        assert which_runs(saved) == "installed"
+    assert which_runs(saved) == "archived"
+
+
+@pytest.mark.parametrize(
+    ("test", "plug_in"),
+    [
+        ("isinstance(x, Base)", "Base.register(torch.Tensor)"),
+        ("len(Base.__subclasses__())", "class Heir(Base): ..."),
+    ],
+)
+def test_what_another_module_declares_on_import(tmp_path, test, plug_in):
+    files = layer(f"return x * (1 + {test})", "from .base import Base\nfrom . import plug_in") | {
+        "acme/base.py": "import abc\nclass Base(abc.ABC): ...",
+        "acme/plug_in.py": f"from .base import Base\n{plug_in}",
+    }
+    assert torch.equal(save_gain(tmp_path, files).load()(X), X * 2)
+
+
+def test_trying_the_copy_leaves_the_process_as_it_was(tmp_path):
+    top = "import logging\nLOG = logging.getLogger(__name__ + '.trial')\nLOG.setLevel(10)"
+    files = layer("LOG.debug(''); return x", f"{top}\ntorch.set_default_dtype(torch.float64)")
+    with library(tmp_path, files) as imported:
+        acme = imported()
+        torch.set_default_dtype(torch.float32)
+        acme.LOG.setLevel(40)
+        modelarchive.save(acme.Gain(), tmp_path / "a.marz")
+    assert (torch.get_default_dtype(), acme.LOG.level) == (torch.float32, 40)

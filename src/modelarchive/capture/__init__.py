@@ -40,7 +40,10 @@ def capture(
             session = Session(choices, carrying, Strip(obj, patterns), observed or Observed())
             try:
                 session.follow(obj, examples)
-                if _adopt_marked(session, choices) or carrying.revise(session.findings()):
+                if _adopt_marked(session, choices):
+                    continue
+                if carrying.revise(session.findings()):
+                    carrying.recall(session.signature)
                     continue
                 session.complete()
                 if carrying.carried and carrying.revise(session.findings()):
@@ -59,6 +62,7 @@ def capture(
                     f"The object cannot be saved as it is ({counted(len(problems), 'problem')})."
                 )
                 raise CaptureError(summary, problems)
+    carrying.remember()
     report_libraries(contents, carrying, report)
     report.warnings += session.report.warnings
     report.notes += session.report.notes

@@ -32,6 +32,8 @@ class Imports:
     #: The required names that only carried libraries import.
     indirect: set[str] = field(default_factory=set)
     optional: set[str] = field(default_factory=set)
+    #: Those of the optional names that the public methods of the user's classes import.
+    on_request: set[str] = field(default_factory=set)
     #: The parts of archived packages that are found in the host.
     borrowed: set[str] = field(default_factory=set)
     absent: set[str] = field(default_factory=set)
@@ -152,6 +154,8 @@ def sort_imports(program: LiveCodebase) -> Imports:
                 found.indirect.add(name)
         elif not entry.optional and not comes_with_modelarchive(entry.module):
             found.optional.add(name)
+            if ring is Ring.PUBLIC and not importer.library:
+                found.on_request.add(name)
     for statement, source in program.slicer.kept.items():
         if isinstance(source, LiveSource) and not source.library:
             entries = [*statement.imports, *(i for code in statement.code() for i in code.imports)]

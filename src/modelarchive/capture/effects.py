@@ -7,6 +7,7 @@ import linecache
 import pkgutil
 import re
 import sys
+from abc import ABCMeta
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from types import FunctionType
@@ -27,7 +28,7 @@ from modelarchive.syntax.slicing.computed import computed_name, names_in, serves
 from modelarchive.syntax.slicing.registrations import last_words
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
-from modelarchive.syntax.slicing.statements import EXISTS
+from modelarchive.syntax.slicing.statements import EXISTS, Use
 
 _BUILT_IN_OPERATORS = frozenset({"aten", "prim", "prims", "quantized", "higher_order", "profiler"})
 _DEFINES_OPERATORS = re.compile(r"torch\.library|from torch import .*\blibrary\b")
@@ -47,6 +48,7 @@ class Effects:
         self.operators: dict[str, set[str]] = {}
         #: Whether a copy defines operators that cannot be renamed, and so cannot be tried here.
         self.has_fixed_operators = False
+        self._searched: set[str] = set()
 
     def find(self) -> None:
         operators = set(self._code.operators)
@@ -54,6 +56,9 @@ class Effects:
         libraries = {"torch"}
         words = cache(lambda: names_in(self._strings()))
         for program in list(self._code.programs.values()):
+            for module in program.slicer.looked_up:
+                if isinstance(module, LiveSource) and module.globals:
+                    self._import(module.globals)
             libraries.update(found.entry.target for found in program.slicer.outside)
             for code, source, ring in program.slicer.running(Ring.NONE):
                 assert isinstance(source, LiveSource)
@@ -68,6 +73,8 @@ class Effects:
                 for call in code.computed_imports if source.origin.namespace is None else ():
                     if not (source.library and serves_a_lazy_package(source, call)):
                         self._follow_computed(program, source, call, ring, words())
+        if host := self._code.programs.get(self._code.host):
+            self._find_virtual_subclasses(host)
         for label, name, function in self._foreign_functions(attributes, libraries):
             self._keep_patch(label, name, function)
         for namespace in sorted(operators - _BUILT_IN_OPERATORS):
@@ -86,6 +93,30 @@ class Effects:
             home = getattr(function, "__globals__", {})
             if named.intersection(cls.__name__ for cls in pair) and home and self._is_users(home):
                 self._import(home)
+                program = self._code.program_of(home)
+                if program and (source := program.source_of(home)).library:
+                    for statement in source.binders(function.__name__):
+                        program.slicer.keep(source, statement)
+
+    def _find_virtual_subclasses(self, program: LiveCodebase) -> None:
+        """Keep a library's `Base.register(Other)`, in whichever of its modules that is."""
+        bases = {
+            need.path[0]
+            for need in list(program.slicer.needs)
+            if need.ring is Ring.FORWARD and need.path and need.source.is_rationed
+            if Use.INHERITED not in need.use and Use.RUNS not in need.use
+            if isinstance(base := need.source.live_value(need.path[0]), ABCMeta)
+            if self._code.ownership.may_be_carried(base.__module__)
+        } - self._searched
+        self._searched |= bases
+        calls = {f"{base}.register" for base in bases}
+        for name in filter(self._code.ownership.may_be_carried, list(sys.modules) if bases else ()):
+            source = program.find(name)
+            if source and any(f"{call}(" in source.text for call in calls):
+                for statement in source.statements:
+                    if calls & statement.eager.calls:
+                        program.slicer.keep(source, statement)
+                        self._import(source.globals)
 
     def doubts(self) -> Iterator[str]:
         """What this process has done to torch that loading will not do."""
@@ -106,9 +137,14 @@ class Effects:
     def _find_subclasses(self) -> None:
         """Plug-ins that their base class finds through `__subclasses__()`."""
         for program in list(self._code.programs.values()):
+            asking = (c for c, _, _ in program.slicer.running(Ring.FORWARD))
+            asked = {
+                w for c in asking if "__subclasses__" in c.attributes for p, _ in c.uses for w in p
+            }
             for statement, source in list(program.slicer.kept.items()):
                 assert isinstance(source, LiveSource)
-                if source.library and "__subclasses__" not in source.text:
+                is_asked = "__subclasses__" in source.text or not asked.isdisjoint(statement.binds)
+                if source.library and not is_asked:
                     continue
                 base = source.globals.get(getattr(statement.node, "name", ""))
                 heirs: list[type] = type.__subclasses__(base) if isinstance(base, type) else []
@@ -279,6 +315,10 @@ class Effects:
         imported = [name for name in matching if prefix and name in sys.modules]
         if source.library and len(imported) > _MOST_PLUG_INS:
             imported = []  # The library has imported all that it offers.
+        elif source.library and prefix and len(matching) <= _MOST_PLUG_INS:
+            imported = [
+                name for name in matching if name in imported or name.split(".")[-1] in source.words
+            ]
         for name in matching:
             is_wanted = name_pattern.is_spelled(name, words) or name in imported
             if is_wanted and name != "__main__" and (module := program.find(name)):

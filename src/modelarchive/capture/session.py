@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Hashable
 from typing import Any
 
 from modelarchive.capture.assembly import Assembly, assemble, sort_imports
@@ -12,6 +13,7 @@ from modelarchive.capture.files import place_files
 from modelarchive.capture.libraries.carrying import Carrying, Findings
 from modelarchive.capture.libraries.records import record_libraries
 from modelarchive.capture.libraries.trial import Trial, faults_in_setup, host_kept, try_libraries
+from modelarchive.capture.libraries.values import record_values
 from modelarchive.capture.modules.live import LiveSource
 from modelarchive.capture.modules.ownership import Ownership
 from modelarchive.capture.modules.program import LiveCodebase, NeedsBinaries
@@ -79,7 +81,7 @@ class Session:
     def complete(self) -> None:
         """Take the libraries' code off the forward path too, and the state that they would lack."""
         self._is_complete = True
-        while any(each.library for p in self.code.programs.values() for each in p.reached()):
+        while any(map(_has_parts, self.code.programs.values())):
             self._solve()
             self._assemblies.clear()
             has_stored = [self._try(program) for program in list(self.code.programs.values())]
@@ -88,7 +90,7 @@ class Session:
 
     def _try(self, program: LiveCodebase) -> bool:
         """Import the copies of a codebase's libraries. True if they lacked state, now stored."""
-        if not any(source.library for source in program.reached()):
+        if not _has_parts(program):
             return False
         assembly = self._assemblies[program] = self._assemble(program)
         trial = Trial(None, [])
@@ -97,14 +99,17 @@ class Session:
                 first = [node.name.module for node in globals_in(self._contents.graph)]
                 trial = try_libraries(program, assembly.codebase, first)
             self._faults += trial.faults
-            return not trial.faults and self._setup.store_differing(program, trial.remakes)
+            return not trial.faults and self._setup.store_differing(program, trial)
 
     def findings(self) -> Findings:
         reducers, ownership = self._reducers, self.code.ownership
-        found = Findings(set(self.code.installed), {}, reducers.reduced, reducers.rebuilders)
+        found = Findings(
+            set(self.code.installed), reduced=reducers.reduced, rebuilders=reducers.rebuilders
+        )
         for program in self.code.programs.values():
             imports = sort_imports(program)
             found.required |= imports.required
+            found.on_request |= imports.on_request
             for module in imports.by_the_user:
                 found.importers.setdefault(module, set()).add(program.namespace)
         for location in filter(None, map(locate, self.code.installed)):
@@ -112,6 +117,17 @@ class Session:
                 raise NeedsBinaries(library)
         found.faults = self._faults
         return found
+
+    def signature(self) -> Hashable:
+        """All that the choice of libraries can depend on, but for their own state."""
+        programs = self.code.programs.values()
+        return (
+            frozenset(node.name for graph in self._contents.graphs() for node in globals_in(graph)),
+            frozenset(self._walker.strings()),
+            tuple(source.text for program in programs for source in program.reached()),
+            frozenset(name for _, names in self._observed.called.values() for name in names),
+            repr(self._choices),
+        )
 
     def finish(self) -> tuple[Contents, list[str]]:
         """The contents, and all that could not be stored in them."""
@@ -161,6 +177,10 @@ class Session:
         progress = None
         while progress != (progress := self._progress()):
             for program in list(self.code.programs.values()):
+                for other in self.code.programs.values() if _has_parts(program) else ():
+                    # A wrapper in another codebase may call any method of a library's object.
+                    for name, ring in list(other.slicer.attributes.items()):
+                        program.slicer.call([name], ring)
                 program.slicer.solve()
                 if self._is_complete:
                     program.rationing.follow(self._is_thorough and program.has_libraries)
@@ -182,6 +202,7 @@ class Session:
         for program in self.code.programs.values():
             assembly = self._assemblies.get(program) or self._assemble(program)
             redirect_paths(contents.graph, program.key, assembly.codebase, assembly.placed)
+            record_values(program, assembly.codebase, self._setup.of_libraries(program))
             self._problems += assembly.imports.problems
             self.report.warnings += assembly.doubts
             required |= assembly.imports.required
@@ -217,6 +238,10 @@ class Session:
         """The installed modules that the graph names, or that the examples ran."""
         ran = (str(home.get("__name__")) for home, _ in self._observed.called.values())
         return {*self.code.installed, *ran}
+
+
+def _has_parts(program: LiveCodebase) -> bool:
+    return any(source.library for source in program.reached())
 
 
 def _want_whole(program: LiveCodebase, source: LiveSource) -> None:

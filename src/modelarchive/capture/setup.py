@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 
 from modelarchive.capture.libraries.carrying import Unstorable
 from modelarchive.capture.libraries.records import is_altered
+from modelarchive.capture.libraries.state import LibraryState
+from modelarchive.capture.libraries.trial import Trial
 from modelarchive.capture.modules.program import LiveCodebase
 from modelarchive.capture.objects.code import CapturedCode
 from modelarchive.capture.objects.reducers import TrialReducers
 from modelarchive.capture.objects.stripping import Strip
 from modelarchive.capture.objects.walker import Walker, start
 from modelarchive.capture.state.changes import StateChange
-from modelarchive.capture.state.libraries import LibraryState
 from modelarchive.capture.strings import Strings
 from modelarchive.graph.nodes import SET_ATTRIBUTES, Global, Name, Object, construct
 from modelarchive.report import Report, add_once
@@ -44,20 +45,21 @@ class Setup:
     def stored(self) -> list[StateChange]:
         return [change for change, _ in self._calls.values()]
 
-    def follow(self, program: LiveCodebase) -> None:
-        """Store what has changed in the code that is needed so far."""
+    def of_libraries(self, program: LiveCodebase) -> LibraryState:
         if program not in self._of_libraries:
             self._of_libraries[program] = LibraryState(program, self._strings.of_the_user)
+        return self._of_libraries[program]
+
+    def follow(self, program: LiveCodebase) -> None:
+        """Store what has changed in the code that is needed so far."""
         for change in self._code.changes[program].find(self._walker.holds):
-            for part in self._of_libraries[program].select(change):
+            for part in self.of_libraries(program).select(change):
                 self._store(program, part)
 
-    def store_differing(
-        self, program: LiveCodebase, remakes: Callable[[StateChange], bool]
-    ) -> bool:
+    def store_differing(self, program: LiveCodebase, trial: Trial) -> bool:
         """Store the libraries' values that their copies do not remake. False if all is settled."""
         needs = len(program.slicer.needs)
-        differing = list(self._of_libraries[program].differing(remakes))
+        differing = list(self.of_libraries(program).differing(trial))
         for change in differing:
             self._store(program, change)
         return bool(differing) or len(program.slicer.needs) > needs

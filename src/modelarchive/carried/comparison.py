@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import copy
+import re
 import sys
 from collections.abc import Iterator
 from functools import cache, cached_property
@@ -23,6 +25,8 @@ from modelarchive.syntax.slicing.registrations import Registrations
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import Slicer
 from modelarchive.syntax.slicing.statements import Statement, Use
+
+_LISTS_A_FOLDER = re.compile(r"\b(r?glob|listdir|iterdir|scandir|walk)\(")
 
 
 class Comparison:
@@ -46,7 +50,9 @@ class Comparison:
     def differences(self) -> Iterator[str]:
         """The dotted name of each thing that differs. The slower checks come last."""
         others = [module for module in self._modules.values() if not self._is_same_file(module)]
-        for module in others:
+        # What a star import gives can change although its own line does not.
+        starred = [m for m in self._modules.values() if others and "import *" in m.text]
+        for module in dict.fromkeys([*others, *starred]):
             yield from self._differences_in(module)
         yield from self._other_data()
         yield from self._new_neighbours()
@@ -100,7 +106,10 @@ class Comparison:
                 )
                 if is_effect and _outline(statement.node) not in present:
                     yield module.name
-        except SyntaxError:
+            for name in set(theirs.names()) & words_of(module.text) - set(ours.names()):
+                if hasattr(builtins, name) and not name.startswith("__"):
+                    yield f"{module.name}.{name}"
+        except (SyntaxError, RecursionError):
             yield module.name
 
     def _is_same_name(
@@ -140,7 +149,11 @@ class Comparison:
 
     def _may_be_called(self, method: str) -> bool:
         """Whether a method that the carried class lacks could take the place of another."""
-        if method.startswith("__") or method in self._words:
+        # A visitor puts the name together, as in `getattr(self, "visit_" + kind)`.
+        pieces = [method.partition("_")[0] + "_", "_" + method.rpartition("_")[2]]
+        if method.startswith("__") or not self._words.isdisjoint(
+            [method, *(p for p in pieces if p != "_")]
+        ):
             return True
         for name in self._contents.classes:
             if name.codebase is None:
@@ -154,19 +167,30 @@ class Comparison:
         return set().union(*(words_of(module.text) for module in self._codebase.modules.values()))
 
     def _other_data(self) -> Iterator[str]:
-        for path, data in self._codebase.data_files().items():
-            top, _, inside = path.partition("/")
-            if top in self._library.modules and (location := locate(top)):
-                files = [folder / inside for folder in location.folders]
-                if not any(file.is_file() and file.read_bytes() == data for file in files):
-                    yield path
+        location = locate(self._library.modules[0]) if self._library.modules else None
+        if location is None or (root := location.root) is None:
+            return
+        files = self._codebase.data_files()
+        lists = any(_LISTS_A_FOLDER.search(module.text) for module in self._modules.values())
+        for path, data in files.items():
+            file, is_inside = root / path, path.partition("/")[0] in self._library.modules
+            if file.read_bytes() != data if file.is_file() else is_inside:
+                yield path
+            for other in file.parent.glob(f"*{file.suffix}") if lists and is_inside else ():
+                if other.is_file() and other.relative_to(root).as_posix() not in files:
+                    yield other.relative_to(root).as_posix()
 
     def _new_neighbours(self) -> Iterator[str]:
         """With an optional library that was absent then, the same code takes another branch."""
         for name in sorted(self._codebase.absent):
             top = name.partition(".")[0]
-            is_here = top not in self._library.modules and locate(name) is not None
-            if is_here and any(top in words_of(each.text) for each in self._modules.values()):
+            # A compiled part that was there is optional too.
+            was_lacking = top not in self._library.modules or name not in self._codebase.optional
+            is_new = was_lacking and locate(name) is not None
+            if is_new and any(
+                name.split(".")[-1] in words_of(m.text) or top in words_of(m.text)
+                for m in self._modules.values()
+            ):
                 yield f"the presence of {name}"
 
     def _new_patches(self) -> Iterator[str]:
@@ -183,8 +207,8 @@ class Comparison:
             for statement, source in registrations.altering.items():
                 if not self._was_there(source, statement):
                     yield f"{source.name}:{statement.node.lineno}"
-        except SyntaxError as error:
-            yield str(error.filename)
+        except (SyntaxError, RecursionError) as error:
+            yield str(getattr(error, "filename", "its source"))
 
     def _was_there(self, source: SlicedModule, statement: Statement) -> bool:
         ours = self._carried(source.name)

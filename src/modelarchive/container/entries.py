@@ -126,7 +126,8 @@ def library_from(entry: TensorEntry) -> Library:
 
 
 def part_from(entry: TensorEntry) -> LibraryPart:
-    return LibraryPart(entry["library"], entry["whole"], tuple(entry.get("reached", ())))
+    reached, values = tuple(entry.get("reached", ())), entry.get("values", {})
+    return LibraryPart(entry["library"], entry["whole"], reached, values)
 
 
 def name_entry(name: Name) -> TensorEntry:

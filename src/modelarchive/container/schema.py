@@ -87,7 +87,7 @@ MODULE = _fields(
     role=_one_of("module", "adapter", "traced"),
     encoding=_TEXT,
     history=HISTORY,
-    part=_fields({"library": _TEXT, "whole": _DIGEST}, reached=_TEXTS),
+    part=_fields({"library": _TEXT, "whole": _DIGEST}, reached=_TEXTS, values=Each(dict, _TEXT)),
 )
 LIBRARY = _fields(
     {"version": _TEXT, "modules": _TEXTS},

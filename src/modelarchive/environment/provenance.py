@@ -13,7 +13,7 @@ from functools import lru_cache
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
-from modelarchive.environment.installed import Distribution
+from modelarchive.environment.installed import Distribution, distribution_of
 
 _LICENSE_FILE = re.compile(r"(?i)(.*[._-])?(licen[cs]es?|copying|copyright|notices?|authors)\b.*")
 _BINARY = re.compile(rf"({'|'.join(map(re.escape, EXTENSION_SUFFIXES))}|\.dll|\.dylib|\.so\.\d.*)$")
@@ -31,6 +31,15 @@ def _record(distribution: Distribution) -> dict[str, str]:
 @lru_cache(maxsize=256)
 def has_binaries(distribution: Distribution) -> bool:
     return any(map(is_binary, _record(distribution)))
+
+
+def is_part_of(module: str, file: Path) -> bool:
+    """Whether a file lies in a module's top-level package, or was installed along with it."""
+    distribution = distribution_of(module)
+    if distribution is None or not file.is_relative_to(root := distribution.path.parent):
+        return False
+    path = file.relative_to(root)
+    return path.parts[0] == module.partition(".")[0] or path.as_posix() in _record(distribution)
 
 
 def is_binary(path: str) -> bool:

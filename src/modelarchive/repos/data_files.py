@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path, PurePosixPath
 
 from modelarchive.contents import Codebase
+from modelarchive.environment.provenance import is_part_of
 from modelarchive.graph.nodes import Global, Graph, Name, Node, Object, construct
 from modelarchive.graph.walk import walk
 from modelarchive.report.doubts import Doubt
@@ -62,7 +63,7 @@ class DataFiles:
             place = source.place(line)
             if source.is_rationed:
                 # A library's neighbours in its folder are other libraries.
-                files = [f for f in files if f.is_relative_to(root / source.name.partition(".")[0])]
+                files = [file for file in files if is_part_of(source.name, file)]
             self.add_if_small(files, place if ring >= Ring.PUBLIC else None, root)
             folders = (root, source.file.parent)
             if (

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce
-from types import CellType, CodeType, FunctionType, MappingProxyType, ModuleType
+from types import CellType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
+from blake3 import blake3
 
-from modelarchive.contents import DETACHED
+from modelarchive.environment.installed import is_platform
 from modelarchive.restore.importer import namespace_of
 
+_SECRET = re.compile(r"(?i)token$|secret|passw|credential|(api|access|private)_?key|auth$")
+_OF_A_VOCABULARY = re.compile(r"(?i)(bos|cls|end|eos|mask|pad|sep|start|stop|unk)_?token")
 _PLAIN = (str, bytes, int, complex, type(None))
 #: A value with more parts than this is no setting, and is taken to differ.
 _MOST_PARTS = 200_000
@@ -23,6 +27,8 @@ def value_at(module: ModuleType, owner: str, name: str) -> Any:
     """As `setattr` would have to be given it: a method is not bound. Raises `AttributeError`."""
     holder = reduce(getattr, filter(None, owner.split(".")), module)
     own = getattr(holder, "__dict__", {})
+    if name == "__subclasses__":
+        return sorted(each.__qualname__ for each in type.__subclasses__(holder))  # type: ignore[arg-type, var-annotated]
     return own[name] if name in own else getattr(holder, name)
 
 
@@ -33,27 +39,50 @@ def are_alike(first: object, second: object) -> bool:
         one, other = pair = pending.pop()
         if one is not other and (id(one), id(other)) not in seen:
             seen[id(one), id(other)] = pair
-            outline = (
-                _by_its_code if _is_detached(one) and type(other) is FunctionType else _outline
-            )
-            (mark, parts), (other_mark, other_parts) = outline(one), outline(other)
+            (mark, parts), (other_mark, other_parts) = _outline(one), _outline(other)
             if mark != other_mark or len(parts) != len(other_parts) or len(seen) > _MOST_PARTS:
                 return False
             pending += zip(parts, other_parts, strict=True)
     return True
 
 
-def _is_detached(value: Any) -> bool:
-    home = value.__globals__.get("__name__") if type(value) is FunctionType else ""
-    return _plain(home).startswith(DETACHED)
+def is_credential(name: object, value: object) -> bool:
+    if type(value) is not str or type(name) is not str or _OF_A_VOCABULARY.search(name):
+        return False
+    return bool(_SECRET.search(name)) and re.fullmatch(r"[^\s<\[]\S{4,}", value) is not None
 
 
-def _by_its_code(function: Any) -> tuple[object, list[Any]]:
-    """For a function that was stored by its own source, and so has left its place."""
-    home, code = _plain(function.__globals__.get("__name__")), function.__code__
-    mark = (home.removeprefix(DETACHED).replace(".", "_"), code.co_code, code.co_names)
-    constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
-    return mark, [constants, *_outline(function)[1]]
+def digest_of(value: object) -> str:
+    """The same for alike values, in any process and any release that has left them as they were."""
+    hasher, pending, seen = blake3(), [value], dict[int, object]()
+    while pending and len(seen) <= _MOST_PARTS:
+        each = pending.pop()
+        mark, parts = _outline(each)
+        if type(each) is FunctionType:
+            mark, parts = _outline_anywhere(each)
+        if isinstance(each, dict) and any(map(is_credential, dict.keys(each), dict.values(each))):
+            parts = [item for item in dict.items(each) if not is_credential(*item)]
+        if parts and id(each) in seen:
+            parts = []
+        elif parts:
+            seen[id(each)] = each
+        hasher.update(repr((mark, len(parts))).encode(errors="surrogateescape"))
+        pending += parts
+    return hasher.hexdigest(8)
+
+
+def _outline_anywhere(function: FunctionType) -> tuple[object, list[Any]]:
+    """Without its line. Its closure counts only where that is all that tells it from another."""
+    code, home = function.__code__, _plain(function.__globals__.get("__name__"))
+    if is_platform(home):
+        return function.__name__, []
+    parts: list[Any] = [function.__defaults__, function.__kwdefaults__]
+    if "__wrapped__" in vars(function):
+        parts.append(vars(function)["__wrapped__"])
+    elif "<" in function.__qualname__:
+        constants = [each for each in code.co_consts if type(each) in (int, float)]
+        parts += [code.co_names, constants, function.__closure__]
+    return (home, code.co_name), [*parts, {k: v for k, v in vars(function).items() if k[0] != "_"}]
 
 
 def _plain(module: object) -> str:
@@ -62,7 +91,9 @@ def _plain(module: object) -> str:
 
 
 def _name(cls: Any) -> tuple[str, str]:
-    return _plain(cls.__module__), cls.__qualname__
+    module = _plain(cls.__module__)
+    # torch and Python move their classes between private modules.
+    return module.partition(".")[0] if is_platform(module) else module, cls.__qualname__
 
 
 def _outline(value: Any) -> tuple[object, list[Any]]:
@@ -81,8 +112,20 @@ def _outline(value: Any) -> tuple[object, list[Any]]:
         place = (home, code.co_name, code.co_firstlineno)
         return place, [value.__defaults__, value.__kwdefaults__, value.__closure__]
     if issubclass(kind, torch.Tensor | np.ndarray):
-        return (str(value.dtype), tuple(value.shape), repr(value.tolist())), []
+        return (str(value.dtype), tuple(value.shape), _digest_of_elements(value)), []
     return _name(kind), list(_parts(value))
+
+
+def _digest_of_elements(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return (
+            repr(value.tolist()) if value.dtype.hasobject else blake3(value.tobytes()).hexdigest()
+        )
+    if value.is_meta:
+        return ""
+    dense = value.detach().cpu().to_dense()
+    dense = dense.dequantize() if dense.is_quantized else dense.resolve_conj()
+    return blake3(dense.reshape(-1).contiguous().view(torch.uint8).numpy().tobytes()).hexdigest()
 
 
 def _parts(value: Any) -> Iterable[Any]:

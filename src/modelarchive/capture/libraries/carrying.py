@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,11 +18,16 @@ from modelarchive.environment.installed import (
     locate,
     owner_of,
 )
+from modelarchive.environment.provenance import provenance_of
 from modelarchive.errors import CaptureError
 from modelarchive.restore.importer import Namespace
 from modelarchive.util.text import closest
 
 Carry = bool | str | Iterable[str]
+
+
+_REMEMBERED = 8
+_settled: dict[Hashable, Carrying] = {}
 
 
 class Unstorable(Exception):
@@ -35,6 +40,8 @@ class Findings:
 
     #: The installed modules that the forward path needs.
     required: set[str] = field(default_factory=set)
+    #: Those that only the other public methods of the user's classes need.
+    on_request: set[str] = field(default_factory=set)
     #: Which loaded archives import each module. None stands for the live code.
     importers: dict[str, set[Namespace | None]] = field(default_factory=dict)
     #: The modules of the classes that reducers stored, and of those reducers.
@@ -61,10 +68,28 @@ class Carrying:
         self.failed: set[str] = set()
         #: The capture in which each of the others was found.
         self._rounds: dict[str, int] = {}
+        self._signature: Hashable = None
+        self.on_request: set[str] = set()
         self.unstorable: set[str] = set()
         self.host: Namespace | None = None
         #: Set once a copy has failed to import for want of something that no name leads to.
         self.is_thorough = False
+
+    def recall(self, signature: Callable[[], Hashable]) -> None:
+        """Start from where an earlier save of the like model ended, as a run's checkpoints do."""
+        if self._signature is not None:
+            return
+        self._signature = (signature(), self._is_automatic, *self.named, *distributions().values())
+        if earlier := _settled.get(self._signature):
+            self.carried, self.refused = dict(earlier.carried), dict(earlier.refused)
+            self._rounds, self.failed = dict(earlier._rounds), set(earlier.failed)
+            self.unstorable, self.is_thorough = set(earlier.unstorable), earlier.is_thorough
+
+    def remember(self) -> None:
+        if self._signature is not None and self.host is None and not self.failed:
+            _settled[self._signature] = self
+            for old in list(_settled)[:-_REMEMBERED]:
+                _settled.pop(old, None)
 
     def own_modules(self) -> list[str]:
         """The modules that count as the user's, whether or not they are installed."""
@@ -82,10 +107,13 @@ class Carrying:
                 self._refuse(each.name, "a reducer stores its objects")
         if self._is_automatic and before[0] == self.carried.keys():
             now = max(self._rounds.values(), default=0) + 1
-            for each in _libraries_of(found.required):
+            # One that no index has could not be installed again.
+            unlisted = filter(provenance_of, _libraries_of(found.on_request))
+            for each in [*_libraries_of(found.required), *unlisted]:
                 is_new = each.name not in self.refused and each.name not in self.carried
                 if is_new and not self._is_chosen_otherwise(each):
                     self.carried[each.name], self._rounds[each.name] = each, now
+        self.on_request = {each.name for each in _libraries_of(found.on_request)}
         self._choose_host(found)
         return before != (set(self.carried), self.host)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 
 from modelarchive.capture.libraries.carrying import Carrying
 from modelarchive.capture.modules.live import LiveSource
@@ -14,6 +15,7 @@ from modelarchive.environment.provenance import license_files, license_of, prove
 from modelarchive.report import Report
 from modelarchive.report.summary import library_line
 from modelarchive.syntax.slicing.rings import Ring
+from modelarchive.syntax.slicing.statements import Use
 
 
 def record_libraries(
@@ -30,7 +32,7 @@ def record_libraries(
             continue
         part = module.part or LibraryPart(source.library, text_digest(source.text))
         names = {*part.reached, *reached.get(source, ())}
-        module.part = LibraryPart(part.library, part.whole, tuple(sorted(names)))
+        module.part = replace(part, reached=tuple(sorted(names)))
     for name, distribution in sorted(program.ownership.carried.items()):
         modules = codebase.modules_of(name)
         if not modules or name in codebase.libraries:
@@ -60,11 +62,15 @@ def is_altered(change: StateChange) -> bool:
 def _reached(program: LiveCodebase) -> dict[LiveSource, set[str]]:
     slicer = program.slicer
     found: dict[LiveSource, set[str]] = {source: set() for source in program.reached()}
-    for source, path, ring, _, _ in slicer.needs:
+    for source, path, ring, _, use in slicer.needs:
         if isinstance(source, LiveSource) and source.library and path and ring >= Ring.PUBLIC:
             name = path[0]
             if source.binders(name) or slicer.stars_giving(source, name):
                 found[source].add(name)
+            if ring is Ring.FORWARD and Use.CONSTRUCTS in use and len(path) == 1:
+                # Even if it has none, since a later release may give it one.
+                is_class = isinstance(source.globals.get(name), type) and source.is_definition(name)
+                found[source].update([f"{name}.__init__"] * is_class)
     for statement, source in slicer.kept.items():
         # No name leads to what is kept for its effect, such as an operator.
         if isinstance(source, LiveSource) and slicer.ring_of(statement.eager) >= Ring.PUBLIC:
@@ -83,6 +89,11 @@ def report_libraries(contents: Contents, carrying: Carrying, report: Report) -> 
         report.notes.append(f"Carries {line}.")
     for name in carrying.named.keys() - carried.keys() - carrying.refused.keys():
         report.warnings.append(f"The model uses nothing of {name}, so nothing of it is carried.")
+    if others := sorted(carrying.on_request - carried.keys() - contents.requirements.keys()):
+        report.notes.append(
+            f"Only methods off the forward path use {', '.join(others)}. To carry what they need, "
+            "give an example that calls them."
+        )
     for name, tops in contents.requirements.items():
         if not all(map(is_platform, tops)):
             report.libraries[name] = "installed"

@@ -46,12 +46,35 @@ class Trial:
             is_import = not change.owner and change.source.imports_binding(change.name)
             return bool(is_import) or not change.is_certain or change.ring < Ring.FORWARD
         try:
-            fresh = value_at(self.namespace.module(change.source.name), change.owner, change.name)
+            fresh = self._fresh(change)
             # Where the library has patched another, the copy took that patch for the original.
             home = fresh.__globals__ if isinstance(fresh, FunctionType) else {}
             return home is change.source.globals or are_alike(fresh, live)
         except Exception:
             return False
+
+    def differs_only_in_attributes(self, change: StateChange) -> bool:
+        """Whether setting attributes on the copy's instance can make it like the live one."""
+        live = change.value
+        try:
+            fresh = self._fresh(change)
+            return (
+                are_alike(type(fresh), type(live))
+                and vars(fresh).keys() <= vars(live).keys()
+                and are_alike(_items(fresh), _items(live))
+            )
+        except Exception:
+            return False
+
+    def _fresh(self, change: StateChange) -> Any:
+        assert self.namespace is not None
+        return value_at(self.namespace.module(change.source.name), change.owner, change.name)
+
+
+def _items(value: object) -> list[Any]:
+    if isinstance(value, dict):
+        return list(dict.items(value))
+    return list(value) if isinstance(value, list | set) else []
 
 
 def try_libraries(program: LiveCodebase, codebase: Codebase, first: Iterable[str]) -> Trial:
@@ -74,7 +97,7 @@ def _import(codebase: Codebase, order: list[str]) -> Trial:
         try:
             with without_warnings():
                 namespace.module(name)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             message = f"{type(error).__name__}: {error}".replace(f"{namespace.prefix}.", "")
             return Trial(None, [f"importing the copy of {name} fails ({message})"])
     return Trial(namespace, [])
@@ -108,7 +131,7 @@ def faults_in_setup(contents: Contents) -> list[str]:
 
 @contextmanager
 def host_kept(program: LiveCodebase) -> Iterator[None]:
-    """Undo what the copies patch in other libraries, and the random numbers that they draw."""
+    """Undo what importing the copies does to torch, to other libraries and to random numbers."""
     modules = (sys.modules.get(found.entry.target) for found in program.slicer.outside)
     owners: list[Any] = [*filter(None, modules), torch.Tensor, torch.nn.Module]
     for statement, source in program.slicer.kept.items():
@@ -119,9 +142,12 @@ def host_kept(program: LiveCodebase) -> Iterator[None]:
                     owners.append(resolve_name(path))
     before = {id(owner): (owner, dict(getattr(owner, "__dict__", {}))) for owner in owners}
     generators = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    dtype, has_gradients = torch.get_default_dtype(), torch.is_grad_enabled()
     try:
         yield
     finally:
+        torch.set_default_dtype(dtype)
+        torch.set_grad_enabled(has_gradients)
         random.setstate(generators[0])
         np.random.set_state(generators[1])
         torch.set_rng_state(generators[2])

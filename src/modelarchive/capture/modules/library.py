@@ -24,6 +24,9 @@ from modelarchive.syntax.slicing.statements import AccessPath, Statement
 _TELLS_THE_PLATFORM = re.compile(r".*\.register|copyreg\..*|.*register_pytree_node")
 
 
+_DEFINE_BY_NAME = frozenset({"exec", "globals"})
+
+
 @lru_cache(maxsize=1024)
 def _analysed(name: str, text: str, is_package: bool) -> SlicedModule:
     """Every checkpoint of a run needs the same modules, so each is read once."""
@@ -63,6 +66,10 @@ class LibrarySource(LiveSource):
 
     def providers(self, path: AccessPath, ring: Ring, deferred: bool) -> list[Statement]:
         added = [*self._declarers.get(path[0], ()), *self._fillers(path[0])]
+        if path[0] in self.globals and not (
+            self.binders(path[0]) or self.stars() or "__" in path[0]
+        ):
+            added += [s for s in self.statements if not _DEFINE_BY_NAME.isdisjoint(s.changes)]
         return [*super().providers(path, ring, deferred), *added]
 
     def _fillers(self, name: str) -> list[Statement]:

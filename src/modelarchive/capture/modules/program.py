@@ -16,7 +16,7 @@ from modelarchive.capture.modules.library import LibrarySource
 from modelarchive.capture.modules.live import LiveScript, LiveSource, Origin
 from modelarchive.capture.modules.naming import globals_of, home_of
 from modelarchive.capture.modules.ownership import Ownership
-from modelarchive.contents import DETACHED, History, SourceModule, decode_source, module_path
+from modelarchive.contents import History, SourceModule, decode_source, module_path
 from modelarchive.environment.installed import (
     Location,
     locate,
@@ -226,7 +226,7 @@ class LiveCodebase:
         text = "".join(lines) + ("\n\n" if lines else "") + ast.unparse(tree) + "\n"
         history = copy.deepcopy(home.origin.stored.history) if home.origin.stored else History()
         return self.generate(
-            SourceModule(DETACHED + home.name.replace(".", "_"), "", text, history)
+            SourceModule("_from_" + home.name.replace(".", "_"), "", text, history)
         )
 
 

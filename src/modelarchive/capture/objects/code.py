@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import collections
 import re
+import sys
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -81,6 +82,29 @@ class CapturedCode:
         if program is not None and not program.source_of(home).recreates(qualname, value):
             return None
         return self.name(home, qualname)
+
+    def of_sentinel(self, value: object) -> Global | None:
+        """A carried library's marker, such as `UNSET = object()`, which its code tells by identity."""
+        kind, ownership = type(value), self.ownership
+        if (
+            not ownership.carried
+            or kind.__new__ is not object.__new__
+            or getattr(value, "__dict__", None)
+        ):
+            return None
+        names = [kind.__module__] if kind is not object else list(sys.modules)
+        for home in map(globals_of, filter(ownership.may_be_carried, names)):
+            for name, held in list(home.items()):
+                program = (
+                    self.program_of(home)
+                    if held is value and not hasattr(kind, "__slots__")
+                    else None
+                )
+                if program and any(
+                    isinstance(b.node, ast.Assign) for b in program.source_of(home).binders(name)
+                ):
+                    return self.name(home, name)
+        return None
 
     def of_class(self, cls: type) -> Reduction:
         named = self.by_name(cls) or self._by_another_name(cls)

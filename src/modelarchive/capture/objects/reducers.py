@@ -177,6 +177,8 @@ class Reducers:
         return Substitute(original)
 
     def _value(self, value: Any) -> Reduction:
+        if named := self._code.of_sentinel(value):
+            return named
         known = reduce_value(value)
         if known is None:
             return self._plain(value)

@@ -66,7 +66,7 @@ class StateChange(NamedTuple):
         return ".".join(filter(None, [self.source.name, self.owner, self.name]))
 
 
-def _is_plumbing(value: object) -> bool:
+def is_plumbing(value: object) -> bool:
     return str(type(value).__module__).partition(".")[0] in _PLUMBING
 
 
@@ -216,8 +216,22 @@ class Changes:
             # A library's decorator may have made the class anew, as attrs does to give it slots.
             if not (source.library and node.decorator_list):
                 self._refuse(source, f"does not have the class {qualname} as it is running")
+        elif source.library and self._is_outdated(source, live, node):
+            self._refuse(source, f"does not have the function {qualname} as it is running")
         else:
             yield StateChange(source, owner, name, live)
+
+    def _is_outdated(self, source: LiveSource, live: Any, node: DefinitionNode) -> bool:
+        """Whether the module made it from another text, as when it is upgraded while in use."""
+        namesakes = [
+            each
+            for each in ast.walk(source.tree)
+            if isinstance(each, FunctionNode) and each.name == node.name
+        ]
+        own = source.own_functions(live, node.name)
+        return bool(own) and not any(
+            source.compiles_to(n, f.__code__) for n in namesakes for f in own
+        )
 
     def _refuse(self, source: LiveSource, fault: str) -> None:
         problem = f"The source of {source.name} {fault}. {EDITED}"
@@ -362,7 +376,7 @@ def _is_chosen_at_import(source: LiveSource, block: list[ast.stmt]) -> bool:
 def _value(
     source: LiveSource, owner: str, name: str, live: Any, expected: Any, is_certain: bool
 ) -> Iterator[StateChange]:
-    if not _is_plumbing(live) and not is_as_expected(expected, live):
+    if not is_plumbing(live) and not is_as_expected(expected, live):
         yield StateChange(source, owner, name, live, is_certain or expected is not UNKNOWN)
 
 

@@ -48,6 +48,11 @@ def _about_statements(program: LiveCodebase) -> Iterator[str]:
         if not isinstance(statement.node, DefinitionNode) or ring < _least_ring(source):
             continue
         label = f"{source.name}.{statement.node.name}"
+        if source.library and _compares_its_name(program, source, statement):
+            yield (
+                f"{label} may compare `__module__` with the name of its library, which has a "
+                "prefix in the archived copy. Give examples= to check the outputs."
+            )
         for part, is_settled in _unstored_parts(program, statement, _least_ring(source)):
             for name in _variables_read(part):
                 yield (
@@ -60,6 +65,20 @@ def _about_statements(program: LiveCodebase) -> Iterator[str]:
                         f"A decorator in {label} read {'.'.join(path)}, which has been changed, "
                         "so it may be given another value on loading. Read it in the function."
                     )
+
+
+def _compares_its_name(program: LiveCodebase, source: LiveSource, statement: Statement) -> bool:
+    top = source.name.partition(".")[0]
+    at_import = program.rationing.run_only_at_import()
+    tables = (
+        s for s in source.statements if isinstance(s.node, ast.Assign) and s in program.slicer.kept
+    )
+    texts = statement.strings.union(*(each.strings for each in tables))
+    return any(text.partition(".")[0] == top and " " not in text for text in texts) and any(
+        "__module__" in code.attributes and program.slicer.ring_of(code) is Ring.FORWARD
+        for code in statement.bodies.values()
+        if code not in at_import and not code.is_defining
+    )
 
 
 def _least_ring(source: LiveSource) -> Ring:

@@ -107,7 +107,12 @@ def stand_ins(namespace: Namespace) -> dict[int, object]:
 
     def get_logger(name: str | None = None) -> logging.Logger:
         # A logger lasts for good, and so would the namespace that a module's `__name__` holds.
-        return logging.getLogger(name and namespace.plain_name(name))
+        plain = name and namespace.plain_name(name)
+        # A library sets up its logger as it is imported, and the installed one keeps its own.
+        tops = {top for each in namespace.codebase.libraries.values() for top in each.modules}
+        return logging.getLogger(
+            f"archived.{plain}" if str(plain).partition(".")[0] in tops else plain
+        )
 
     def version(name: str) -> str:
         carried = namespace.codebase.libraries.get(canonicalize_name(name))

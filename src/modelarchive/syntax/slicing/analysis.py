@@ -232,7 +232,10 @@ class _Reader:
         match called, node.args:
             case _, [ast.Constant(value=str() as name)] if called.endswith("find_spec"):
                 code.imports.append(Import(name, None, None, name, node.lineno, True, True))
-            case "getattr", [_, ast.Constant(value=str() as name), *_]:
+            case ("getattr", [_, ast.Constant(value=str() as name), *_]) | (
+                "methodcaller" | "operator.methodcaller",
+                [ast.Constant(value=str() as name), *_],
+            ):
                 code.attributes.add(name)
                 code.attributes_of_values.add(name)
                 scope.note(name)

@@ -98,6 +98,8 @@ class Slicer:
         self.attributes: dict[str, Ring] = {}
         #: A library's functions off the forward path, whose needs are followed only on request.
         self.postponed: dict[CodeUses, Postponed] = {}
+        #: The modules that a library takes from `sys.modules`, and so something else must import.
+        self.looked_up: dict[SlicedModule, None] = {}
         self._resumed: set[CodeUses] = set()
         self._pending: list[Callable[[], None]] = []
         self._ancestries: dict[Statement, list[Statement | str]] = {}
@@ -213,6 +215,8 @@ class Slicer:
         self, source: SlicedModule, statement: Statement, method: str, use: Use
     ) -> Ring:
         """The ring from which a method is entered although no code names it as an attribute."""
+        if source.is_rationed and use and method == "__post_init__" and Use.CONSTRUCTS not in use:
+            return Ring.PUBLIC  # `dataclasses.replace` runs it.
         if method in _CONSTRUCTORS:
             return Ring.FORWARD if Use.CONSTRUCTS in use else Ring.CONSTRUCTOR if use else Ring.NONE
         if source.is_rationed and method in _COSMETIC:
@@ -226,6 +230,8 @@ class Slicer:
         is_held = Use.HELD in use or (self._builds and Use.CONSTRUCTS in use)
         ring = Ring.CONSTRUCTOR if statement.bodies[method].is_class_method else Ring.PUBLIC
         if is_held and not method.startswith("_"):
+            return ring
+        if source.is_rationed and use and self.is_spelled(method):
             return ring
         # A decorator, a library's base class or `getattr(self, name)` may call any method.
         is_hidden = use and (
@@ -313,6 +319,11 @@ class Slicer:
                 self._follow(Need(source, (), own, deferred, Use.VALUE), entry)
         for key, use in uses.items():
             self._want_all(source, {key: use}, lesser if key in on_request else ring, deferred)
+        for path, _ in uses if source.is_rationed else ():
+            is_a_module = path[:2] == ("sys", "modules") and path[2:3] and path[2][0] == "["
+            if is_a_module and (other := self.find(path[2][1:-1])):
+                self.want(other, path[3:], ring, deferred, Use.VALUE)
+                self.looked_up[other] = None
         if code.is_reflective and (not source.is_rationed or _may_look_at_itself(code)):
             self.want(source, (), ring, deferred, Use.VALUE)
         # `Net.show = wrap(Net.show)` at the top level is no call of `show`.
@@ -436,7 +447,8 @@ class Slicer:
         if source.lazy_loaders and not is_submodule:
             for entry in source.declared(name) or self._guessed_homes(source, name):
                 path = need.path if entry.name == "*" else tuple(rest)
-                if entry.name != "*" or self._gives(source, entry, name):
+                is_open = entry.name == "*" and not source.binders(name)
+                if entry.name != "*" or (is_open and self._gives(source, entry, name)):
                     self._follow(need._replace(path=path), entry)
 
     def _guessed_homes(self, package: SlicedModule, name: str) -> Iterator[Import]:

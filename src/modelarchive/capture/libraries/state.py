@@ -10,13 +10,18 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from types import FunctionType, ModuleType
 
+from modelarchive.capture.libraries.registries import Registry, code_in
+from modelarchive.capture.libraries.trial import Trial
 from modelarchive.capture.modules.library import LibrarySource
+from modelarchive.capture.modules.literals import literal
 from modelarchive.capture.modules.live import LiveSource
 from modelarchive.capture.modules.naming import home_of
 from modelarchive.capture.modules.program import LiveCodebase
 from modelarchive.capture.state.changes import ByValue, StateChange
-from modelarchive.capture.state.registries import Registry
+from modelarchive.restore.likeness import is_credential
+from modelarchive.syntax.imports import lineage
 from modelarchive.syntax.nodes import AssignmentNode, parameters
+from modelarchive.syntax.parse import words_of
 from modelarchive.syntax.slicing.modules import DRAWS
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.statements import CodeUses, Use
@@ -24,7 +29,8 @@ from modelarchive.syntax.slicing.statements import CodeUses, Use
 _CONTAINERS = (dict, list, set)
 _READERS = frozenset({"environ", "getenv"})
 _ENVIRONMENT = re.compile(r"(?i)(^|_)env(_|$)")
-_PRIVATE = re.compile(r"(?i)token|key|secret|passw|auth")
+#: A path, an address, or what looks like a key.
+_PRIVATE = re.compile(r"[/\\@]|\w{20}")
 _AVAILABLE = re.compile(r"(?i)_available$")
 _FLAGS = (bool, int, float, str, type(None))
 
@@ -38,6 +44,7 @@ class LibraryState:
         self._borrowed: list[StateChange] = []
         #: Each value that is stored, and what of it is. Other modules may hold it too.
         self._stored: dict[int, tuple[object, object]] = {}
+        self._labels: set[tuple[LiveSource, str]] = set()
 
     def select(self, change: StateChange) -> Iterator[StateChange]:
         """What is stored at once of a value that the library's source may not give again."""
@@ -51,12 +58,12 @@ class LibraryState:
         if change.owner and not name.startswith("__") and not hasattr(type(value), "__get__"):
             reads = self._program.slicer.attributes.get(name, Ring.NONE)
             change = change._replace(ring=min(change.ring, reads))
-        if change.ring < Ring.PUBLIC:
+        if change.ring < Ring.PUBLIC or is_credential(name, value):
             return
-        if not change.owner and not self._is_read_by_the_model(source, name):
+        if not change.owner and not self.is_read_by_the_model(source, name):
             return
-        is_from_outside = not change.owner and _reads_the_environment(source, name)
-        if is_from_outside and (change.ring < Ring.FORWARD or _may_be_private(name, value)):
+        is_from_outside = _reads_the_environment(source, change.owner, name)
+        if is_from_outside and (change.ring < Ring.FORWARD or _may_be_private(value)):
             # A table of settings may have been changed since, and an equal one is not stored.
             self.doubtful += [change] * (change.ring is Ring.FORWARD and type(value) is not str)
             return
@@ -69,31 +76,32 @@ class LibraryState:
         else:
             self.doubtful.append(change)
 
-    def differing(self, remakes: Callable[[StateChange], bool]) -> Iterator[StateChange]:
+    def differing(self, trial: Trial) -> Iterator[StateChange]:
         """Those of the doubtful values that a fresh copy of the library turns out not to have."""
         doubtful, self.doubtful = self.doubtful, []
         for change in doubtful:
             source, value = change.source, change.value
-            if remakes(change):
+            if trial.remakes(change):
                 self._want_code_in(value, change.ring)
                 continue
-            if not self._is_an_instance_of_its_own(source, value) or change.is_certain:
+            is_own = self._is_an_instance_of_its_own(source, value) and not change.is_certain
+            if not (is_own and trial.differs_only_in_attributes(change)):
                 yield self._narrowed(change._replace(is_certain=True))
             elif not source.imports_binding(change.name):
                 # It is set in place, since other code holds it too.
                 owner = ".".join(filter(None, [change.owner, change.name]))
                 for name, held in vars(value).items():
                     part = change._replace(owner=owner, name=name, value=held, is_certain=True)
-                    if remakes(part):
+                    if trial.remakes(part):
                         self._want_code_in(held, change.ring)
-                    else:
+                    elif not is_credential(name, held):
                         yield self._narrowed(part)
         yield from (self._narrowed(c) for c in self._borrowed if id(c.value) in self._stored)
         self._borrowed = [c for c in self._borrowed if id(c.value) not in self._stored]
 
     def _want_code_in(self, value: object, ring: Ring) -> None:
         """What a value holds is as near to the outputs as it is, however the copy came by it."""
-        for code in [*_code_in(value), *([value] if isinstance(value, FunctionType) else [])]:
+        for code in [*code_in(value), *([value] if isinstance(value, FunctionType) else [])]:
             source = self._program.known_source(home_of(code))
             name = code.__qualname__.partition(".")[0]
             # A wrapper's factory has run, and a method is reached through its class.
@@ -117,7 +125,16 @@ class LibraryState:
             and len(source.binders(change.name)) == 1
         )
 
+    def is_stored(self, source: LiveSource, label: str) -> bool:
+        """Whether a variable is, or any part of it."""
+        return (source, label) in self._labels
+
+    def as_stored(self, value: object) -> object:
+        return self._stored.get(id(value), (value, value))[1]
+
     def _narrowed(self, change: StateChange) -> StateChange:
+        label = ".".join(filter(None, [change.owner, change.name]))
+        self._labels.update((change.source, each) for each in lineage(label))
         if id(change.value) not in self._stored:
             table = Registry(self._program, change.source, change.name, change.ring, self._strings)
             self._stored[id(change.value)] = (change.value, table.narrowed(change.value))
@@ -132,7 +149,7 @@ class LibraryState:
             and _is_in_the_package(source, kind.__module__)
         )
 
-    def _is_read_by_the_model(self, source: LiveSource, name: str) -> bool:
+    def is_read_by_the_model(self, source: LiveSource, name: str) -> bool:
         """False if it serves only the import, or only the code that fills it, as a cache does."""
         users = self._users(source, name)
         if not users:
@@ -163,26 +180,11 @@ class LibraryState:
         return users if all(readers[code] is source for code in users) else None
 
 
-def _code_in(value: object, depth: int = 3) -> Iterator[type | FunctionType]:
-    """The classes and functions that a table or a registry holds."""
-    if isinstance(value, dict | list | tuple | set):
-        held = list(dict.values(value) if isinstance(value, dict) else value)
-    elif callable(value) or isinstance(value, ModuleType):
-        held = []
-    else:
-        held = list(getattr(value, "__dict__", {}).values())
-    for each in held:
-        if isinstance(each, type | FunctionType):
-            yield each
-        elif depth:
-            yield from _code_in(each, depth - 1)
-
-
 def _is_in_the_package(source: LiveSource, module: str) -> bool:
     return source.plain_name(module).partition(".")[0] == source.name.partition(".")[0]
 
 
-def _reads_the_environment(source: LiveSource, name: str) -> bool:
+def _reads_the_environment(source: LiveSource, owner: str, name: str) -> bool:
     """By itself, or through a helper such as `env_flag`."""
     helpers = {
         each
@@ -192,13 +194,21 @@ def _reads_the_environment(source: LiveSource, name: str) -> bool:
         or any(_READERS & code.attributes for code in statement.bodies.values())
         if not isinstance(statement.node, ast.ClassDef)
     }
-    return source.depends_on(name, _READERS | helpers)
+    if not owner:
+        return source.depends_on(name, _READERS | helpers)
+    members = (m for binder in source.binders(owner) for m in getattr(binder.node, "body", ()))
+    return any(
+        words_of(ast.unparse(member)) >= {name}
+        and words_of(ast.unparse(member)) & (_READERS | helpers)
+        for member in members
+        if isinstance(member, AssignmentNode)
+    )
 
 
-def _may_be_private(name: str, value: object) -> bool:
+def _may_be_private(value: object) -> bool:
     """Whether it may be a credential or a path, and so is no switch, number or choice of code."""
     if isinstance(value, str):
-        return bool(_PRIVATE.search(name)) or not re.fullmatch(r"[\w.-]{0,16}", value)
+        return _PRIVATE.search(value) is not None
     return not (type(value) in _FLAGS or callable(value) or isinstance(value, ByValue))
 
 
@@ -212,21 +222,32 @@ def _asks_for_a_library(source: LiveSource, name: str) -> bool:
 def _is_cache(source: LiveSource, name: str, users: Collection[CodeUses]) -> bool:
     """Whether it starts empty, and each function that reads it also fills it."""
     is_container = isinstance(source.globals.get(name), _CONTAINERS)
+    live, starts = (
+        source.globals.get(name),
+        [getattr(b.node, "value", None) for b in source.binders(name)],
+    )
+    is_plain = isinstance(live, dict) and literal(live) is not None
+    if is_plain and any(isinstance(start, ast.Constant) for start in starts):
+        return False  # They are settings that are made on first use.
     if not (is_container or name.startswith("_")) or not all(_writes(u, name) for u in users):
         return False
     for statement in source.statements:
         if writers := [body for body in statement.bodies.values() if _writes(body, name)]:
             has_a_setter = any(body not in users for body in writers)
-            if not is_container if has_a_setter else not _only_remembers(statement.node, name):
+            if (
+                not is_container
+                if has_a_setter
+                else not _only_remembers(statement.node, name, is_plain)
+            ):
                 return False
-    return all(_is_empty(getattr(binder.node, "value", None)) for binder in source.binders(name))
+    return all(map(_is_empty, starts))
 
 
 def _writes(code: CodeUses, name: str) -> bool:
     return any(changed.partition(".")[0] == name for changed in code.changes)
 
 
-def _only_remembers(function: ast.AST, name: str) -> bool:
+def _only_remembers(function: ast.AST, name: str, is_plain: bool) -> bool:
     """False if it counts, draws at random, or sets `name` to what it is given."""
     given: set[str] = set()
     for node in ast.walk(function):
@@ -237,6 +258,11 @@ def _only_remembers(function: ast.AST, name: str) -> bool:
                 return False
             case ast.Assign(targets=[ast.Name(id=target)], value=ast.Name(id=new)):
                 if target == name and new in given:
+                    return False
+            case ast.Assign(
+                targets=[ast.Subscript(value=ast.Name(id=target))], value=ast.Name(id=new)
+            ):
+                if is_plain and target == name and new in given:
                     return False
             case ast.Attribute(attr=word) if DRAWS.fullmatch(word):
                 return False
