@@ -16,8 +16,10 @@ from modelarchive.capture.objects.stripping import Strip
 from modelarchive.capture.objects.walker import Walker, start
 from modelarchive.capture.state.changes import StateChange
 from modelarchive.capture.strings import Strings
-from modelarchive.graph.nodes import SET_ATTRIBUTES, Global, Name, Object, construct
+from modelarchive.graph.nodes import SET_ATTRIBUTES, Global, Name, Node, Object, construct
+from modelarchive.graph.walk import walk
 from modelarchive.report import Report, add_once
+from modelarchive.restore.likeness import is_credential
 from modelarchive.syntax.slicing.modules import reads_outside
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
@@ -79,10 +81,12 @@ class Setup:
             map(comes_with_modelarchive, libraries)
         ):
             return  # Storing it would make its library required, so its source makes it anew.
-        before = len(self._walker.problems)
+        before, is_the_models = len(self._walker.problems), self._walker.holds(change.value)
         value = self._walker.walk(change.value, start(str(change)))
         if change.source.library and len(self._walker.problems) > before:
             raise Unstorable(str(change))
+        if change.source.library and not is_the_models:
+            _blank_credentials(value)
         target = Global(Name(change.source.name, change.owner, program.key))
         call = Object(Global(SET_ATTRIBUTES), (target, {change.name: value}))
         self._calls[f"{program.key}:{change}"] = (change, call)
@@ -127,6 +131,16 @@ class Setup:
         marks = [construct("persistent_class", Global(name)) for _, name in self._code.marked()]
         imports = [Object(Global(SET_ATTRIBUTES), (m, {})) for m in imported]
         return [call for _, call in entries] + imports + marks
+
+
+def _blank_credentials(state: Node) -> None:
+    """A library's settings often hold the token that its user logged in with."""
+    for entries in filter(None, map(_entries_of, walk(state))):
+        entries.update({key: None for key, held in entries.items() if is_credential(key, held)})
+
+
+def _entries_of(node: Node) -> dict[Node, Node] | None:
+    return node if type(node) is dict else node.entries if type(node) is Object else None
 
 
 def _made_anew(change: StateChange) -> str:

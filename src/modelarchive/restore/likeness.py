@@ -18,7 +18,7 @@ from modelarchive.restore.importer import namespace_of
 
 _SECRET = re.compile(r"(?i)token$|secret|passw|credential|(api|access|private)_?key|auth$")
 _OF_A_VOCABULARY = re.compile(r"(?i)(bos|cls|end|eos|mask|pad|sep|start|stop|unk)_?token")
-_PLAIN = (str, bytes, int, complex, type(None))
+_FLAGS = (bool, int, float, str, bytes, complex, type(None))
 #: A value with more parts than this is no setting, and is taken to differ.
 _MOST_PARTS = 200_000
 
@@ -60,8 +60,6 @@ def digest_of(value: object) -> str:
         mark, parts = _outline(each)
         if type(each) is FunctionType:
             mark, parts = _outline_anywhere(each)
-        if isinstance(each, dict) and any(map(is_credential, dict.keys(each), dict.values(each))):
-            parts = [item for item in dict.items(each) if not is_credential(*item)]
         if parts and id(each) in seen:
             parts = []
         elif parts:
@@ -82,7 +80,10 @@ def _outline_anywhere(function: FunctionType) -> tuple[object, list[Any]]:
     elif "<" in function.__qualname__:
         constants = [each for each in code.co_consts if type(each) in (int, float)]
         parts += [code.co_names, constants, function.__closure__]
-    return (home, code.co_name), [*parts, {k: v for k, v in vars(function).items() if k[0] != "_"}]
+    return (home, code.co_name), [
+        *parts,
+        {k: v for k, v in vars(function).items() if k[0] != "_" and type(v) in _FLAGS},
+    ]
 
 
 def _plain(module: object) -> str:
@@ -101,7 +102,7 @@ def _outline(value: Any) -> tuple[object, list[Any]]:
     kind = type(value)
     if issubclass(kind, str):
         return _plain(value), []
-    if kind in (*_PLAIN, bool, float):
+    if kind in _FLAGS:
         return (kind, repr(value)), []
     if issubclass(kind, ModuleType):
         return _plain(value.__name__), []
@@ -128,6 +129,10 @@ def _digest_of_elements(value: Any) -> str:
     return blake3(dense.reshape(-1).contiguous().view(torch.uint8).numpy().tobytes()).hexdigest()
 
 
+def _order(item: object) -> str:
+    return repr([_outline(each)[0] for each in (item if type(item) is tuple else [item])])
+
+
 def _parts(value: Any) -> Iterable[Any]:
     if isinstance(value, dict | MappingProxyType):
         # A subclass's own `items` may import all that it offers.
@@ -136,7 +141,7 @@ def _parts(value: Any) -> Iterable[Any]:
     if isinstance(value, list | tuple):
         return value
     if isinstance(value, set | frozenset):
-        return sorted(value, key=lambda item: repr(_outline(item)[0]))
+        return sorted(value, key=_order)
     if isinstance(value, classmethod | staticmethod):
         return [value.__func__]
     if isinstance(value, property):

@@ -18,7 +18,6 @@ from modelarchive.capture.modules.naming import globals_of, home_of
 from modelarchive.capture.modules.program import LiveCodebase
 from modelarchive.environment.installed import is_platform
 from modelarchive.restore.importer import namespace_of
-from modelarchive.restore.likeness import is_credential
 from modelarchive.syntax.slicing.rings import Ring
 
 _LONGEST_KEY = 100
@@ -48,7 +47,7 @@ class Registry:
         entries = dict(dict.items(value))
         homes = {code.__module__ for code in code_in(entries)}
         kept = {
-            key: None if is_credential(key, item) else self.narrowed(item, depth - 1)
+            key: self.narrowed(item, depth - 1)
             for key, item in entries.items()
             if self._may_be_asked_for(key, item, is_small=len(homes) <= _FEW_MODULES)
         }

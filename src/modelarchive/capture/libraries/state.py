@@ -58,7 +58,9 @@ class LibraryState:
         if change.owner and not name.startswith("__") and not hasattr(type(value), "__get__"):
             reads = self._program.slicer.attributes.get(name, Ring.NONE)
             change = change._replace(ring=min(change.ring, reads))
-        if change.ring < Ring.PUBLIC or is_credential(name, value):
+        # A long text that only `push_to_hub` and its like read is most likely a token or a path.
+        is_private = change.ring < Ring.FORWARD and type(value) is str and _may_be_private(value)
+        if change.ring < Ring.PUBLIC or is_credential(name, value) or is_private:
             return
         if not change.owner and not self.is_read_by_the_model(source, name):
             return
@@ -256,8 +258,8 @@ def _only_remembers(function: ast.AST, name: str, is_plain: bool) -> bool:
                 given.update(each.arg for each in parameters(node))
             case ast.AugAssign(target=target) if re.match(rf"{name}\b", ast.unparse(target)):
                 return False
-            case ast.Assign(targets=[ast.Name(id=target)], value=ast.Name(id=new)):
-                if target == name and new in given:
+            case ast.Assign(targets=[ast.Name(id=target)], value=new):
+                if target == name and given & {getattr(each, "id", "") for each in ast.walk(new)}:
                     return False
             case ast.Assign(
                 targets=[ast.Subscript(value=ast.Name(id=target))], value=ast.Name(id=new)

@@ -21,6 +21,8 @@ from modelarchive.syntax.slicing.rings import Ring
 
 #: No value has this digest. The host's function of the same name need not be the archived one.
 _UNMATCHED = "archived"
+#: What is made from these differs between machines, and does so in either copy alike.
+_OF_THE_HOST = frozenset({"__file__", "importlib", "importlib_metadata", "platform", "sys"})
 
 
 def record_values(program: LiveCodebase, codebase: Codebase, state: LibraryState) -> None:
@@ -42,17 +44,19 @@ def record_values(program: LiveCodebase, codebase: Codebase, state: LibraryState
                 # The environment chose among several definitions, which a digest cannot tell apart.
                 block = [binder.node for binder in source.binders(name)]
                 is_chosen = state.is_stored(source, name) and len(definitions_in(block, name)) > 1
-                values[name] = _UNMATCHED if is_chosen else _digest(program, value)
+                values[name] = _UNMATCHED if is_chosen else _digest(program, value, state)
                 if isinstance(value, type) and source.is_definition(name):
                     members = _members(program, source, name, module.part.reached, state)
-                    values |= {
-                        label: _digest(program, state.as_stored(each)) for label, each in members
-                    }
+                    values |= {label: _digest(program, each, state) for label, each in members}
             elif _counts(name, value) and (
                 state.is_stored(source, name)
-                or ((source, name) in forward and state.is_read_by_the_model(source, name))
+                or (
+                    (source, name) in forward
+                    and not source.depends_on(name, _OF_THE_HOST)
+                    and state.is_read_by_the_model(source, name)
+                )
             ):
-                values[name] = _digest(program, state.as_stored(value))
+                values[name] = _digest(program, value, state)
         module.part = replace(module.part, values=dict(sorted(values.items())))
 
 
@@ -74,10 +78,13 @@ def _members(
         is_stored = state.is_stored(source, f"{name}.{member}")
         if (is_read or is_stored or f"{name}.{member}" in reached) and _counts(member, value):
             yield f"{name}.{member}", value
-    if reads.get("__subclasses__") is Ring.FORWARD:
+    if reads.get("__subclasses__") is Ring.FORWARD and "__subclasses__" in source.text:
         yield f"{name}.__subclasses__", value_at(cls, "", "__subclasses__")
 
 
-def _digest(program: LiveCodebase, value: object) -> str:
-    is_mixed = any(is_the_users(program, home_of(code)) for code in code_in([value]))
-    return _UNMATCHED if is_mixed else digest_of(value)
+def _digest(program: LiveCodebase, value: object, state: LibraryState) -> str:
+    """A registry counts whole, less any of the user's entries that were left out."""
+    for each in (value, state.as_stored(value)):
+        if not any(is_the_users(program, home_of(code)) for code in code_in([each])):
+            return digest_of(each)
+    return _UNMATCHED

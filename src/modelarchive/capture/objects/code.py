@@ -84,25 +84,17 @@ class CapturedCode:
         return self.name(home, qualname)
 
     def of_sentinel(self, value: object) -> Global | None:
-        """A carried library's marker, such as `UNSET = object()`, which its code tells by identity."""
+        """A carried library's marker, as `UNSET = object()`, which its code tells by identity."""
         kind, ownership = type(value), self.ownership
-        if (
-            not ownership.carried
-            or kind.__new__ is not object.__new__
-            or getattr(value, "__dict__", None)
-        ):
+        is_bare = kind.__new__ is object.__new__ and not hasattr(kind, "__slots__")
+        if not (ownership.carried and is_bare) or getattr(value, "__dict__", None):
             return None
-        names = [kind.__module__] if kind is not object else list(sys.modules)
-        for home in map(globals_of, filter(ownership.may_be_carried, names)):
-            for name, held in list(home.items()):
-                program = (
-                    self.program_of(home)
-                    if held is value and not hasattr(kind, "__slots__")
-                    else None
-                )
-                if program and any(
-                    isinstance(b.node, ast.Assign) for b in program.source_of(home).binders(name)
-                ):
+        modules = list(sys.modules) if kind is object else [kind.__module__]
+        for home in map(globals_of, filter(ownership.may_be_carried, modules)):
+            for name in [name for name, held in list(home.items()) if held is value]:
+                program = self.program_of(home)
+                binders = program.source_of(home).binders(name) if program else []
+                if any(kind.__name__ in binder.eager.calls for binder in binders):
                     return self.name(home, name)
         return None
 

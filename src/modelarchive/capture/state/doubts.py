@@ -68,7 +68,12 @@ def _about_statements(program: LiveCodebase) -> Iterator[str]:
 
 
 def _compares_its_name(program: LiveCodebase, source: LiveSource, statement: Statement) -> bool:
+    if not any("__module__" in code.attributes for code in statement.bodies.values()):
+        return False
     top = source.name.partition(".")[0]
+    # One that returns nothing only logs it.
+    if not any(isinstance(n, ast.Return) and n.value for n in ast.walk(statement.node)):
+        return False
     at_import = program.rationing.run_only_at_import()
     tables = (
         s for s in source.statements if isinstance(s.node, ast.Assign) and s in program.slicer.kept
