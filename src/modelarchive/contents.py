@@ -135,6 +135,9 @@ class Codebase:
     unknown: Unknown = field(default_factory=dict)
     #: By the canonical name of the distribution.
     libraries: dict[str, Library] = field(default_factory=dict)
+    #: By top-level module, the warning for an optional library that is now at another release.
+    #: It is true only of this machine, and so is not stored.
+    moved: dict[str, str] = field(default_factory=dict)
 
     def modules_of(self, library: str) -> list[SourceModule]:
         return [m for m in self.modules.values() if m.part and m.part.library == library]

@@ -9,8 +9,9 @@ import torch
 
 import modelarchive
 from modelarchive.testing import scoped_hooks
-from support.capture import Saved, X, as_if_saved_with, net, save_from_repo
+from support.capture import Saved, X, as_if_saved_with, net, save, save_from_repo, with_prelude
 from support.libraries import ACME, ACME_2, edited, layer, library, save_gain, which_runs
+from support.repos import write_files
 
 LAYERS, MATHS = "acme/layers.py", "acme/maths.py"
 RENAMED = {
@@ -311,3 +312,29 @@ def test_a_replay_that_falls_back_on_the_copy_says_so(tmp_path):
         report = migrated(saved, trust=True).report
     assert report.verified
     assert report.libraries == {"acme": "archived"}
+
+
+def test_a_library_off_the_forward_path_is_warned_of_once_it_is_used(tmp_path):
+    text = net("return x", "import acme") + "    def encode(s, x): return acme.scale(x)\n"
+    with library(tmp_path):
+        saved = save_from_repo(tmp_path, {"net.py": text})
+        assert torch.equal(saved.load().encode(X), X * 2)
+    with library(tmp_path, ACME_2, "1.0.1"):
+        which_runs(saved)
+        model = saved.load()
+        with pytest.warns(modelarchive.ArchiveWarning, match=r"acme 1\.0, 1\.0\.1 is") as caught:
+            model.encode(model.encode(X))
+        assert len(caught) == 1
+        assert not save(model).contents.graph.setup
+
+
+def test_a_model_that_is_built_from_a_state_dict_carries_its_library(tmp_path):
+    text = net("return self.gain(x)", "import acme", "self.gain = acme.Gain()")
+    write_files(tmp_path / "repo", with_prelude({"net.py": text}))
+    torch.save({"gain.weight": torch.full([4], 4.0)}, tmp_path / "old.pt")
+    with library(tmp_path):
+        report = modelarchive.migrate(
+            tmp_path / "old.pt", source=tmp_path / "repo", build="net:Net()", trust=True
+        )
+    assert report.libraries == {"acme": "archived"}
+    assert torch.equal(modelarchive.load(report.path, trust=True)(X), X * 8)

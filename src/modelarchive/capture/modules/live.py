@@ -166,7 +166,9 @@ class LiveSource(SlicedModule):
     def compile(self, tree: ast.Module, flags: int = 0) -> CodeType:
         """As this module's own code was compiled."""
         namespace = self.origin.namespace
-        return compiled(redirected(copy.deepcopy(tree), namespace) if namespace else tree, flags)
+        if namespace is not None:
+            tree = redirected(namespace.with_warnings(copy.deepcopy(tree), self.package), namespace)
+        return compiled(tree, flags)
 
     @cached_property
     def _compiled(self) -> dict[tuple[str, int], list[CodeType]]:

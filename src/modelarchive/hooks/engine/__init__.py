@@ -17,7 +17,7 @@ from modelarchive.hooks.engine import missing
 from modelarchive.hooks.engine.carried import Chooser
 from modelarchive.hooks.engine.live import edit_live_instance
 from modelarchive.hooks.engine.migration import Migration
-from modelarchive.hooks.engine.moves import doubtful_absences, unproved_moves
+from modelarchive.hooks.engine.moves import doubtful_absences, note_optional_moves, unproved_moves
 from modelarchive.hooks.engine.rewinding import rewind_if_needed
 from modelarchive.hooks.engine.weighing import Weighing
 from modelarchive.hooks.registry import FRAMEWORKS, Hook, registered
@@ -83,6 +83,7 @@ def apply_hooks(
     for key in contents.codebases.keys() - existing:
         if not contents.codebases[key].modules:
             del contents.codebases[key]
+    note_optional_moves(contents, run)
     unproved = [*unproved_moves(contents, run), *doubtful_absences(contents)]
     for warning in unproved:
         add_once(report.warnings, warning)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from modelarchive.carried.requirements import absent, pin
 from modelarchive.contents import Contents, History
-from modelarchive.environment.installed import is_platform
+from modelarchive.environment.installed import distribution_of, is_platform
 from modelarchive.hooks.registry import FOUNDATIONS, load_packs
 from modelarchive.hooks.run.units import Run
 from modelarchive.releases import Release, public, release_numbers
@@ -63,6 +63,22 @@ def unproved_moves(contents: Contents, run: Run) -> Iterator[str]:
         )
         doubts = (_doubt(contents, run, library, release, installed) for release in releases)
         yield from list(filter(None, doubts))[:1]
+
+
+def note_optional_moves(contents: Contents, run: Run) -> None:
+    """Most models never come to an optional library, so its warning waits until one does."""
+    required = {top for tops in contents.requirements.values() for top in tops}
+    for codebase in contents.codebases.values():
+        archived = {name.partition(".")[0] for name in codebase.modules}
+        for top in {name.partition(".")[0] for name in codebase.optional} - required - archived:
+            found = None if is_platform(top) else distribution_of(top)
+            release = found and contents.history.written_for.get(found.name)
+            if (
+                found
+                and release
+                and (doubt := _doubt(contents, run, found.name, release, found.version))
+            ):
+                codebase.moved[top] = doubt
 
 
 def _doubt(contents: Contents, run: Run, library: str, release: Release, installed: str) -> str:

@@ -7,6 +7,7 @@ circular imports, threads, tracebacks and compilers behave as they do for any ot
 
 from __future__ import annotations
 
+import ast
 import importlib
 import linecache
 import os
@@ -41,6 +42,7 @@ class Namespace:
     """One codebase as one load sees it. It is the loader of its modules."""
 
     UnavailableError, skip = optional.UnavailableError, optional.skip
+    warn_of_move = optional.warn_of_move
 
     def __init__(
         self, codebase: Codebase, prefix: str | None = None, load: Namespaces | None = None
@@ -53,6 +55,8 @@ class Namespace:
         #: Its entries in `sys.modules` and `copyreg`, while it is being tried for unloading.
         self.withdrawn_modules: dict[str, ModuleType] = {}
         self.withdrawn_reducers: dict[type, Any] = {}
+        #: The optional libraries whose move has been warned of.
+        self.warned: set[str] = set()
         self.folder = self._unpack()
         self._stand_ins = stand_ins(self)
         if _ArchiveFinder not in sys.meta_path:
@@ -169,7 +173,7 @@ class Namespace:
     def _run(self, source: SourceModule, module: ModuleType) -> None:
         file = str(module.__file__)
         try:
-            tree = parse(source.text, file)
+            tree = self.with_warnings(parse(source.text, file), source.package)
             if self.codebase.optional:
                 tree = optional.tolerant(tree, source.package, self._is_under_optional)
             code = compile(redirected(tree, self), file, "exec", dont_inherit=True)
@@ -186,6 +190,10 @@ class Namespace:
         with our_warnings_kept():
             exec(code, vars(module))
         pickling.carry_source_with_instances(module)
+
+    def with_warnings(self, tree: ast.Module, package: str) -> ast.Module:
+        moved = self.codebase.moved
+        return optional.warning_of_moves(tree, package, moved) if moved else tree
 
     def get_source(self, full_name: str) -> str:
         source = self.codebase.modules.get(self.plain_name(full_name))

@@ -7,7 +7,7 @@ import linecache
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import wraps
 from inspect import CO_OPTIMIZED
 from traceback import walk_stack
@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from modelarchive.errors import ArchiveWarning
 from modelarchive.restore.importer.redirects import HANDLE, statements_at
-from modelarchive.syntax.nodes import is_docstring
+from modelarchive.syntax.imports import imports_of, imports_on_import
+from modelarchive.syntax.nodes import FunctionNode, in_scope, is_docstring
 from modelarchive.syntax.parse import parse
 from modelarchive.syntax.slicing.analysis import analyse
 from modelarchive.syntax.slicing.statements import Statement
@@ -108,6 +109,30 @@ def _reason(error: ImportError) -> str:
 
 def _ignore(*args: object, **kwargs: object) -> None:
     pass
+
+
+def warning_of_moves(tree: ast.Module, package: str, moved: Collection[str]) -> ast.Module:
+    """Make each function whose result may come from a library that has moved say so."""
+    bound = {i.binds: i.top_level for i in imports_on_import(tree, package) if i.top_level in moved}
+    definitions = list(in_scope(tree.body))
+    definitions += [m for c in definitions if isinstance(c, ast.ClassDef) for m in c.body]
+    for function in (each for each in definitions if isinstance(each, FunctionNode)):
+        body = [part for statement in function.body for part in ast.walk(statement)]
+        tops = {bound[part.id] for part in body if isinstance(part, ast.Name) and part.id in bound}
+        tops.update(i.top_level for i in imports_of(function, package) if i.top_level in moved)
+        if tops and any(isinstance(part, ast.Return) and part.value for part in body):
+            start = int(is_docstring(function.body[0]))
+            calls = [f"{HANDLE}.warn_of_move({top!r})" for top in sorted(tops)]
+            function.body[start:start] = statements_at(calls, function.body[start])
+    return tree
+
+
+def warn_of_move(namespace: Namespace, top: str) -> None:
+    """Once, and not for what a module does as it is imported."""
+    frames = (frame for frame, _ in walk_stack(sys._getframe()) if HANDLE in frame.f_globals)
+    if top not in namespace.warned and all(f.f_code.co_flags & CO_OPTIMIZED for f in frames):
+        namespace.warned.add(top)
+        warnings.warn(namespace.codebase.moved[top], ArchiveWarning, stacklevel=2)
 
 
 def tolerant(tree: ast.Module, package: str, is_optional: Callable[[str], bool]) -> ast.Module:
