@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import linecache
 import pkgutil
 import re
 import sys
@@ -17,12 +16,11 @@ import torch
 
 from modelarchive.capture.modules.live import LiveSource
 from modelarchive.capture.modules.naming import globals_of, home_of
-from modelarchive.capture.modules.program import LiveCodebase, NeedsBinaries
+from modelarchive.capture.modules.program import LiveCodebase
 from modelarchive.capture.objects.code import CapturedCode
+from modelarchive.capture.operators import Operators
 from modelarchive.capture.state.swaps import has_global_hooks, is_written_in, swapped
-from modelarchive.environment.provenance import has_binaries
 from modelarchive.graph.nodes import Global
-from modelarchive.restore.importer import namespace_of
 from modelarchive.restore.persistence import unmarked
 from modelarchive.syntax.slicing.computed import computed_name, names_in, serves_a_lazy_package
 from modelarchive.syntax.slicing.registrations import last_words
@@ -30,8 +28,6 @@ from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
 from modelarchive.syntax.slicing.statements import EXISTS, Use
 
-_BUILT_IN_OPERATORS = frozenset({"aten", "prim", "prims", "quantized", "higher_order", "profiler"})
-_DEFINES_OPERATORS = re.compile(r"torch\.library|from torch import .*\blibrary\b")
 _MOST_PLUG_INS = 20
 #: Patching these changes no output.
 _COSMETIC = frozenset({"__repr__", "__str__", "__format__", "extra_repr", "__init__"})
@@ -44,10 +40,7 @@ class Effects:
         self.imports: dict[tuple[str | None, str], Global] = {}
         self.problems: dict[str, None] = {}
         self.notes: dict[str, None] = {}
-        #: By carried library, the namespaces of the operators that its copy may define anew.
-        self.operators: dict[str, set[str]] = {}
-        #: Whether a copy defines operators that cannot be renamed, and so cannot be tried here.
-        self.has_fixed_operators = False
+        self.operators = Operators(code, self._import)
         self._searched: set[str] = set()
 
     def find(self) -> None:
@@ -77,8 +70,8 @@ class Effects:
             self._find_virtual_subclasses(host)
         for label, name, function in self._foreign_functions(attributes, libraries):
             self._keep_patch(label, name, function)
-        for namespace in sorted(operators - _BUILT_IN_OPERATORS):
-            self._find_operators(namespace)
+        for namespace in sorted(operators):
+            self.operators.find(namespace)
         if "__subclasses__" in attributes:
             self._find_subclasses()
         if "kl_divergence" in attributes | last_words(libraries):
@@ -91,7 +84,11 @@ class Effects:
         )
         for pair, function in list(torch.distributions.kl._KL_REGISTRY.items()):
             home = getattr(function, "__globals__", {})
-            if named.intersection(cls.__name__ for cls in pair) and home and self._is_users(home):
+            if (
+                named.intersection(cls.__name__ for cls in pair)
+                and home
+                and self._code.ownership.archives(home)
+            ):
                 self._import(home)
                 program = self._code.program_of(home)
                 if program and (source := program.source_of(home)).library:
@@ -149,7 +146,7 @@ class Effects:
                 base = source.globals.get(getattr(statement.node, "name", ""))
                 heirs: list[type] = type.__subclasses__(base) if isinstance(base, type) else []
                 for cls in heirs:
-                    if self._is_users(home_of(cls)) and self._code.by_name(cls):
+                    if self._code.ownership.archives(home_of(cls)) and self._code.by_name(cls):
                         self._import(home_of(cls))
 
     def _import(self, home: dict[str, Any]) -> None:
@@ -170,7 +167,9 @@ class Effects:
                 {c.__module__ for c in cls.__mro__[:-1]},
             )
             for cls in classes
-            if not self._is_users(globals_of(cls.__module__) or {"__name__": "__main__"})
+            if not self._code.ownership.archives(
+                globals_of(cls.__module__) or {"__name__": "__main__"}
+            )
         ]
         if classes.keys() & {torch.nn.Module}:
             owners.append(
@@ -180,7 +179,7 @@ class Effects:
         owners += [
             (name, globals_of(name), set())
             for name in sorted(libraries)
-            if globals_of(name) and not self._is_users(globals_of(name))
+            if globals_of(name) and not self._code.ownership.archives(globals_of(name))
         ]
         for label, members, callers in owners:
             for name, member in list(members.items()):
@@ -203,12 +202,9 @@ class Effects:
                 ):
                     yield label, name, function
 
-    def _is_users(self, home: dict[str, Any]) -> bool:
-        return bool(namespace_of(str(home.get("__name__")))) or self._code.ownership.owns(home)
-
     def _keep_patch(self, label: str, name: str, function: FunctionType) -> None:
         home = function.__globals__
-        if not self._is_users(home):
+        if not self._code.ownership.archives(home):
             # Libraries decorate their own functions with one another's; only torch is watched.
             is_decorator = home["__name__"] == "typing_extensions"
             if label.startswith("torch.") and not is_decorator:
@@ -234,72 +230,6 @@ class Effects:
         )
         self.problems[problem] = None
 
-    def _find_operators(self, namespace: str) -> None:
-        """Import what defines `torch.ops.<namespace>`."""
-        defines = re.compile(rf"""["']{namespace}(::|["'])|load_library""")
-        if self._find_operators_of_libraries(namespace, defines):
-            return
-        for name in list(sys.modules):
-            home = globals_of(name)
-            if name == namespace and not self._is_users(home):
-                self._import(home)
-                return
-            is_own = "__file__" in home and not self._code.ownership.library_of(home)
-            if is_own and "torch" in _packages_in(home) and self._is_users(home):
-                program = self._code.program(namespace_of(name))
-                source = program.find(
-                    program.namespace.plain_name(name) if program.namespace else name
-                )
-                if (
-                    source
-                    and defines.search(source.text)
-                    and any(map(source.defines_operators, source.statements))
-                ):
-                    self._import(home)
-                    return
-        # It is a library's, so one of the imports that seem to serve nothing may be what it needs.
-        for program in list(self._code.programs.values()):
-            for source in program.reached():
-                if f"ops.{namespace}" in source.text:
-                    read = {p[0] for s in source.statements for c in s.code() for p, _ in c.uses}
-                    for statement in source.statements:
-                        if statement.imports and read.isdisjoint(statement.binds):
-                            program.slicer.keep(source, statement)
-
-    def _find_operators_of_libraries(self, namespace: str, defines: re.Pattern[str]) -> bool:
-        """Whether a carried library defines them."""
-        ownership, is_found = self._code.ownership, False
-        for name in filter(ownership.may_be_carried, list(sys.modules)):
-            library = ownership.library_of(home := globals_of(name))
-            text = "".join(linecache.getlines(home.get("__file__") or "")) if library else ""
-            if library is None or not (name == namespace or defines.search(text)):
-                continue
-            is_named = name == namespace or f"{namespace}::" in text
-            if is_named and has_binaries(ownership.carried[library]):
-                raise NeedsBinaries(library)
-            is_spelled = re.search(rf"""["']{namespace}::|Library\(\s*["']{namespace}["']""", text)
-            program = self._code.program(self._code.host)
-            source = program.find(name)
-            for statement in (
-                source.statements if source and _DEFINES_OPERATORS.search(text) else ()
-            ):
-                assert source is not None
-                is_on_one = any("register_" in call for call in statement.eager.calls) and any(
-                    source.defines_operators(binder)
-                    for call in statement.eager.calls
-                    for binder in source.binders(call.partition(".")[0])
-                )
-                if is_on_one or source.defines_operators(statement):
-                    program.slicer.keep(source, statement)
-                    self._import(home)
-                    is_found = True
-                    # Their names must be spelled out, and the object must hold none of them.
-                    if is_spelled and namespace not in self._code.operators:
-                        self.operators.setdefault(library, set()).add(namespace)
-                    else:
-                        self.has_fixed_operators = True
-        return is_found
-
     def _follow_computed(
         self, program: LiveCodebase, source: LiveSource, call: ast.Call, ring: Ring, words: set[str]
     ) -> None:
@@ -323,13 +253,3 @@ class Effects:
             is_wanted = name_pattern.is_spelled(name, words) or name in imported
             if is_wanted and name != "__main__" and (module := program.find(name)):
                 program.slicer.want(module, (), ring, deferred=True)
-
-
-def _packages_in(home: dict[str, Any]) -> set[str]:
-    """The top-level packages that a module's globals come from."""
-    names = (
-        value.__name__ if type(value) is type(sys) else value.__module__
-        for value in list(home.values())
-        if type(value) in (type(sys), type, FunctionType)
-    )
-    return {str(name).partition(".")[0] for name in names}

@@ -95,7 +95,7 @@ class Session:
         assembly = self._assemblies[program] = self._assemble(program)
         trial = Trial(None, [])
         with host_kept(program):
-            if not self._effects.has_fixed_operators:
+            if not self._effects.operators.are_fixed:
                 first = [node.name.module for node in globals_in(self._contents.graph)]
                 trial = try_libraries(program, assembly.codebase, first)
             self._faults += trial.faults
@@ -136,7 +136,7 @@ class Session:
         self.report.warnings += self._effects.doubts()
         self._add_code(self._contents)
         host = self.code.programs.get(self.code.host)
-        if host and self.code.ownership.carried and not self._effects.has_fixed_operators:
+        if host and self.code.ownership.carried and not self._effects.operators.are_fixed:
             with host_kept(host):
                 self._faults += faults_in_setup(self._contents)
         for walker in self._walkers:
@@ -231,7 +231,9 @@ class Session:
     def _assemble(self, program: LiveCodebase) -> Assembly:
         assembly = assemble(program, self._certainly_needed())
         place_files(program, assembly, self._choices, self._observed, self._strings)
-        record_libraries(program, assembly.codebase, self._setup.stored(), self._effects.operators)
+        record_libraries(
+            program, assembly.codebase, self._setup.stored(), self._effects.operators.renamed
+        )
         return assembly
 
     def _certainly_needed(self) -> set[str]:

@@ -82,7 +82,9 @@ class Setup:
         ):
             return  # Storing it would make its library required, so its source makes it anew.
         before, is_the_models = len(self._walker.problems), self._walker.holds(change.value)
+        self._code.ring = change.ring if change.source.library else Ring.FORWARD
         value = self._walker.walk(change.value, start(str(change)))
+        self._code.ring = Ring.FORWARD
         if change.source.library and len(self._walker.problems) > before:
             raise Unstorable(str(change))
         if change.source.library and not is_the_models:

@@ -23,7 +23,7 @@ from modelarchive.syntax.slicing.rings import Ring
 _LONGEST_KEY = 100
 #: A registry whose entries are from more modules than this is the whole of its library.
 _FEW_MODULES = 20
-_FEW_ALIASES = 50
+_FEW_ENTRIES = 50
 
 
 class Registry:
@@ -46,10 +46,15 @@ class Registry:
         # A subclass's own `items` may import all that it offers.
         entries = dict(dict.items(value))
         homes = {code.__module__ for code in code_in(entries)}
+        is_catalogue = self._ring < Ring.FORWARD and len(entries) > _FEW_ENTRIES
         kept = {
             key: self.narrowed(item, depth - 1)
             for key, item in entries.items()
-            if self._may_be_asked_for(key, item, is_small=len(homes) <= _FEW_MODULES)
+            if (
+                self._is_spelled(key)
+                if is_catalogue and type(key) is str
+                else self._may_be_asked_for(key, item, is_small=len(homes) <= _FEW_MODULES)
+            )
         }
         if len(kept) == len(entries) and all(item is kept[key] for key, item in entries.items()):
             return value
@@ -73,6 +78,9 @@ class Registry:
         is_offered = is_small and not is_private and not isinstance(item, ModuleType)
         if not homes or (self._ring is Ring.FORWARD and (is_offered or self._is_gone_through)):
             return True
+        return self._is_spelled(key)
+
+    def _is_spelled(self, key: str) -> bool:
         return self._words.issuperset(_pieces(key) or [key])
 
     @cached_property
@@ -87,7 +95,7 @@ class Registry:
         for need in slicer.needs:
             if need.ring is Ring.FORWARD and need.path and need.source.is_rationed:
                 value = need.source.live_value(need.path[0])
-                is_few = type(value) is dict and len(value) <= _FEW_ALIASES
+                is_few = type(value) is dict and len(value) <= _FEW_ENTRIES
                 held = value.values() if is_few and isinstance(value, dict) else [value]
                 texts.update(each for each in held if type(each) is str)
         return {word for text in texts for word in (text, *_pieces(text))}
@@ -95,7 +103,7 @@ class Registry:
     def _comes_up(self, key: Any) -> bool:
         """Whether the loaded model can have a class or function that a table is keyed by."""
         home = globals_of(key.__module__)
-        if not home or "<" in key.__qualname__ or not self._program.archives(home):
+        if not home or "<" in key.__qualname__ or not self._program.ownership.archives(home):
             return True
         return (self._program.known_source(home), key.__qualname__.split(".")[0]) in self._needed
 
@@ -140,7 +148,7 @@ def code_in(value: object, depth: int = 3) -> Iterator[type | FunctionType]:
 
 def is_the_users(program: LiveCodebase, home: dict[str, Any]) -> bool:
     """Whether the module with these globals is archived, and no library's."""
-    if not home or not program.archives(home) or program.ownership.library_of(home):
+    if not home or not program.ownership.archives(home) or program.ownership.library_of(home):
         return False
     namespace = namespace_of(name := str(home.get("__name__")))
     module = namespace.codebase.modules.get(namespace.plain_name(name)) if namespace else None

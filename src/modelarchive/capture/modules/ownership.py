@@ -14,6 +14,7 @@ from modelarchive.environment.installed import (
     location_of,
     owner_of,
 )
+from modelarchive.restore.importer import namespace_of
 from modelarchive.syntax.imports import lineage
 
 
@@ -59,8 +60,12 @@ class Ownership:
             )
         return self._known[location]
 
+    def archives(self, namespace: dict[str, Any]) -> bool:
+        """Whether the module with these globals is archived, or was loaded from an archive."""
+        return namespace_of(str(namespace.get("__name__"))) is not None or self.owns(namespace)
+
     def owns(self, namespace: dict[str, Any]) -> bool:
-        """Whether the module with these globals is archived."""
+        """Whether a live module with these globals is archived."""
         location = location_of(namespace)
         if location.name in ("__main__", "__mp_main__"):
             return True

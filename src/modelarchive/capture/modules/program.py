@@ -65,10 +65,7 @@ class LiveCodebase:
 
     def owns(self, function: FunctionType) -> bool:
         """Whether a function is archived, in this codebase or another."""
-        return self.archives(function.__globals__)
-
-    def archives(self, home: dict[str, Any]) -> bool:
-        return namespace_of(str(home.get("__name__"))) is not None or self.ownership.owns(home)
+        return self.ownership.archives(function.__globals__)
 
     def find(self, name: str) -> LiveSource | None:
         if name not in self._by_name:

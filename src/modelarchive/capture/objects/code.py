@@ -23,6 +23,7 @@ from modelarchive.errors import CaptureError
 from modelarchive.graph.nodes import FORMAT_MODULE, SET_ATTRIBUTES, Global, Name, installed
 from modelarchive.restore.importer import Namespace, namespace_of
 from modelarchive.restore.persistence import is_marked
+from modelarchive.syntax.slicing.rings import Ring
 
 
 class CapturedCode:
@@ -39,6 +40,8 @@ class CapturedCode:
         self.classes: dict[type, Name | None] = {}
         #: The namespaces of the operators that the graph holds.
         self.operators: set[str] = set()
+        #: The ring of the code that is named from now on.
+        self.ring = Ring.FORWARD
         self._installed_sources: dict[int, LiveSource] = {}
 
     def program(self, namespace: Namespace | None = None) -> LiveCodebase:
@@ -54,15 +57,14 @@ class CapturedCode:
 
     def program_of(self, home: dict[str, Any]) -> LiveCodebase | None:
         """The codebase of the module with these globals. None if it is not archived."""
-        is_archived = namespace_of(str(home.get("__name__"))) or self.ownership.owns(home)
-        return self.program(self._holder_of(home)) if is_archived else None
+        return self.program(self._holder_of(home)) if self.ownership.archives(home) else None
 
     def name(self, home: dict[str, Any], qualname: str) -> Global:
         program = self.program_of(home)
         if program is None:
             self.installed[home["__name__"]] = None
             return installed(home["__name__"], qualname)
-        return _want(program, program.source_of(home), qualname)
+        return self._want(program, program.source_of(home), qualname)
 
     def of_operator(self, operator: object) -> Reduction:
         self.operators.add(str(operator).partition(".")[0])
@@ -182,7 +184,11 @@ class CapturedCode:
                 source = program.detach(factory.text, used, source)
             else:
                 source.append(factory.text)
-        return _want(program, source, factory.name)
+        return self._want(program, source, factory.name)
+
+    def _want(self, program: LiveCodebase, source: LiveSource, qualname: str) -> Global:
+        program.slicer.want(source, tuple(filter(None, qualname.split("."))), self.ring)
+        return Global(Name(source.name, str.__str__(qualname), program.key))
 
     def add_source(self, stem: str, text: str, namespace: Namespace | None = None) -> Name:
         """Add a traced module to the live code, or to that of a loaded archive."""
@@ -206,11 +212,6 @@ class CapturedCode:
 
         ancestors = dict.fromkeys(c for cls in self.classes for c in cls.__mro__[:-1])
         return {name_of(cls): tuple(map(name_of, cls.__bases__)) for cls in ancestors}
-
-
-def _want(program: LiveCodebase, source: LiveSource, qualname: str) -> Global:
-    program.slicer.want(source, tuple(filter(None, qualname.split("."))))
-    return Global(Name(source.name, str.__str__(qualname), program.key))
 
 
 def _was_made_by_type(cls: type) -> bool:

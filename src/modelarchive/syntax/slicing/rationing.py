@@ -134,7 +134,8 @@ class Rationing:
 
     def _follow_called(self, source: SlicedModule, statement: Statement) -> None:
         called, node = self._called_at_import, statement.node
-        is_called = not called.isdisjoint(statement.binds)
+        # A lazy package's `__getattr__` serves the imports of other modules.
+        is_called = not called.isdisjoint(statement.binds) or "__getattr__" in statement.binds
         bases = _last_words(map(dotted_name, getattr(node, "bases", ())))
         if is_called:
             called |= bases

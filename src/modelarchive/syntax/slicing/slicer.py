@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
@@ -15,6 +14,7 @@ from modelarchive.syntax.imports import Import, lineage
 from modelarchive.syntax.names import NameResolver
 from modelarchive.syntax.scopes import Scopes
 from modelarchive.syntax.slicing.inert import is_inert
+from modelarchive.syntax.slicing.methods import CONSTRUCTORS, Methods
 from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.statements import (
@@ -29,13 +29,7 @@ from modelarchive.syntax.slicing.statements import (
 
 Find = Callable[[str], SlicedModule | None]
 
-_COSMETIC = ("__repr__", "__str__", "__format__", "__dir__")
 _FEW_NAMES = 50
-_CONSTRUCTORS = ("__init__", "__post_init__")
-#: These bases call no private method of a subclass that it would have a reason to define.
-_PLAIN_BASES = re.compile(
-    r"(.*\.)?(Module(List|Dict)?|Sequential|Function|ABC|object|Generic|Enum|\w*[dD]ict)"
-)
 
 
 class Need(NamedTuple):
@@ -84,7 +78,8 @@ class Slicer:
         builds: bool = False,
         on_outside: Callable[[OutsideImport], None] = lambda found: None,
     ) -> None:
-        self.find, self._builds, self._on_outside = find, builds, on_outside
+        self.find, self._on_outside = find, on_outside
+        self._entries = Methods(self, builds)
         #: Whether the saved object has a string from which this name could be computed.
         self.is_spelled: Callable[[str], bool] = lambda name: False
         self.reached: dict[SlicedModule, None] = {}
@@ -102,7 +97,6 @@ class Slicer:
         self.looked_up: dict[SlicedModule, None] = {}
         self._resumed: set[CodeUses] = set()
         self._pending: list[Callable[[], None]] = []
-        self._ancestries: dict[Statement, list[Statement | str]] = {}
         self._turned_on: set[object] = set()
         self._awaiting: dict[object, list[Callable[[], None]]] = {}
         self._kept_as: set[tuple[Statement, Ring, Use]] = set()
@@ -133,7 +127,7 @@ class Slicer:
     def call(self, attributes: Iterable[str], ring: Ring = Ring.FORWARD) -> None:
         """Note that methods of these names may be called."""
         for name in sorted(attributes):
-            if name not in _CONSTRUCTORS and self.attributes.get(name, Ring.NONE) < ring:
+            if name not in CONSTRUCTORS and self.attributes.get(name, Ring.NONE) < ring:
                 self.attributes[name] = ring
                 self._pending.append(partial(self._call, name))
 
@@ -208,69 +202,8 @@ class Slicer:
         for method in statement.bodies:
             self._methods.setdefault(method, {})[source, statement, ring] = None
             called = self.attributes.get(method, Ring.NONE)
-            reach = max(self._entry_ring(source, statement, method, use), called)
+            reach = max(self._entries.entry_ring(source, statement, method, use), called)
             self._run_method(source, statement, method, min(reach, ring))
-
-    def _entry_ring(
-        self, source: SlicedModule, statement: Statement, method: str, use: Use
-    ) -> Ring:
-        """The ring from which a method is entered although no code names it as an attribute."""
-        if source.is_rationed and use and method == "__post_init__" and Use.CONSTRUCTS not in use:
-            return Ring.PUBLIC  # `dataclasses.replace` runs it.
-        if method in _CONSTRUCTORS:
-            return Ring.FORWARD if Use.CONSTRUCTS in use else Ring.CONSTRUCTOR if use else Ring.NONE
-        if source.is_rationed and method in _COSMETIC:
-            return Ring.PUBLIC if use else Ring.NONE
-        is_special = method.startswith("__") and method.endswith("__")
-        if is_special or method in ("", "forward", "backward", "setup_context"):
-            return Ring.FORWARD if use else Ring.NONE
-        # The class body may give it another name, as in `forward = _forward`.
-        if ((method,), None) in statement.frame and use:
-            return Ring.FORWARD
-        is_held = Use.HELD in use or (self._builds and Use.CONSTRUCTS in use)
-        ring = Ring.CONSTRUCTOR if statement.bodies[method].is_class_method else Ring.PUBLIC
-        if is_held and not method.startswith("_"):
-            return ring
-        if source.is_rationed and use and self.is_spelled(method):
-            return ring
-        # A decorator, a library's base class or `getattr(self, name)` may call any method.
-        is_hidden = use and (
-            self._is_open(source, statement)
-            or any(
-                self.find(source.resolve(path[0]).partition(".")[0])
-                or source.is_definition(path[0])
-                for path, _ in statement.bodies[method].header
-                if method.startswith("_")
-            )
-        )
-        return ring if is_hidden else Ring.NONE
-
-    def _ancestry(self, source: SlicedModule, statement: Statement) -> list[Statement | str]:
-        """A class and its ancestors: the user's by their statements, and any others by name."""
-        if statement not in self._ancestries:
-            found = self._ancestries[statement] = [statement]
-            node = statement.node
-            for base in self.names.bases(source.scopes, node) if type(node) is ast.ClassDef else ():
-                module, _, name = base.rpartition(".")
-                if home := source if module == source.name else self.find(module):
-                    found += [each for s in home.binders(name) for each in self._ancestry(home, s)]
-                else:
-                    found.append(base)
-        return self._ancestries[statement]
-
-    def _is_open(self, source: SlicedModule, statement: Statement) -> bool:
-        return any(
-            not _PLAIN_BASES.fullmatch(each)
-            if isinstance(each, str)
-            else any(body.picks_methods for body in each.bodies.values())
-            for each in self._ancestry(source, statement)
-        )
-
-    def _may_construct(self, source: SlicedModule, statement: Statement, member: str) -> bool:
-        own = [each for each in self._ancestry(source, statement) if not isinstance(each, str)]
-        return any(
-            each.bodies[member].constructs_own_class for each in own if member in each.bodies
-        )
 
     def _call(self, method: str) -> None:
         for source, statement, ring in list(self._methods.get(method, ())):
@@ -292,7 +225,7 @@ class Slicer:
             self.postponed[body] = Postponed(source, statement, method, ring)
             return
         self._run(source, body, body.uses, ring, deferred=True)
-        if body.constructs_own_class and method not in ("", *_CONSTRUCTORS):
+        if body.constructs_own_class and method not in ("", *CONSTRUCTORS):
             # A method such as `clone` makes another model, as a constructor does.
             is_called = ring is Ring.FORWARD or body.is_class_method
             made = ring if is_called else min(ring, Ring.CONSTRUCTOR)
@@ -392,7 +325,7 @@ class Slicer:
         # Taking a member of a class, as in `Function.apply`, makes no instance of it.
         is_member = rest not in ((), (EXISTS,))
         for statement in serving(source.providers(path, ring, deferred), path):
-            makes_none = is_member and not self._may_construct(source, statement, rest[0])
+            makes_none = is_member and not self._entries.may_construct(source, statement, rest[0])
             self.keep(source, statement, ring, use & ~Use.CONSTRUCTS if makes_none else use)
             for entry in statement.imports:
                 if entry.binds == name:
