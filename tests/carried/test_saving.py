@@ -329,3 +329,13 @@ def test_a_library_that_only_another_method_uses(tmp_path, is_on_an_index):
         assert "Only methods off the forward path use acme." in str(saved.report)
     else:
         assert torch.equal(saved.load().f(X), X * 2)
+
+
+def test_a_new_file_in_a_folder_that_the_model_lists(tmp_path):
+    top = "from pathlib import Path\nTABLES = Path(__file__).parent / 'tables'"
+    files = layer("return x * sum(int(f.read_text()) for f in TABLES.glob('*.txt'))", top)
+    saved = save_gain(tmp_path, files := files | {"acme/tables/a.txt": "2"})
+    with library(tmp_path, files, "2.0"):
+        assert which_runs(saved) == "installed"
+    with library(tmp_path, files | {"acme/tables/b.txt": "1"}, "2.0"):
+        assert which_runs(saved) == "archived"

@@ -243,3 +243,9 @@ def test_trying_the_copy_leaves_the_process_as_it_was(tmp_path):
         acme.LOG.setLevel(40)
         modelarchive.save(acme.Gain(), tmp_path / "a.marz")
     assert (torch.get_default_dtype(), acme.LOG.level) == (torch.float32, 40)
+
+
+def test_the_state_of_a_generator_is_no_setting(tmp_path):
+    files = layer("return x * (random() < 2)", "from random import random")
+    with library(tmp_path, files) as imported:
+        assert which_runs(save(imported().Gain())) == "installed"

@@ -171,7 +171,9 @@ class Comparison:
         if location is None or (root := location.root) is None:
             return
         files = self._codebase.data_files()
-        lists = any(_LISTS_A_FOLDER.search(module.text) for module in self._modules.values())
+        lists = self.installed_version != self._library.version and any(
+            _LISTS_A_FOLDER.search(module.text) for module in self._modules.values()
+        )
         for path, data in files.items():
             file, is_inside = root / path, path.partition("/")[0] in self._library.modules
             if file.read_bytes() != data if file.is_file() else is_inside:
@@ -185,7 +187,7 @@ class Comparison:
         for name in sorted(self._codebase.absent):
             top = name.partition(".")[0]
             # A compiled part that was there is optional too.
-            was_lacking = top not in self._library.modules or name not in self._codebase.optional
+            was_lacking = name not in self._codebase.optional
             is_new = was_lacking and locate(name) is not None
             if is_new and any(
                 name.split(".")[-1] in words_of(m.text) or top in words_of(m.text)

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import random
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce
-from types import CellType, FunctionType, MappingProxyType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CellType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
@@ -108,6 +116,8 @@ def _outline(value: Any) -> tuple[object, list[Any]]:
         return _plain(value.__name__), []
     if issubclass(kind, type):
         return _name(value), []
+    if kind in (MethodType, BuiltinMethodType) and isinstance(value.__self__, random.Random):
+        return value.__name__, []  # As `random.choice`, whose generator moves on.
     if kind is FunctionType:
         code, home = value.__code__, _plain(value.__globals__.get("__name__"))
         place = (home, code.co_name, code.co_firstlineno)
