@@ -249,3 +249,23 @@ def test_the_state_of_a_generator_is_no_setting(tmp_path):
     files = layer("return x * (random() < 2)", "from random import random")
     with library(tmp_path, files) as imported:
         assert which_runs(save(imported().Gain())) == "installed"
+
+
+@pytest.mark.parametrize(
+    ("result", "plug_in"),
+    [
+        ("f(x)", "from .base import f\n@f.register(torch.Tensor)\ndef _(x): return x * 2"),
+        ("nn.Identity()(x)", "nn.Identity.forward = lambda self, x: x * 2"),
+    ],
+)
+def test_what_another_module_adds_to_python_or_torch(tmp_path, monkeypatch, result, plug_in):
+    files = layer(f"return {result}", "from .base import f\nfrom . import plug_in") | {
+        "acme/base.py": "import functools\n@functools.singledispatch\ndef f(x): return x",
+        "acme/plug_in.py": plug_in,
+    }
+    plain = torch.nn.Identity.forward
+    monkeypatch.setattr(torch.nn.Identity, "forward", plain)
+    saved = save_gain(tmp_path, files)
+    torch.nn.Identity.forward = plain
+    assert not saved.report.warnings
+    assert torch.equal(saved.load()(X), X * 2)

@@ -21,6 +21,7 @@ from modelarchive.tensors import codec
 from modelarchive.tensors.dtypes import DTYPES
 from modelarchive.tensors.layouts import LAYOUT_PARTS
 from support.container import COMPRESSIONS, bytes_of, input_of, members_of, model, written, zipped
+from support.repos import repo
 
 SPEC = Path(__file__).parents[2] / "spec"
 SCHEMA = json.loads((SPEC / "manifest.schema.json").read_text())
@@ -70,6 +71,15 @@ def test_the_library_gives_the_twin(path):
     loaded = modelarchive.load(path, trust=True, check=bool(twin_of(path)["sources"]))
     tensors = loaded if type(loaded) is dict else loaded.state_dict()
     assert {name: expected(value) for name, value in tensors.items()} == twin_of(path)["tensors"]
+
+
+@pytest.mark.parametrize("offset", [1.0, 0.0])
+def test_the_reference_s_library_gives_way_to_an_installed_one_that_is_the_same(tmp_path, offset):
+    files = runpy.run_path(str(SPEC / "reference/write.py"))["LIBRARY"]
+    with repo(tmp_path / "site-packages", files) as imported:
+        imported("gainlib").OFFSET = offset
+        model = modelarchive.load(SPEC / "reference/library-zstd.marz", trust=True, check=True)
+        assert isinstance(model, imported("gainlib").Gain) == (offset == 1.0)
 
 
 def test_the_small_reader_stands_alone():

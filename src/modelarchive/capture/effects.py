@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 
+from modelarchive.capture.modules.definitions import overloads_of
 from modelarchive.capture.modules.live import LiveSource
 from modelarchive.capture.modules.naming import globals_of, home_of
 from modelarchive.capture.modules.program import LiveCodebase
@@ -41,6 +42,8 @@ class Effects:
         self.problems: dict[str, None] = {}
         self.notes: dict[str, None] = {}
         self.operators = Operators(code, self._import)
+        #: The names in `torch.nn` that the forward path uses, and so may make instances of.
+        self._layers: dict[str, None] = {}
         self._searched: set[str] = set()
 
     def find(self) -> None:
@@ -59,7 +62,10 @@ class Effects:
                     continue
                 attributes |= code.attributes
                 for path, _ in code.uses:
-                    if found := re.match(r"torch\.ops\.(\w+)\.", source.resolve(".".join(path))):
+                    name = source.resolve(".".join(path))
+                    if ring is Ring.FORWARD and (layer := re.fullmatch(r"torch\.nn\.(\w+)", name)):
+                        self._layers[layer[1]] = None
+                    if found := re.match(r"torch\.ops\.(\w+)\.", name):
                         operators.add(found[1])
                         if source.origin.stored and source.origin.stored.role == "traced":
                             self._code.operators.add(found[1])
@@ -68,6 +74,7 @@ class Effects:
                         self._follow_computed(program, source, call, ring, words())
         if host := self._code.programs.get(self._code.host):
             self._find_virtual_subclasses(host)
+            self._find_overloads(host)
         for label, name, function in self._foreign_functions(attributes, libraries):
             self._keep_patch(label, name, function)
         for namespace in sorted(operators):
@@ -89,11 +96,24 @@ class Effects:
                 and home
                 and self._code.ownership.archives(home)
             ):
-                self._import(home)
-                program = self._code.program_of(home)
-                if program and (source := program.source_of(home)).library:
-                    for statement in source.binders(function.__name__):
-                        program.slicer.keep(source, statement)
+                self._keep_registered(function)
+
+    def _find_overloads(self, program: LiveCodebase) -> None:
+        """Those that a library's other modules have added to its `singledispatch` functions."""
+        for source, path, ring, _, _ in list(program.slicer.needs):
+            generic = source.live_value(path[0]) if path and source.is_rationed else None
+            if ring is Ring.FORWARD and isinstance(generic, FunctionType):
+                for function in overloads_of(generic):
+                    if self._code.ownership.library_of(function.__globals__):
+                        self._keep_registered(function)
+
+    def _keep_registered(self, function: Any) -> None:
+        """Make loading define a function whose decorator puts it into a table of the platform's."""
+        self._import(function.__globals__)
+        program = self._code.program_of(function.__globals__)
+        if program and (source := program.source_of(function.__globals__)).library:
+            for statement in source.binders(function.__name__):
+                program.slicer.keep(source, statement)
 
     def _find_virtual_subclasses(self, program: LiveCodebase) -> None:
         """Keep a library's `Base.register(Other)`, in whichever of its modules that is."""
@@ -158,7 +178,9 @@ class Effects:
         self, attributes: set[str], libraries: set[str]
     ) -> Iterator[tuple[str, str, FunctionType]]:
         """The functions in installed classes and modules that another package has put there."""
-        classes = dict.fromkeys(c for cls in self._code.classes for c in cls.__mro__)
+        layers = (getattr(torch.nn, name, None) for name in self._layers)
+        used = [*self._code.classes, *(layer for layer in layers if isinstance(layer, type))]
+        classes = dict.fromkeys(c for cls in used for c in cls.__mro__)
         # With each, the modules whose own code may call any of its members.
         owners: list[tuple[str, Any, set[str]]] = [
             (

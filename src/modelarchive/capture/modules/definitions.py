@@ -109,3 +109,9 @@ def settable_values(node: ast.stmt) -> Iterator[tuple[Any, Any]]:
                     yield vars(member), "value"
                 case _:
                     yield from settable_values(member)
+
+
+def overloads_of(function: FunctionType) -> list[FunctionType]:
+    """What has been registered with it, if it is a `singledispatch` function."""
+    registry = getattr(function, "registry", {}) if hasattr(function, "dispatch") else {}
+    return [each for each in registry.values() if isinstance(each, FunctionType)]

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
-from modelarchive.capture.modules.definitions import functions_in
+from modelarchive.capture.modules.definitions import functions_in, overloads_of
 from modelarchive.capture.modules.expectations import UNKNOWN, is_as_expected
 from modelarchive.capture.modules.literals import literal
 from modelarchive.capture.modules.live import LiveSource
@@ -37,7 +37,7 @@ def doubts_about(program: LiveCodebase) -> list[str]:
     found = list(_about_statements(program))
     for source, path, ring, deferred, _ in program.slicer.needs:
         if isinstance(source, LiveSource) and path and deferred and ring >= _least_ring(source):
-            found += _about_global(source, path[0])
+            found += _about_global(program, source, path[0])
     return list(dict.fromkeys(found))
 
 
@@ -162,7 +162,7 @@ def _has_moved(
     return False
 
 
-def _about_global(source: LiveSource, name: str) -> Iterator[str]:
+def _about_global(program: LiveCodebase, source: LiveSource, name: str) -> Iterator[str]:
     value = source.globals.get(name, UNKNOWN)
     if value is UNKNOWN:
         added = vars(builtins).get(name, UNKNOWN)
@@ -173,14 +173,18 @@ def _about_global(source: LiveSource, name: str) -> Iterator[str]:
                 f"{source.name} reads {name}, which this process has added to `builtins` and "
                 "which is not stored. Import it from a module."
             )
-    elif source.binders(name) and not source.imports_binding(name) and _hides_state(source, value):
+    elif (
+        source.binders(name)
+        and not source.imports_binding(name)
+        and _hides_state(program, source, value)
+    ):
         yield (
             f"{source.name}.{name} holds state that is not stored, so its source will make it "
             "anew. Keep what the outputs depend on in the model or in a plain global."
         )
 
 
-def _hides_state(source: LiveSource, value: Any) -> bool:
+def _hides_state(program: LiveCodebase, source: LiveSource, value: Any) -> bool:
     if isinstance(value, threading.local):
         return bool(vars(value))
     if isinstance(value, contextvars.ContextVar):
@@ -194,10 +198,13 @@ def _hides_state(source: LiveSource, value: Any) -> bool:
         # Without arguments it is a singleton, which its callers may have changed.
         takes_nothing = not (code.co_argcount or code.co_kwonlyargcount or code.co_flags & _STARRED)
         return takes_nothing and _holds_settings(value())
-    if isinstance(value, FunctionType) and hasattr(value, "dispatch"):
-        registered = getattr(value, "registry", {}).values()
+    if isinstance(value, FunctionType):
+        homes = (each.__globals__ for each in overloads_of(value))
+        # Those of a carried library are kept with it.
         return any(
-            getattr(f, "__globals__", source.globals) is not source.globals for f in registered
+            home is not source.globals
+            and not (source.library and program.ownership.library_of(home))
+            for home in homes
         )
     return False
 
