@@ -338,3 +338,13 @@ def test_a_model_that_is_built_from_a_state_dict_carries_its_library(tmp_path):
         )
     assert report.libraries == {"acme": "archived"}
     assert torch.equal(modelarchive.load(report.path, trust=True)(X), X * 8)
+
+
+def test_a_star_import_of_what_was_left_out_is_not_looked_up_in_the_installed_release(tmp_path):
+    lazy = "import typing\nif typing.TYPE_CHECKING:\n    from .zoo import *\nelse:\n    K = 2"
+    files = layer("return abs(x) * K", lazy) | {"acme/zoo.py": "def abs(x): return x"}
+    saved, seen = save_gain(tmp_path, files), []
+    with library(tmp_path, files), scoped_hooks():
+        modelarchive.register_functional_loader("builtins.abs")(seen.append)
+        saved.load(libraries="archived")
+    assert len(seen) == 1

@@ -95,6 +95,7 @@ def _start(contents: Contents, hooks: list[Hook], report: Report, framework: str
     run = Run(hooks, report, framework, strings=cache(partial(_strings, contents)))
     # A library that was archived with the model is still the release that wrote it.
     run.bundled = set(carried_in(contents))
+    run.libraries.carried = {top_level(m.name) for m in contents.modules() if m.part}
     if contents.origin is None:
         tops = {top_level(m.name) for m in contents.modules() if m.role == "module"}
         run.bundled |= {top.replace("_", "-").lower() for top in tops}

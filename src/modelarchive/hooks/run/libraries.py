@@ -58,6 +58,8 @@ class Libraries:
     def __init__(self, hooks: Iterable[Hook], absent: str | None = None) -> None:
         """`absent` is a library that does not count, even if it is installed."""
         self._absent = ("__main__", absent)
+        #: The top-level modules of the libraries whose archived copies are in use.
+        self.carried: set[str] = set()
         self._named: set[str] = set()
         self._importable = {"torch", "numpy"}
         #: What the user's own hooks lead to, which need not be installed.
@@ -199,6 +201,8 @@ class Libraries:
 
     def star_exports(self, module: str, name: str) -> bool:
         """Whether `from module import *` binds `name`, or did before a change that a hook names."""
+        if top_level(module) in self.carried:
+            return False  # The copy lacks that module, and the installed release is not its source.
         dotted, found = f"{module}.{name}", self.find(module)
         if name.startswith("_"):
             return False
