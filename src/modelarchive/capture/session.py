@@ -103,9 +103,7 @@ class Session:
 
     def findings(self) -> Findings:
         reducers, ownership = self._reducers, self.code.ownership
-        found = Findings(
-            set(self.code.installed), reduced=reducers.reduced, rebuilders=reducers.rebuilders
-        )
+        found = Findings(set(self.code.installed), reduced=reducers.reduced)
         for program in self.code.programs.values():
             imports = sort_imports(program)
             found.required |= imports.required

@@ -29,23 +29,26 @@ from modelarchive.syntax.slicing.statements import Statement, Use
 _LISTS_A_FOLDER = re.compile(r"\b(r?glob|listdir|iterdir|scandir|walk)\(")
 
 
+def installed_version(codebase: Codebase, name: str) -> str | None:
+    """Of a carried library. None if it is absent, and empty for a checkout that states none."""
+    tops = codebase.libraries[name].modules
+    if not tops or any(locate(top) is None or is_stray(top) for top in tops):
+        return None
+    # A top-level package may be shared with other distributions.
+    modules = (module.name for module in codebase.modules_of(name))
+    distribution = distribution_of(max(modules, key=len, default=tops[0]))
+    return distribution.version if distribution else ""
+
+
 class Comparison:
     """The installed release is read as text, and is not imported."""
 
     def __init__(self, contents: Contents, codebase: Codebase, name: str) -> None:
         self._contents, self._codebase, self._library = contents, codebase, codebase.libraries[name]
         self._modules = {module.name: module for module in codebase.modules_of(name)}
+        self._is_same_release = installed_version(codebase, name) == self._library.version
         self._installed, self._carried = cache(self._read_installed), cache(self._read_carried)
         self._theirs, self._ours = Slicer(self._installed), Slicer(self._carried)
-
-    @cached_property
-    def installed_version(self) -> str | None:
-        """None if it is absent, and empty for a checkout that states no release."""
-        tops = self._library.modules
-        if not tops or any(locate(top) is None or is_stray(top) for top in tops):
-            return None
-        distribution = distribution_of(max(self._modules, key=len, default=tops[0]))
-        return distribution.version if distribution else ""
 
     def differences(self) -> Iterator[str]:
         """The dotted name of each thing that differs. The slower checks come last."""
@@ -56,7 +59,7 @@ class Comparison:
             yield from self._differences_in(module)
         yield from self._other_data()
         yield from self._new_neighbours()
-        if others or self.installed_version != self._library.version:
+        if others or not self._is_same_release:
             yield from self._new_patches()
 
     def _read_installed(self, name: str) -> SlicedModule | None:
@@ -171,7 +174,7 @@ class Comparison:
         if location is None or (root := location.root) is None:
             return
         files = self._codebase.data_files()
-        lists = self.installed_version != self._library.version and any(
+        lists = not self._is_same_release and any(
             _LISTS_A_FOLDER.search(module.text) for module in self._modules.values()
         )
         for path, data in files.items():

@@ -46,7 +46,6 @@ class Findings:
     importers: dict[str, set[Namespace | None]] = field(default_factory=dict)
     #: The modules of the classes that reducers stored, and of those reducers.
     reduced: set[str] = field(default_factory=set)
-    rebuilders: set[str] = field(default_factory=set)
     #: What went wrong when the carried copies were imported.
     faults: list[str] = field(default_factory=list)
 
@@ -82,7 +81,7 @@ class Carrying:
         self._signature = (signature(), self._is_automatic, *self.named, *distributions().values())
         if earlier := _settled.get(self._signature):
             self.carried, self.refused = dict(earlier.carried), dict(earlier.refused)
-            self._rounds, self.failed = dict(earlier._rounds), set(earlier.failed)
+            self._rounds = dict(earlier._rounds)
             self.unstorable, self.is_thorough = set(earlier.unstorable), earlier.is_thorough
 
     def remember(self) -> None:
@@ -102,7 +101,7 @@ class Carrying:
         if found.faults and not self.is_thorough:
             self.is_thorough = True
             return True
-        for each in _libraries_of(found.reduced | found.rebuilders):
+        for each in _libraries_of(found.reduced):
             if each.name not in self.named:
                 self._refuse(each.name, "a reducer stores its objects")
         if self._is_automatic and before[0] == self.carried.keys():

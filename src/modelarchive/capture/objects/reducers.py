@@ -52,7 +52,6 @@ class Reducers:
         self._code, self._report = code, report
         #: The modules of the classes that a pack's or a user's reducer has stored, and its own.
         self.reduced: set[str] = set()
-        self.rebuilders: set[str] = set()
         self._plans: dict[type, Recipe] = {
             types.FunctionType: self._function,
             types.MethodType: _method,
@@ -98,8 +97,7 @@ class Reducers:
             add_once(self._report.warnings, doubt)
         if reduction is None:
             return usual(value)
-        self.reduced |= modules
-        self.rebuilders.add(str(getattr(reducer, "__module__", "")))
+        self.reduced |= {*modules, str(getattr(reducer, "__module__", ""))}
         if is_carried and isinstance(plain := usual(value), tuple):
             return Both(plain, reduction)
         return reduction

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 from modelarchive.carried import switching
 from modelarchive.carried.choice import Choice, Libraries
-from modelarchive.carried.comparison import Comparison
+from modelarchive.carried.comparison import Comparison, installed_version
 from modelarchive.carried.uncovered import reached_past
 from modelarchive.contents import Codebase, Contents, Library, SourceModule
-from modelarchive.environment.installed import distribution_of, locate
 from modelarchive.errors import MigrationError
 from modelarchive.graph.walk import copy_graph
 from modelarchive.hooks.engine import moves
@@ -40,7 +39,10 @@ class Chooser:
             for codebase in self._aside.values()
             for name, library in codebase.libraries.items()
             if self._wish == "archived"
-            or (self._wish == "auto" and _installed_version(library) != library.replaced_by)
+            or (
+                self._wish == "auto"
+                and _replacement(installed_version(codebase, name)) != library.replaced_by
+            )
         }
 
     def put_back(self) -> list[SourceModule]:
@@ -71,7 +73,7 @@ class Chooser:
             if version is None:
                 del contents.requirements[name]
             if keep_original:
-                switching.put_aside(self._aside, taken, _installed_version(library))
+                switching.put_aside(self._aside, taken, _replacement(version))
             if library.altered:
                 doubt = (
                     f"It was saved with other values of {', '.join(library.altered)}, which the "
@@ -122,7 +124,7 @@ class Chooser:
         }
 
     def _version(self, name: str) -> str | None:
-        return Comparison(self._contents, self._codebases(name)[0], name).installed_version
+        return installed_version(self._codebases(name)[0], name)
 
     def _differences(self, name: str) -> Iterator[str]:
         for codebase in self._codebases(name):
@@ -222,15 +224,11 @@ class Chooser:
 
 #: The kinds of hook for what a library adds to torch, which have no name in the library itself.
 _ON_EFFECTS = ("op", "tensor-method")
-#: What replaces a library that the model's other libraries no longer need.
-_ABSENT = "none"
 
 
-def _installed_version(library: Library) -> str:
-    if not library.modules or locate(library.modules[0]) is None:
-        return _ABSENT
-    distribution = distribution_of(library.modules[0])
-    return distribution.version if distribution else "unknown"
+def _replacement(version: str | None) -> str:
+    """An installed version as `replaced_by` records it."""
+    return "none" if version is None else version or "unknown"
 
 
 def _names(hook: Hook, dotted: str) -> bool:

@@ -26,7 +26,7 @@ from modelarchive.syntax.slicing.statements import (
 
 #: The characters in the modules that only code off the forward path leads to.
 RATION = 400_000
-LEFT_OUT = "raise RuntimeError({!r})"
+_LEFT_OUT = "raise RuntimeError({!r})"
 _ADVICE = "{} was left out of the archive. Save with an example that calls it."
 
 #: Python calls these as a class is defined, and the others as an instance is made or called.
@@ -184,6 +184,8 @@ def without_bodies(text: str, left_out: Iterable[Postponed]) -> str:
             if not all(isinstance(each, ast.Pass) or is_docstring(each) for each in function.body):
                 start = min(n.lineno for n in [first, *getattr(first, "decorator_list", ())]) - 1
                 head = lines[start].encode(errors="surrogateescape")[: first.col_offset]
-                stub = head.decode(errors="surrogateescape") + LEFT_OUT.format(_ADVICE.format(name))
+                stub = head.decode(errors="surrogateescape") + _LEFT_OUT.format(
+                    _ADVICE.format(name)
+                )
                 lines[start:end] = [stub + "\n", *["\n"] * (end - start - 1)]
     return "".join(lines)
