@@ -142,6 +142,16 @@ class Codebase:
     def modules_of(self, library: str) -> list[SourceModule]:
         return [m for m in self.modules.values() if m.part and m.part.library == library]
 
+    def add_library(
+        self, name: str, version: str, license: str, notices: dict[str, bytes]
+    ) -> Library:
+        """List a library whose modules have been added, and store its licence files."""
+        files = {f"licenses/{name}/{path}": data for path, data in notices.items()}
+        tops = {module.name.partition(".")[0] for module in self.modules_of(name)}
+        self.files |= files
+        self.libraries[name] = Library(version, tuple(sorted(tops)), license, tuple(files))
+        return self.libraries[name]
+
     def data_files(self) -> dict[str, bytes]:
         """The files that code may read, which the licences are not."""
         licenses = {path for each in self.libraries.values() for path in each.license_files}
@@ -168,6 +178,8 @@ class Contents:
     unknown: Unknown = field(default_factory=dict)
     #: Members of a later minor version, by name.
     unknown_members: dict[str, Storage] = field(default_factory=dict)
+    #: By fetched library, its other releases that fit as well and have other code. Not stored.
+    rivals: dict[str, list[str]] = field(default_factory=dict)
 
     def graphs(self) -> list[Graph]:
         """The graphs that can be restored."""

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modelarchive.container.names import MemberNames, folded, stays_inside
+from modelarchive.container.names import MemberNames, folded
+from modelarchive.util.paths import stays_inside
 
 
 @pytest.mark.parametrize(

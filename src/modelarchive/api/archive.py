@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from modelarchive import container
 from modelarchive.api import pipeline
-from modelarchive.api.pipeline import Knowledge, SourcePaths
+from modelarchive.api.pipeline import Fetch, Knowledge, SourcePaths
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.errors import MigrationError
@@ -32,11 +32,12 @@ def open(
     *,
     map_location: MapLocation = "cpu",
     source: SourcePaths = None,
+    fetch: Fetch = False,
     storage_options: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
 ) -> Archive:
     """Look inside an archive or an older file. The arguments are `load`'s."""
-    known = Knowledge.parse(source, None, None)
+    known = Knowledge.parse(source, None, None, fetch=fetch)
     with ExitStack() as cleanup:
         input = cleanup.enter_context(
             open_input(file, storage_options=storage_options, limits=limits)

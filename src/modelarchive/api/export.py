@@ -14,7 +14,6 @@ from safetensors.torch import save
 from modelarchive.api import pipeline
 from modelarchive.api.arguments import named
 from modelarchive.api.pipeline import Knowledge
-from modelarchive.container.names import stays_inside
 from modelarchive.contents import Contents
 from modelarchive.errors import CorruptArchiveError, MigrationError
 from modelarchive.files.folder_outputs import NewFolder
@@ -36,6 +35,7 @@ from modelarchive.report import Report
 from modelarchive.tensors.layouts import LAYOUT_PARTS
 from modelarchive.tensors.materialize import materialize
 from modelarchive.tensors.memory import bytes_of
+from modelarchive.util.paths import stays_inside
 
 
 def export_file(

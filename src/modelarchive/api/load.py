@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from modelarchive.api import pipeline
-from modelarchive.api.pipeline import Knowledge, Pins, SourcePaths
+from modelarchive.api.pipeline import Fetch, Knowledge, Pins, SourcePaths
 from modelarchive.carried import requirements
 from modelarchive.carried.choice import Libraries
 from modelarchive.contents import Contents
@@ -37,6 +37,7 @@ def load(
     saved_with: Pins = None,
     source_for: Pins = None,
     libraries: Libraries = "auto",
+    fetch: Fetch = False,
     storage_options: Mapping[str, Any] | None = None,
     progress: bool = False,
     limits: Limits | None = None,
@@ -52,11 +53,13 @@ def load(
         trust: True, or the code digests that you have reviewed. Archived source needs it.
         mmap: Map the tensors of an uncompressed archive instead of reading and checking them.
         check: Replay the recorded examples on the loaded object.
-        source: Folders or files that hold the code which an older file only names.
+        source: Folders, files, wheels, sdists or zips with the code that an older file only names.
         saved_with: The releases that wrote an older file, as "torch==1.1.0".
         source_for: The releases that `source` was written for, if it has been ported since.
         libraries: Which copy of a carried library runs: "installed", "archived", or with "auto"
             the installed one where it gives the same outputs.
+        fetch: Download the releases of libraries that fit the file. A list names the distributions
+            that are allowed. True allows the installed ones and some well-known ones.
         storage_options: Passed to fsspec, for a URL.
         progress: Show a progress bar.
         limits: Bounds on what the file may ask of its reader.
@@ -67,7 +70,10 @@ def load(
         CorruptArchiveError: The file is damaged.
         UnsupportedFormatError: The file is not a model.
     """
-    known, report = Knowledge.parse(source, saved_with, source_for, libraries), Report()
+    known, report = (
+        Knowledge.parse(source, saved_with, source_for, libraries, fetch, progress),
+        Report(),
+    )
     with open_input(file, storage_options=storage_options, limits=limits) as input:
         contents = pipeline.read(input, known, report)
         trusted = is_trusted(trust, contents)

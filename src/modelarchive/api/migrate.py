@@ -14,7 +14,7 @@ from modelarchive.api import pipeline
 from modelarchive.api.arguments import Compression, check_compression, named
 from modelarchive.api.destination import free_name_beside
 from modelarchive.api.overwrites import Destination
-from modelarchive.api.pipeline import Knowledge, Pins, SourcePaths
+from modelarchive.api.pipeline import Fetch, Knowledge, Pins, SourcePaths
 from modelarchive.carried.choice import Libraries
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
@@ -42,6 +42,7 @@ def migrate(
     saved_with: Pins = None,
     source_for: Pins = None,
     libraries: Libraries = "auto",
+    fetch: Fetch = False,
     build: str | None = None,
     examples: Iterable[Any] | None = None,
     check: bool | None = None,
@@ -60,10 +61,11 @@ def migrate(
     Args:
         old: A path, a URL or a binary file object, in any format that modelarchive reads.
         new: Where to write. By default beside `old`, under a name that is not yet taken.
-        source: Folders or files that hold the code which an older file only names.
+        source: Folders, files, wheels, sdists or zips with the code that an older file only names.
         saved_with: The releases that wrote `old`, as "torch==1.1.0".
         source_for: The releases that `source` was written for, if it has been ported since.
         libraries: As for `load`. The new archive keeps its copies, whichever is chosen.
+        fetch: As for `load`. The new archive carries what it needs of each release.
         build: For a state dict, the call in `source` that makes its model, as
             "models.net:Net(depth=50)". It needs `trust`.
         examples: `Example`s with the outputs that the model gave then. They join the archive.
@@ -84,7 +86,7 @@ def migrate(
     """
     if compression != "keep":
         check_compression(compression)
-    known = Knowledge.parse(source, saved_with, source_for, libraries)
+    known = Knowledge.parse(source, saved_with, source_for, libraries, fetch, progress)
     options = storage_options if destination_options is None else destination_options
     with open_input(old, storage_options=storage_options, limits=limits) as input:
         destination = None

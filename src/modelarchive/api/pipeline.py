@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +16,7 @@ from modelarchive.contents import Contents
 from modelarchive.errors import UntrustedArchiveError
 from modelarchive.files.inputs import Input
 from modelarchive.limits import DEFAULT_LIMITS
-from modelarchive.releases import Stack, parse_stack
+from modelarchive.releases import Stack, library_name, parse_stack
 from modelarchive.report import Report, add_once
 from modelarchive.util.signals import handlers_deferred
 from modelarchive.util.text import counted
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 SourcePaths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 Pins = str | Iterable[str] | None
+Fetch = bool | str | Iterable[str] | None
 
 NOT_REPLAYED = "The examples were not replayed, since that runs the file's code. Pass trust=."
 MISMATCH_REMEDY = (
@@ -42,10 +44,18 @@ class Knowledge:
     source_for: Stack = field(default_factory=dict)
     entry_points: frozenset[str] = frozenset()
     libraries: Libraries = "auto"
+    fetch: bool | frozenset[str] = False
+    progress: bool = False
 
     @classmethod
     def parse(
-        cls, source: SourcePaths, saved_with: Pins, source_for: Pins, libraries: Libraries = "auto"
+        cls,
+        source: SourcePaths,
+        saved_with: Pins,
+        source_for: Pins,
+        libraries: Libraries = "auto",
+        fetch: Fetch = False,
+        progress: bool = False,
     ) -> Knowledge:
         if libraries not in get_args(Libraries):
             raise ValueError(f'libraries is "auto", "installed" or "archived", not {libraries!r}.')
@@ -55,12 +65,33 @@ class Knowledge:
             if not path.exists():
                 raise FileNotFoundError(f"source={str(path)!r} does not exist.")
         stacks = parse_stack(saved_with), parse_stack(source_for, "source_for")
-        return cls(paths, *stacks, libraries=libraries)
+        return cls(paths, *stacks, libraries=libraries, fetch=_allowed(fetch), progress=progress)
 
     def hints(self) -> Hints:
         from modelarchive.repos.hints import Hints
 
-        return Hints(self.source, self.saved_with, self.source_for, self.entry_points)
+        pins = self.saved_with, self.source_for
+        return Hints(self.source, *pins, self.entry_points, self.fetch, self.progress, _is_hooked)
+
+
+def _allowed(fetch: Fetch) -> bool | frozenset[str]:
+    if fetch is None or isinstance(fetch, bool):
+        return bool(fetch)
+    names = list(fetch) if isinstance(fetch, Iterable) and not isinstance(fetch, str) else [fetch]
+    for name in names:
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
+            raise ValueError(
+                f'fetch takes True or names of distributions, as fetch=["timm"], not {name!r}. '
+                'A release goes in saved_with="timm==0.6.13".'
+            )
+    return frozenset(map(library_name, names))
+
+
+def _is_hooked(name: str) -> bool:
+    from modelarchive.hooks.registry import registered
+    from modelarchive.hooks.targets import is_under
+
+    return any(is_under(name, hook.name) for hook in registered() if hook.name)
 
 
 def read(
@@ -84,6 +115,11 @@ def read(
                 from modelarchive.checkpoint.join import join
 
             join(contents, input)
+        if known.fetch and find_source and build is None:
+            with handlers_deferred():
+                from modelarchive.repos import fetch_requirements
+
+            fetch_requirements(contents, known.hints(), report)
     else:
         with handlers_deferred():
             from modelarchive import formats

@@ -9,7 +9,7 @@ from typing import Any
 from modelarchive import container
 from modelarchive.api import pipeline
 from modelarchive.api.arguments import named
-from modelarchive.api.pipeline import Knowledge, Pins, SourcePaths
+from modelarchive.api.pipeline import Fetch, Knowledge, Pins, SourcePaths
 from modelarchive.carried.choice import Libraries
 from modelarchive.carried.switching import carried_in
 from modelarchive.checkpoint.damage import find_rank_damage
@@ -35,6 +35,7 @@ def verify(
     saved_with: Pins = None,
     source_for: Pins = None,
     libraries: Libraries = "auto",
+    fetch: Fetch = False,
     storage_options: Mapping[str, Any] | None = None,
     progress: bool = False,
     limits: Limits | None = None,
@@ -47,7 +48,7 @@ def verify(
     Raises:
         UnsupportedFormatError: The file is not a model.
     """
-    known = Knowledge.parse(source, saved_with, source_for, libraries)
+    known = Knowledge.parse(source, saved_with, source_for, libraries, fetch, progress)
     report = Report(path=named(file))
     with open_input(file, storage_options=storage_options, limits=limits) as input:
         try:
@@ -72,7 +73,7 @@ def _verify(input: Input, known: Knowledge, trust: Trust, progress: bool, report
         )
     trusted = is_trusted(trust, contents)
     digest = code_digest(contents) if trusted and contents.examples is not None else None
-    carried = carried_in(contents)
+    carried = {} if contents.rivals else carried_in(contents)
     outcome = pipeline.update(contents, known, report, keep_original=False)
     is_as_read = not report.changes and carried_in(contents) == carried
     if contents.examples is None:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ast
 import builtins
-import copy
 import re
 import sys
 from collections.abc import Iterator
@@ -18,11 +16,12 @@ from modelarchive.contents import (
     text_digest,
 )
 from modelarchive.environment.installed import distribution_of, is_stray, locate
-from modelarchive.syntax.nodes import DefinitionNode, FunctionNode, is_docstring, parameters
+from modelarchive.syntax.nodes import DefinitionNode, is_docstring
 from modelarchive.syntax.parse import words_of
 from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.registrations import Registrations
 from modelarchive.syntax.slicing.rings import Ring
+from modelarchive.syntax.slicing.sameness import Sameness, outline
 from modelarchive.syntax.slicing.slicer import Slicer
 from modelarchive.syntax.slicing.statements import Statement, Use
 
@@ -48,7 +47,7 @@ class Comparison:
         self._modules = {module.name: module for module in codebase.modules_of(name)}
         self._is_same_release = installed_version(codebase, name) == self._library.version
         self._installed, self._carried = cache(self._read_installed), cache(self._read_carried)
-        self._theirs, self._ours = Slicer(self._installed), Slicer(self._carried)
+        self._sameness = Sameness(self._carried, self._installed, self._may_be_called)
 
     def differences(self) -> Iterator[str]:
         """The dotted name of each thing that differs. The slower checks come last."""
@@ -91,64 +90,22 @@ class Comparison:
     def _differences_in(self, module: SourceModule) -> Iterator[str]:
         ours, theirs = self._carried(module.name), self._installed(module.name)
         reached = module.part.reached if module.part else ()
-        names = [name for name in reached if "." not in name and name != "__all__"]
         try:
+            yield from self._sameness.differing(module.name, reached)
             if ours is None or theirs is None:
-                yield from (f"{module.name}.{name}" for name in names)
                 return
-            for name in names:
-                methods = {
-                    each.partition(".")[2] for each in reached if each.startswith(f"{name}.")
-                }
-                if not self._is_same_name(ours, theirs, name, methods):
-                    yield f"{module.name}.{name}"
-            present = {_outline(each.node) for each in theirs.statements if not each.binds}
+            present = {outline(each.node) for each in theirs.statements if not each.binds}
             for statement in ours.statements:
                 is_effect = not (
                     statement.binds or statement.imports or is_docstring(statement.node)
                 )
-                if is_effect and _outline(statement.node) not in present:
+                if is_effect and outline(statement.node) not in present:
                     yield module.name
             for name in set(theirs.names()) & words_of(module.text) - set(ours.names()):
                 if hasattr(builtins, name) and not name.startswith("__"):
                     yield f"{module.name}.{name}"
         except (SyntaxError, RecursionError):
             yield module.name
-
-    def _is_same_name(
-        self, ours: SlicedModule, theirs: SlicedModule, name: str, methods: set[str]
-    ) -> bool:
-        old, new = ([*each.binders(name), *each.changers(name)] for each in (ours, theirs))
-        if theirs.stars() or ours.stars():
-            dotted = f"{ours.name}.{name}"
-            if self._ours.names.follow(dotted).name != self._theirs.names.follow(dotted).name:
-                return False
-        if old and all(isinstance(each.node, ast.Import) for each in old):
-            # `import a.b` and `import a.c` both bind `a`, and only those in use are carried.
-            return {_outline(each.node) for each in old} <= {_outline(each.node) for each in new}
-        return len(old) == len(new) and all(
-            _outline(self._without_idle(one, one, methods))
-            == _outline(self._without_idle(other, one, methods))
-            for one, other in zip(old, new, strict=True)
-        )
-
-    def _without_idle(
-        self, statement: Statement, carried: Statement, methods: set[str]
-    ) -> ast.stmt:
-        """A class, less the methods that the model does not reach and could not come to."""
-        node = statement.node
-        if not isinstance(node, ast.ClassDef):
-            return node
-
-        def matters(member: ast.stmt) -> bool:
-            if not isinstance(member, FunctionNode) or member.name in methods:
-                return True
-            is_new = member.name not in carried.bodies
-            return is_new and member.name != "__init__" and self._may_be_called(member.name)
-
-        node = copy.copy(node)
-        node.body = list(filter(matters, node.body))
-        return node
 
     def _may_be_called(self, method: str) -> bool:
         """Whether a method that the carried class lacks could take the place of another."""
@@ -200,7 +157,7 @@ class Comparison:
 
     def _new_patches(self) -> Iterator[str]:
         """Another module of the release may alter what the model reaches, as it is imported."""
-        slicer = self._theirs
+        slicer = Slicer(self._installed)
         try:
             for module in self._modules.values():
                 source = self._installed(module.name)
@@ -222,21 +179,5 @@ class Comparison:
         if isinstance(statement.node, DefinitionNode) and ours.is_definition(statement.node.name):
             return True
         return self._is_same_file(self._modules[source.name]) or any(
-            _outline(each.node) == _outline(statement.node) for each in ours.statements
+            outline(each.node) == outline(statement.node) for each in ours.statements
         )
-
-
-def _outline(node: ast.stmt) -> str:
-    """What a statement does: its layout, comments, docstrings and plain annotations aside."""
-    node = copy.deepcopy(node)
-    for part in ast.walk(node):
-        if isinstance(part, DefinitionNode):
-            part.body = [
-                each for each in part.body if not (is_docstring(each) or isinstance(each, ast.Pass))
-            ]
-        # A decorator may act on annotations.
-        if isinstance(part, FunctionNode) and not part.decorator_list:
-            part.returns = None
-            for parameter in parameters(part):
-                parameter.annotation = None
-    return ast.dump(node)

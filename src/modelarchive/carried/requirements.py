@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+
 from modelarchive.contents import Contents
 from modelarchive.environment.installed import distributions, is_platform, locate
 from modelarchive.releases import public
@@ -46,4 +48,10 @@ def advice(contents: Contents) -> str:
         found = ", ".join(f"{name} {installed[name].version}" for name in moved)
         pins = " ".join(pin(contents, name) for name in moved)
         parts.append(f"It was saved with other releases than {found}: pip install {pins}")
+    if names := [
+        name
+        for name in [*missing, *moved]
+        if not any(map(is_platform, contents.requirements[name]))
+    ]:
+        parts.append(f"Or have the archive carry them: migrate with fetch={json.dumps(names)}.")
     return "\n".join(parts)

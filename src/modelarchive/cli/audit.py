@@ -21,6 +21,8 @@ def audit(
     source: options.Source = None,
     saved_with: options.SavedWith = None,
     source_for: options.SourceFor = None,
+    fetch: options.Fetch = False,
+    fetch_only: options.FetchOnly = None,
     build: Annotated[
         str | None, typer.Option(metavar="CALL", help="As it will be given to `migrate`.")
     ] = None,
@@ -35,7 +37,8 @@ def audit(
 
     with outcome.errors_reported(as_json):
         options.load_hooks(hooks)
-        known = Knowledge.parse(source, saved_with, source_for)
+        allowed = options.fetching(fetch, fetch_only)
+        known = Knowledge.parse(source, saved_with, source_for, fetch=allowed)
         found = audit_file(file, known, build, **options.access(storage_option, limit))
         if as_json:
             outcome.say_json(found)

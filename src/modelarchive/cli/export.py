@@ -17,6 +17,8 @@ def export(
     source: options.Source = None,
     saved_with: options.SavedWith = None,
     source_for: options.SourceFor = None,
+    fetch: options.Fetch = False,
+    fetch_only: options.FetchOnly = None,
     hooks: options.HookFiles = None,
     storage_option: options.StorageOptions = None,
     destination_option: options.DestinationOptions = None,
@@ -29,7 +31,8 @@ def export(
         from modelarchive.api.pipeline import Knowledge
 
         options.load_hooks(hooks)
-        known = Knowledge.parse(source, saved_with, source_for)
+        allowed = options.fetching(fetch, fetch_only)
+        known = Knowledge.parse(source, saved_with, source_for, fetch=allowed)
         access = options.access(storage_option, limit)
         destination = options.for_destination(destination_option, access)
         report = export_file(file, folder, destination, known, outcome.shows_progress(), **access)

@@ -31,7 +31,8 @@ def run(collection: Collection, html: Path | None, as_json: bool) -> None:
     from modelarchive.batch import page
 
     # A mistake in the options would otherwise fail every file in turn.
-    Knowledge.parse(*(collection.arguments[key] for key in ("source", "saved_with", "source_for")))
+    keys = ("source", "saved_with", "source_for", "libraries", "fetch")
+    Knowledge.parse(*(collection.arguments[key] for key in keys))
     if html is not None:
         page.require_replaceable(html)
     summary = collection.run(outcome.shows_progress(), html)

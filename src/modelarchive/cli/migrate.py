@@ -31,6 +31,8 @@ def migrate(
     source: options.Source = None,
     saved_with: options.SavedWith = None,
     source_for: options.SourceFor = None,
+    fetch: options.Fetch = False,
+    fetch_only: options.FetchOnly = None,
     libraries: options.Libraries = options.LibraryChoice.auto,
     build: Annotated[
         str | None,
@@ -81,6 +83,7 @@ def migrate(
             "saved_with": saved_with,
             "source_for": source_for,
             "libraries": libraries.value,
+            "fetch": options.fetching(fetch, fetch_only),
             "build": build,
             "examples": examples and _read_examples(examples, access["storage_options"]),
             "check": check,

@@ -27,7 +27,8 @@ TrustDigests = Annotated[
 Source = Annotated[
     list[Path] | None,
     typer.Option(
-        metavar="PATH", help="A folder, script or notebook with an older file's code. Repeatable."
+        metavar="PATH",
+        help="A folder, file, wheel, sdist or zip with an older file's code. Repeatable.",
     ),
 ]
 SavedWith = Annotated[
@@ -37,6 +38,20 @@ SavedWith = Annotated[
 SourceFor = Annotated[
     list[str] | None,
     typer.Option(metavar="PIN", help="A release that --source has been ported to. Repeatable."),
+]
+
+
+Fetch = Annotated[
+    bool,
+    typer.Option(
+        "--fetch", help="Download the releases that fit, of installed or well-known libraries."
+    ),
+]
+FetchOnly = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME", help="Download this distribution's release that fits. Repeatable."
+    ),
 ]
 
 
@@ -70,6 +85,12 @@ LimitOptions = Annotated[
     list[str] | None,
     typer.Option("--limit", metavar="NAME=N", help="Change a bound on input. Repeatable."),
 ]
+
+
+def fetching(anything: bool, names: list[str] | None) -> bool | list[str]:
+    if anything and names:
+        raise ValueError("Give either --fetch or --fetch-only.")
+    return names or anything
 
 
 def load_hooks(files: Iterable[Path] | None) -> None:

@@ -33,6 +33,8 @@ _FLAGS = {
     "source=": "--source",
     "saved_with=": "--saved-with",
     "source_for=": "--source-for",
+    "fetch=True": "--fetch",
+    "fetch=[": "--fetch-only NAME",
     "build=": "--build",
     "examples=": "--examples",
     "trust=": "--trust or --trust-digest",
@@ -59,7 +61,7 @@ def say(text: str, *, error: bool = False) -> None:
 
 def with_flags(text: str) -> str:
     """Messages name the library's arguments. Add how the command line spells them."""
-    named = [f"{name} is {flag}" for name, flag in _FLAGS.items() if name in text]
+    named = [f"{name.rstrip('[')} is {flag}" for name, flag in _FLAGS.items() if name in text]
     return f"{text}\n(On the command line, {'; '.join(named)}.)" if named else text
 
 

@@ -18,6 +18,8 @@ def verify(
     source: options.Source = None,
     saved_with: options.SavedWith = None,
     source_for: options.SourceFor = None,
+    fetch: options.Fetch = False,
+    fetch_only: options.FetchOnly = None,
     libraries: options.Libraries = options.LibraryChoice.auto,
     hooks: options.HookFiles = None,
     jobs: folders.Jobs = 1,
@@ -39,6 +41,7 @@ def verify(
             "saved_with": saved_with,
             "source_for": source_for,
             "libraries": libraries.value,
+            "fetch": options.fetching(fetch, fetch_only),
             **options.access(storage_option, limit),
         }
         if folders.is_collection(file):

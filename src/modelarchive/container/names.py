@@ -19,12 +19,6 @@ _LONGEST_NAME = 800
 _PORTABLE = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,198}(?<!\.)")
 _FORBIDDEN = re.compile(r'[/\\:*?"<>|]|[. ]\Z')
 _WINDOWS_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\.|\Z)")
-_ESCAPES = re.compile(r"(\A|[/\\])(\.\.?)?([/\\]|\Z)|\A[A-Za-z]:|\x00")
-
-
-def stays_inside(path: str) -> bool:
-    """Whether joining `path` to a folder gives something in that folder, on any system."""
-    return _ESCAPES.search(path) is None
 
 
 def _portable(part: str) -> str:

@@ -21,7 +21,7 @@ from modelarchive.container.manifest import (
     to_json,
 )
 from modelarchive.container.members import NPY_MAGIC, NPY_PREFIX
-from modelarchive.container.names import GRAPH, GRAPH_FOLDERS, MemberNames, stays_inside
+from modelarchive.container.names import GRAPH, GRAPH_FOLDERS, MemberNames
 from modelarchive.container.storages import ZstdBlob
 from modelarchive.container.zip_writer import ALIGNMENT
 from modelarchive.contents import Codebase, Contents, SourceModule
@@ -32,6 +32,7 @@ from modelarchive.graph.writer import write_pickle
 from modelarchive.tensors.chunks import CHUNK
 from modelarchive.tensors.dtypes import DTYPES
 from modelarchive.tensors.layouts import fault_of, is_contiguous, logical_bytes
+from modelarchive.util.paths import stays_inside
 
 _SAMPLE = 256
 _MOST_NUMPY_DIMENSIONS = 32

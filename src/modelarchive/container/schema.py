@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from modelarchive.container.names import GRAPH, GRAPH_FOLDERS, stays_inside
+from modelarchive.container.names import GRAPH, GRAPH_FOLDERS
 from modelarchive.limits import Limits
+from modelarchive.util.paths import stays_inside
 
 _MOST_FAULTS = 50
 

@@ -13,7 +13,7 @@ from functools import lru_cache
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
-from modelarchive.environment.installed import Distribution, distribution_of
+from modelarchive.environment.installed import Distribution, locate, owner_of
 
 _LICENSE_FILE = re.compile(r"(?i)(.*[._-])?(licen[cs]es?|copying|copyright|notices?|authors)\b.*")
 _BINARY = re.compile(rf"({'|'.join(map(re.escape, EXTENSION_SUFFIXES))}|\.dll|\.dylib|\.so\.\d.*)$")
@@ -33,13 +33,18 @@ def has_binaries(distribution: Distribution) -> bool:
     return any(map(is_binary, _record(distribution)))
 
 
-def is_part_of(module: str, file: Path) -> bool:
+def is_part_of(module: str, file: Path, root: Path) -> bool:
     """Whether a file lies in a module's top-level package, or was installed along with it."""
-    distribution = distribution_of(module)
-    if distribution is None or not file.is_relative_to(root := distribution.path.parent):
+    location = locate(module, [root])
+    distribution = location and owner_of(location)
+    if distribution is None or not file.is_relative_to(root):
         return False
     path = file.relative_to(root)
     return path.parts[0] == module.partition(".")[0] or path.as_posix() in _record(distribution)
+
+
+def is_license_file(name: str) -> bool:
+    return _LICENSE_FILE.fullmatch(name) is not None and not name.endswith((".py", ".pyi"))
 
 
 def is_binary(path: str) -> bool:
@@ -101,6 +106,6 @@ def license_files(distribution: Distribution) -> dict[str, bytes]:
             found[path.removeprefix("licenses/")] = file.read_bytes()
     for top in sorted(distribution.modules):
         for file in sorted(filter(Path.is_file, (info.parent / top).glob("*"))):
-            if _LICENSE_FILE.fullmatch(file.name) and file.suffix not in (".py", ".pyi"):
+            if is_license_file(file.name):
                 found[f"{top}/{file.name}"] = file.read_bytes()
     return found

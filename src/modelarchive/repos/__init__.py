@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from modelarchive.contents import MAIN_CODEBASE, Codebase, Contents
 from modelarchive.environment.installed import distribution_of, locate
 from modelarchive.errors import MigrationError
 from modelarchive.graph.nodes import FORMAT_MODULE, Name
 from modelarchive.graph.walk import globals_in
-from modelarchive.releases import Release, Stack
-from modelarchive.report import Report
+from modelarchive.releases import Stack
+from modelarchive.report import Report, add_once
 from modelarchive.report.doubts import as_warnings
+from modelarchive.repos.finding import Finding
 from modelarchive.repos.folders import SourceFolders
-from modelarchive.repos.gathering import Gathering
 from modelarchive.repos.hints import ClassText, Hints
 from modelarchive.repos.search import Search, read_nearby
 from modelarchive.util.collector import collector_paused
@@ -45,12 +45,18 @@ def source_texts(hints: Hints, module: str, filename: str = "") -> list[str]:
 
 
 def bind_names(contents: Contents, code: Codebase) -> None:
-    """Make `code` the main codebase, and point the graph's names in its modules at it."""
+    """Make `code` the main codebase, and point the graphs' names in its modules at it."""
+
+    def bound(name: Name) -> Name:
+        is_ours = name.codebase is None and name.module in code.modules
+        return name._replace(codebase=MAIN_CODEBASE) if is_ours else name
+
     for module in code.modules.values():
         module.history.written_for = contents.history.written_for | module.history.written_for
-    for node in globals_in(contents.graph):
-        if node.name.codebase is None and node.name.module in code.modules:
-            node.name = node.name._replace(codebase=MAIN_CODEBASE)
+    for graph in filter(None, [*contents.graphs(), contents.original_graph]):
+        for node in globals_in(graph):
+            node.name = bound(node.name)
+    contents.classes = {bound(c): tuple(map(bound, bases)) for c, bases in contents.classes.items()}
     if code.modules:
         contents.codebases[MAIN_CODEBASE] = code
 
@@ -72,44 +78,55 @@ def find_source(
     A name whose source is nowhere stays unbound, since a hook may yet rename it. Modules that
     are imported by a computed name are looked for among the graph's strings and `strings`.
     """
-    code = contents.codebases.get(MAIN_CODEBASE, Codebase())
-    named = [Name(module, "") for module in modules] + [
-        Name("__main__", name)
-        for module in code.modules.values()
-        for imported in re.findall(r"(?m)^ *from __main__ import (.*)", module.text)
-        for name in re.findall(r"(?:^|,)[ (]*(\w+)", imported)
-    ]
-    names = [*building[:1], *(node.name for node in globals_in(contents.graph)), *named]
-    folders = SourceFolders(hints.source, report.notes, model_file)
-    search = Search(names, code, class_texts or {}, folders, report)
-    stack = contents.history.written_for | hints.source_for
+    finding = Finding(contents, hints, report, model_file, class_texts or {})
+    finding.gather(modules, building, strings)
+    _add(finding, contents, hints, report)
 
-    def gathered() -> Gathering:
-        gathering = Gathering(search, folders, stack, building)
-        gathering.slicer.call(hints.entry_points)
-        gathering.gather(contents.graph, named, list(code.modules), strings)
-        return gathering
 
-    gathering, python = gathered(), stack.get("python")
-    if python and python.straddles("3") and not python.precedes("3") and gathering.has_python_2():
-        stack["python"] = Release("2.7", "inferred", None, "3", ("its source is Python 2",))
-        gathering = gathered()
+@collector_paused()
+def fetch_requirements(contents: Contents, hints: Hints, report: Report) -> None:
+    """Make an archive carry the libraries that it only names."""
+    finding = Finding(contents, replace(hints, source=()), report, "", {}, looks_around=False)
+    finding.gather((), (), ())
+    if finding.fetcher and finding.fetcher.choices:
+        _add(finding, contents, hints, report)
+    else:
+        finding.conclude()
+
+
+def _add(finding: Finding, contents: Contents, hints: Hints, report: Report) -> None:
+    code, search, gathering, folders = (
+        finding.code,
+        finding.search,
+        finding.gathering,
+        finding.folders,
+    )
+    before = set(code.modules)
     search.problems += [
         f"The file only imports {name}, and it was not found." for name in gathering.lacking(code)
     ]
     gathering.add_to(code, contents.graph)
     if search.problems:
-        raise incomplete(search.problems)
+        raise incomplete(list(map(folders.with_labels, search.problems)))
     # These doubts go with the archive, so that every load repeats them.
-    doubts = list(map(folders.without_paths, as_warnings(gathering.doubts)))
-    contents.history.doubts += doubts
-    report.warnings += doubts
-    report.notes += gathering.notes
-    _report(search, stack, bool(hints.source_for), report)
+    doubts = [*finding.conclude(), *search.doubts, *as_warnings(gathering.doubts)]
+    for doubt in map(folders.without_paths, doubts):
+        add_once(contents.history.doubts, doubt)
+        add_once(report.warnings, doubt)
+    said = Report(warnings=search.warnings, notes=gathering.notes)
+    _report(search, finding.stack, bool(hints.source_for), said)
+    report.warnings += map(folders.with_labels, said.warnings)
+    report.notes += map(folders.with_labels, said.notes)
+    for module in code.modules.values():
+        # What the user has ported is their own source.
+        for name in hints.source_for if module.part and module.name not in before else ():
+            module.history.written_for.pop(name, None)
     bind_names(contents, code)
     contents.classes |= gathering.ancestry(node.name for node in globals_in(contents.graph))
     outside = [node.name.module for node in globals_in(contents.graph) if not node.name.codebase]
     _require(contents, [*outside, *gathering.required()])
+    for name in code.libraries if len(contents.codebases) == 1 else ():
+        contents.requirements.pop(name, None)
 
 
 def _report(search: Search, stack: Stack, is_dated: bool, report: Report) -> None:

@@ -63,7 +63,7 @@ class DataFiles:
             place = source.place(line)
             if source.is_rationed:
                 # A library's neighbours in its folder are other libraries.
-                files = [file for file in files if is_part_of(source.name, file)]
+                files = [file for file in files if is_part_of(source.name, file, root)]
             self.add_if_small(files, place if ring >= Ring.PUBLIC else None, root)
             folders = (root, source.file.parent)
             if (

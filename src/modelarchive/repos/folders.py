@@ -13,17 +13,24 @@ from pathlib import Path
 
 from modelarchive.environment.installed import (
     ALWAYS_INSTALLED,
+    Distribution,
     Location,
     is_installed,
+    is_platform,
     is_standard,
     locate,
+    owner_of,
 )
 from modelarchive.errors import MigrationError
+from modelarchive.report import add_once
+from modelarchive.repos.bundles import ReleaseBundle, is_bundle, open_bundle
 from modelarchive.repos.comparison import differing
 from modelarchive.repos.hints import ClassText
 from modelarchive.repos.modules import FoundModule, RepoModule, TrainingScript
+from modelarchive.repos.snapshots import Snapshot
 from modelarchive.syntax.nodes import in_scope, names_bound
 from modelarchive.syntax.slicing.slicer import Slicer
+from modelarchive.util.scratch import Scratch
 
 _NEVER_SOURCE = re.compile(r"\..*|site-packages|dist-packages|node_modules|__pycache__")
 
@@ -57,9 +64,22 @@ def is_provided(module: str, names: Collection[str]) -> bool:
     return found is None or is_standard(location) or defines(found, names)
 
 
+def library_of(name: str, found: FoundModule) -> Distribution | None:
+    """The release that a module is a part of, if its metadata lies beside it."""
+    if found.file is None or found.origin != "given" or name == "__main__":
+        return None
+    return owner_of(Location(name, found.file, (found.file.parent,) if found.is_package else ()))
+
+
 class SourceFolders:
     def __init__(self, given: Sequence[Path], notes: list[str], model_file: str = "") -> None:
+        self._scratch = cache(Scratch)
+        #: What to call each folder that was made here.
+        self._labels: dict[Path, str] = {}
+        #: By top-level module, the folders of libraries, which hold nothing else that is wanted.
+        self._libraries: dict[str, Path] = {}
         given = [Path(os.path.abspath(path)) for path in given]
+        given = [self.unpack(open_bundle(p), p.name) if is_bundle(p) else p for p in given]
         self._folders = [path for path in given if path.is_dir()]
         self._files = [path for path in given if not path.is_dir()]
         #: What stood on `sys.path` when the file was saved, as far as is known.
@@ -67,11 +87,44 @@ class SourceFolders:
         self._notes, self._model_file = notes, os.path.basename(model_file)
         self._read, self._locate = cache(_read), cache(locate)
 
+    def unpack(self, snapshot: Snapshot, label: str) -> Path:
+        """A folder with its files, which lasts as long as this object."""
+        folder = self._scratch().path / str(len(self._labels))
+        folder.mkdir()
+        try:
+            snapshot.write(folder)
+        except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+            summary = f"{label} cannot be unpacked, since it has a file and a folder of one name."
+            raise MigrationError(summary, remedy="Pass a folder of its code as source=.") from error
+        self._labels[folder] = label
+        return folder
+
+    def add_release(self, bundle: ReleaseBundle) -> None:
+        self.add_library(self.unpack(bundle, f"{bundle.name} {bundle.version}"), bundle.tops)
+
+    def add_library(self, root: Path, tops: Iterable[str]) -> None:
+        free = [top for top in tops if not is_platform(top) and self.locate(top) is None]
+        self._libraries |= dict.fromkeys(free, root)
+
+    def replace(self, folder: Path, other: Path) -> None:
+        """Read `other` in place of one of the folders that were given. No search has begun."""
+        self._folders, self._roots = (
+            [other if each == folder else each for each in paths]
+            for paths in (self._folders, self._roots)
+        )
+
+    @property
+    def given(self) -> list[Path]:
+        """The user's own folders."""
+        return [folder for folder in self._folders if folder not in self._labels]
+
     def locate(self, name: str) -> Location | None:
         """The module that `import name` would have found. It may be a namespace package."""
         top = name.partition(".")[0]
         if top in ALWAYS_INSTALLED or top in sys.builtin_module_names:
             return None
+        if top in self._libraries:
+            return self._locate(name, (self._libraries[top],))
         roots = self._roots
         if top in sys.stdlib_module_names:
             # A package's own logging.py never hid Python's.
@@ -98,7 +151,7 @@ class SourceFolders:
         if len(roots) != 1:
             return None
         self._roots += roots
-        self._notes.append(f"Took {name} from the folder {self._roots[-1]}.")
+        self._notes.append(self.with_labels(f"Took {name} from the folder {self._roots[-1]}."))
         return self.locate(name)
 
     def choose(
@@ -108,6 +161,8 @@ class SourceFolders:
         direct = None if name == "__main__" else self.locate(name)
         found = self._read(direct.file) if direct and direct.kind == "source" else None
         if found and defines(found, wanted, itself=True) and not differing(found, quoted):
+            return found
+        if name.partition(".")[0] in self._libraries:
             return found
         if direct is None and is_provided(name, wanted):
             return None
@@ -124,7 +179,7 @@ class SourceFolders:
         assert best.file is not None
         self._roots.insert(0, roots.get(best.file) or _root_of(best.file))
         if direct is None or best.file != direct.file:
-            self._notes.append(f"Took the module {name} from {best.file}.")
+            add_once(self._notes, self.with_labels(f"Took the module {name} from {best.file}."))
         return best
 
     def _best(
@@ -151,7 +206,7 @@ class SourceFolders:
         if len({_slice(found, name, wanted) for found in best}) > 1:
             raise MigrationError(
                 f"Several files could be the module {name}:",
-                [str(found.file) for found in best],
+                [self.with_labels(str(found.file)) for found in best],
                 "Add the right one to source=, as source=[folder, file].",
             )
         return best[0]
@@ -174,25 +229,37 @@ class SourceFolders:
 
     def without_paths(self, message: str) -> str:
         """`message`, with its files named from the folders that they were given in."""
-        for root in sorted(self._roots, key=lambda root: len(root.parts)):
+        for root in sorted(
+            [*self._roots, *self._libraries.values()], key=lambda root: len(root.parts)
+        ):
             message = message.replace(f"{root}{os.sep}", "")
+        return message
+
+    def with_labels(self, message: str) -> str:
+        """`message`, with each temporary folder named after what was unpacked there."""
+        for folder, label in self._labels.items():
+            message = re.sub(rf"{re.escape(str(folder))}\b", label.replace("\\", "/"), message)
         return message
 
     def mentioning(self, test: Callable[[str], bool]) -> Iterable[tuple[str, FoundModule]]:
         """Each file whose text passes `test`, with the name that it would be imported by."""
         for file in self._tree:
-            if (found := self._read(file)) and test(found.text):
-                yield self._name_of(file), found
+            found = self._read(file)
+            if found and test(found.text) and not library_of(name := self._name_of(file), found):
+                yield name, found
 
     def modules(self) -> set[str]:
         """The names that the files could be imported by."""
-        return {self._name_of(file) for file in self._tree if file.suffix == ".py"} - {"__main__"}
+        names = {self._name_of(file) for file in self._tree if file.suffix == ".py"}
+        for top, root in self._libraries.items():
+            names.update(self._name_of(file, root) for file in (root / top).rglob("*.py"))
+        return names - {"__main__"}
 
     def holds(self, file: Path) -> bool:
         return any(map(file.is_relative_to, [*self._folders, *self._roots]))
 
-    def _name_of(self, file: Path) -> str:
-        root = next((r for r in self._roots if file.is_relative_to(r)), file.parent)
+    def _name_of(self, file: Path, root: Path | None = None) -> str:
+        root = root or next((r for r in self._roots if file.is_relative_to(r)), file.parent)
         path = file.parent if file.name == "__init__.py" else file.with_suffix("")
         return ".".join(path.parts[len(root.parts) :])
 

@@ -9,20 +9,29 @@ from pathlib import Path
 
 from modelarchive.contents import MAIN_CODEBASE, Codebase, History, SourceModule, module_path
 from modelarchive.environment.installed import locate
+from modelarchive.environment.provenance import is_binary
 from modelarchive.graph.nodes import Graph, Name
 from modelarchive.graph.walk import strings_in
 from modelarchive.releases import Stack
 from modelarchive.report.doubts import HERE, Doubt
 from modelarchive.repos import settings
+from modelarchive.repos.carrying import carry_libraries
 from modelarchive.repos.command_line import parses_command_line, with_defaults
 from modelarchive.repos.data_files import DataFiles, redirect_paths
-from modelarchive.repos.folders import SourceFolders
-from modelarchive.repos.modules import PYTHON_3, RepoModule, TrainingScript, is_script
+from modelarchive.repos.folders import SourceFolders, library_of
+from modelarchive.repos.modules import (
+    PYTHON_3,
+    ReleaseModule,
+    RepoModule,
+    TrainingScript,
+    is_script,
+)
 from modelarchive.repos.search import Search
 from modelarchive.syntax.imports import Import
 from modelarchive.syntax.nodes import DefinitionNode
 from modelarchive.syntax.python2 import with_original_lines
 from modelarchive.syntax.slicing.modules import DRAWS, reads_outside
+from modelarchive.syntax.slicing.rationing import Rationing, without_bodies
 from modelarchive.syntax.slicing.reach import complete, want_graph
 from modelarchive.syntax.slicing.registrations import changes_torch, last_words
 from modelarchive.syntax.slicing.rings import Ring
@@ -38,8 +47,15 @@ class Gathering:
     """`stack` is what the source is taken to be written for, until its syntax says otherwise."""
 
     def __init__(
-        self, search: Search, folders: SourceFolders, stack: Stack, building: Sequence[Name]
+        self,
+        search: Search,
+        folders: SourceFolders,
+        stack: Stack,
+        building: Sequence[Name],
+        analysed: dict[tuple[str, str], ReleaseModule],
     ) -> None:
+        """`analysed` keeps the modules of libraries for the next gathering."""
+        self._analysed = analysed
         self.slicer = Slicer(cache(self._module), builds=bool(building))
         self.doubts: list[Doubt] = []
         self.notes: list[str] = []
@@ -49,7 +65,8 @@ class Gathering:
         self, graph: Graph, names: Iterable[Name], whole: Iterable[str], strings: Iterable[str]
     ) -> None:
         """Follow the needs of the graph, of `names` and of all the statements of `whole`."""
-        slicer = self.slicer
+        slicer, spelled = self.slicer, cache(lambda: strings_in(graph).union(strings))
+        slicer.is_spelled = lambda name: name in spelled()
         for codebase in (None, MAIN_CODEBASE):
             want_graph(slicer, graph, codebase)
         for name in [*names, *self._building]:
@@ -59,13 +76,21 @@ class Gathering:
             slicer.reach(source)
             for statement in source.statements:
                 slicer.keep(source, statement, Ring.NONE, Use.NAMED)
-        self._registrations = complete(slicer, graph, cache(self._folders.modules), strings)
+        modules, rationing, size = cache(self._folders.modules), Rationing(slicer), None
+        while size != len(slicer.needs):
+            self._registrations = complete(slicer, graph, modules, strings)
+            size = len(slicer.needs)
+            rationing.follow()
 
     def _module(self, name: str) -> RepoModule | None:
         if (found := self._search.find(name)) is None:
             return None
         python = self._stack.get("python", PYTHON_3)
         arguments = (name, found, python, lambda other: self._search.find(other) is not None)
+        if distribution := library_of(name, found):
+            part = self._analysed.setdefault((name, found.text), ReleaseModule(*arguments))
+            part.distribution = distribution
+            return part
         module = RepoModule(*arguments)
         # A module that a pickle names was imported. The one in build= may never have been.
         if found.origin in ("given", "sys.path") and (
@@ -96,6 +121,7 @@ class Gathering:
             and self.slicer.find(each.entry.top_level) is None
         }
         self._add_files(code, graph)
+        self.doubts += carry_libraries(self.slicer, code)
         self.doubts += [*self._unrecorded_settings(), *self._unkept_registrations()]
 
     def _stored(self, source: RepoModule, sliced: str) -> SourceModule:
@@ -128,6 +154,8 @@ class Gathering:
                 place = source.place(error.lineno or 1)
                 self._search.problems.append(f"{place} is valid in no Python: {error.msg}.")
             return source.raw_text
+        if left_out := [each for each in self.slicer.postponed.values() if each.source is source]:
+            sliced = without_bodies(sliced, left_out)
         running = [each for each in kept if not isinstance(each.node, DefinitionNode)]
         reached = {code for each in running for code in (each.eager, *source.called_by(each.eager))}
         if parsers := [s for s in kept if reached & {*s.code()} and parses_command_line(s.node)]:
@@ -158,8 +186,12 @@ class Gathering:
         return text
 
     def _add_files(self, code: Codebase, graph: Graph) -> None:
+        library_roots = {source.root for source in self.reached() if source.is_rationed}
+
         def is_wanted(file: Path) -> bool:
             """A file's source may name any path, and only the user's own folders are archived."""
+            if is_binary(file.name) and library_roots.intersection(file.parents):
+                return False
             if self._folders.holds(file) or any(map(file.is_relative_to, data.roots())):
                 return True
             message = f"The model may read {file}, which is outside source= and is not archived."
@@ -186,7 +218,7 @@ class Gathering:
 
     def _unrecorded_settings(self) -> Iterator[Doubt]:
         reads = settings.variables_read(self.slicer)
-        sources = [source for source in self.reached() if source.file]
+        sources = [source for source in self.reached() if source.file and not source.is_rationed]
         taken = {source.file for source in sources}
         # Only a file that saves something can be the one that ran.
         names = last_words(reads)

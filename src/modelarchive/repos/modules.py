@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Literal
 
 from modelarchive.contents import decode_source
+from modelarchive.environment.installed import Distribution, is_platform
 from modelarchive.releases import Release
 from modelarchive.repos.notebooks import script_of
 from modelarchive.syntax.imports import Import
 from modelarchive.syntax.nodes import DefinitionNode
 from modelarchive.syntax.parse import parse, parses
 from modelarchive.syntax.python2 import Python3Copy, needs_python_3, python_3_copy
+from modelarchive.syntax.slicing.library import LibraryModule
 from modelarchive.syntax.slicing.modules import SlicedModule, reads_outside, words
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.scripts import Script
@@ -45,12 +47,17 @@ class FoundModule:
     def read(cls, file: Path, origin: FoundIn) -> FoundModule:
         if file.suffix == ".ipynb":
             return cls(script_of(file.read_bytes()), origin, file=file)
-        data = file.read_bytes()
+        return cls.of(file.read_bytes(), origin, file.name == "__init__.py", file)
+
+    @classmethod
+    def of(
+        cls, data: bytes, origin: FoundIn, is_package: bool, file: Path | None = None
+    ) -> FoundModule:
         text, encoding = decode_source(data)
         # Python overlooked stray bytes in comments, but parses no text that stands for them.
         if re.search("[\udc80-\udcff]", text):
             text, encoding = data.decode("latin-1"), "latin-1"
-        return cls(text, origin, file.name == "__init__.py", file, encoding)
+        return cls(text, origin, is_package, file, encoding)
 
     @cached_property
     def copy(self) -> Python3Copy:
@@ -119,6 +126,17 @@ class RepoModule(SlicedModule):
         ):
             return replace(entry, module=prefix + entry.module, target=prefix + entry.target)
         return entry
+
+
+class ReleaseModule(LibraryModule, RepoModule):
+    """A module of a library's release, which has never been imported here."""
+
+    distribution: Distribution
+
+    def nearest_ring(self, entry: Import) -> Ring:
+        """A library puts off importing the libraries that most models never come to."""
+        is_own = entry.top_level in self.distribution.modules or is_platform(entry.module)
+        return Ring.PUBLIC if entry.deferred and not is_own else Ring.FORWARD
 
 
 def _imports_in(text: str) -> str:

@@ -13,6 +13,8 @@ from modelarchive.graph.nodes import Name
 from modelarchive.repos.comparison import class_statement
 from modelarchive.repos.hints import ClassText
 from modelarchive.repos.modules import FoundModule
+from modelarchive.syntax.nodes import first_line
+from modelarchive.syntax.parse import split_lines
 from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import Slicer
@@ -85,9 +87,9 @@ def reconstruct(
 
     Raises SyntaxError if a text cannot be parsed.
     """
-    texts = _bases_first({name: class_statement(each.text) for name, each in quoted.items()})
-    head = start.text.rstrip() + "\n\n\n" if start else ""
-    body = "\n\n".join(texts)
+    texts = {name: class_statement(each.text) for name, each in quoted.items()}
+    head = _replaced(start, texts).rstrip() + "\n\n\n" if start else ""
+    body = "\n\n".join(_bases_first(texts))
     source = SlicedModule(module, FoundModule(head + body, "quoted").copy.text)
     slicer = Slicer(lambda name: source if name == module else None)
     for name in quoted:
@@ -124,6 +126,17 @@ def reconstruct(
         for part in ast.walk(method)
     )
     return result
+
+
+def _replaced(start: FoundModule, texts: dict[str, str]) -> str:
+    """Its text with `texts` in place of its own classes. Those are taken out of `texts`."""
+    lines = split_lines(start.text)
+    for node in reversed(start.tree.body):
+        if isinstance(node, ast.ClassDef) and node.name in texts:
+            text = texts.pop(node.name)
+            first = first_line(node) if text.startswith("@") else node.lineno
+            lines[first - 1 : node.end_lineno] = [text]
+    return "".join(lines)
 
 
 def _is_given(name: str) -> bool:

@@ -9,10 +9,16 @@ from pathlib import Path
 
 from modelarchive.contents import Codebase
 from modelarchive.environment.installed import ALWAYS_INSTALLED, Location, is_installed, locate
+from modelarchive.environment.well_known import fetch_argument
 from modelarchive.graph.nodes import FORMAT_MODULE, Name
-from modelarchive.report import Report
 from modelarchive.repos.comparison import differing, is_redefined
-from modelarchive.repos.folders import SourceFolders, comes_installed, defines, is_provided
+from modelarchive.repos.folders import (
+    SourceFolders,
+    comes_installed,
+    defines,
+    is_provided,
+    library_of,
+)
 from modelarchive.repos.hints import ClassText
 from modelarchive.repos.modules import FoundModule
 from modelarchive.repos.quoted import Reconstruction, reconstruct
@@ -32,8 +38,9 @@ class Search:
         carried: Codebase,
         class_texts: dict[Name, ClassText],
         folders: SourceFolders,
-        report: Report,
+        looks_around: bool = True,
     ) -> None:
+        """Unless it `looks_around`, nothing is taken from `sys.path`."""
         #: None for a module that is installed, or nowhere.
         self.found: dict[str, FoundModule | None] = {
             name: FoundModule(module.text, "carried", module.is_package)
@@ -44,7 +51,10 @@ class Search:
         #: Reasons to think that the source was ported after the file was saved.
         self.suspicions: list[str] = []
         self.reconstructions: dict[str, Reconstruction] = {}
-        self._names, self._report = list(dict.fromkeys(names)), report
+        self.warnings: list[str] = []
+        #: Warnings that the archive keeps.
+        self.doubts: list[str] = []
+        self._names, self._looks_around = list(dict.fromkeys(names)), looks_around
         self._class_texts = class_texts
         self._folders = folders
         modules = dict.fromkeys(name.module for name in self._names if name.qualname)
@@ -64,6 +74,8 @@ class Search:
         wanted = {n.qualname.partition(".")[0] for n in self._names if n.module == module} - {""}
         quoted = self._quoted(module)
         if given := self._folders.choose(module, wanted, quoted):
+            if library_of(module, given) and (changed := differing(given, quoted)):
+                return self._with_quotes(module, given, {name: quoted[name] for name in changed})
             self._compare(module, given, wanted)
             lost = {name: text for name, text in quoted.items() if not defines(given, [name])}
             return (self._from_quotes(module, lost, given) if lost else None) or given
@@ -71,12 +83,9 @@ class Search:
         nearby = read_nearby(location) if location else None
         if is_provided(module, wanted):
             if nearby and (changed := differing(nearby, quoted)):
-                self._report.warnings.append(
-                    f"The installed {module} defines {', '.join(changed)} otherwise than the file "
-                    "quotes, so outputs may differ. To use the code of that time, pass its "
-                    "folder as source=."
-                )
+                self._doubt_quotes(f"The installed {module}", module, changed)
             return None
+        nearby = nearby if self._looks_around else None
         is_namesake = location is not None and module != "__main__" and is_installed(location)
         if nearby and (is_namesake or not defines(nearby, wanted, itself=module == "__main__")):
             nearby = None
@@ -90,6 +99,23 @@ class Search:
             return self._from_quotes(module, quoted)
         return nearby
 
+    def _with_quotes(
+        self, module: str, given: FoundModule, quoted: dict[str, ClassText]
+    ) -> FoundModule:
+        """A library's module, in which the file's own text of a class wins if it can run."""
+        is_lost = not defines(given, quoted)
+        if made := self._from_quotes(module, quoted, given, must_run=not is_lost):
+            return made
+        self._doubt_quotes(module, module, list(quoted))
+        return given
+
+    def _doubt_quotes(self, what: str, module: str, changed: list[str]) -> None:
+        self.doubts.append(
+            f"{what} defines {', '.join(changed)} otherwise than the file quotes, so outputs may "
+            f"differ. To use the code of that time, migrate the first file with "
+            f"{fetch_argument([module.partition('.')[0]])}, or pass its folder as source=."
+        )
+
     def _compare(self, module: str, found: FoundModule, wanted: set[str]) -> None:
         quoted = self._quoted(module)
         if changed := differing(found, quoted):
@@ -99,7 +125,7 @@ class Search:
         elif found.origin == "sys.path" and not quoted:
             self.suspicions.append(f"{module} was found on sys.path, as {found.file}.")
         if module == "__main__":
-            self._report.warnings += [
+            self.warnings += [
                 f"{found.file} defines {name} more than once. The last definition is used."
                 for name in sorted(wanted)
                 if is_redefined(found, name)
@@ -147,7 +173,7 @@ class Search:
         if holder and holder.file and not holder.is_package and module not in self._packages:
             return None
         location, origin = self._folders.locate(module), "given"
-        if location is None and module != "__main__":
+        if location is None and module != "__main__" and self._looks_around:
             location = self._elsewhere(module)
             origin = "given" if self._folders.locate(module) else "sys.path"
         if location is not None and location.kind == "source" and location.file:

@@ -12,7 +12,7 @@ _SECONDS_A_FRAME = 0.1
 
 
 @contextmanager
-def tracking(label: str, total: int, shown: bool) -> Iterator[Advance]:
+def tracking(label: str, total: int | None, shown: bool) -> Iterator[Advance]:
     """Yield a function, safe in any thread, that moves a bar on stderr if `shown`."""
     if not shown:
         yield lambda done: None

@@ -6,16 +6,15 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from modelarchive.capture.libraries.carrying import Carrying
-from modelarchive.capture.modules.live import LiveSource
 from modelarchive.capture.modules.program import LiveCodebase
 from modelarchive.capture.state.changes import StateChange
-from modelarchive.contents import Codebase, Contents, Library, LibraryPart, text_digest
+from modelarchive.contents import Codebase, Contents, LibraryPart, text_digest
 from modelarchive.environment.installed import distributions, is_platform
 from modelarchive.environment.provenance import license_files, license_of, provenance_of
 from modelarchive.report import Report
 from modelarchive.report.summary import library_line
+from modelarchive.syntax.slicing.reach import reached_names
 from modelarchive.syntax.slicing.rings import Ring
-from modelarchive.syntax.slicing.statements import Use
 
 
 def record_libraries(
@@ -25,7 +24,7 @@ def record_libraries(
     operators: Mapping[str, set[str]],
 ) -> None:
     """Mark the modules that are parts of libraries, and list those libraries."""
-    reached = _reached(program)
+    reached = reached_names(program.slicer, Ring.PUBLIC)
     for source in program.reached():
         module = codebase.modules.get(source.name)
         if module is None or source.library is None:
@@ -37,16 +36,11 @@ def record_libraries(
         modules = codebase.modules_of(name)
         if not modules or name in codebase.libraries:
             continue
-        licenses = {f"licenses/{name}/{p}": data for p, data in license_files(distribution).items()}
-        codebase.files |= licenses
-        codebase.libraries[name] = Library(
-            distribution.version,
-            tuple(sorted({module.name.partition(".")[0] for module in modules})),
-            license_of(distribution),
-            tuple(licenses),
-            provenance_of(distribution),
-            operators=tuple(sorted(operators.get(name, ()))),
+        library = codebase.add_library(
+            name, distribution.version, license_of(distribution), license_files(distribution)
         )
+        library.provenance = provenance_of(distribution)
+        library.operators = tuple(sorted(operators.get(name, ())))
     for name, library in codebase.libraries.items():
         altered = (str(each) for each in stored if each.source.library == name and is_altered(each))
         library.altered = tuple(sorted({*library.altered, *altered}))
@@ -57,28 +51,6 @@ def is_altered(change: StateChange) -> bool:
     entries = dict.values(change.value) if isinstance(change.value, dict) else [None]
     is_registry = all(callable(each) or isinstance(each, dict) for each in entries)
     return change.is_certain and not is_registry
-
-
-def _reached(program: LiveCodebase) -> dict[LiveSource, set[str]]:
-    slicer = program.slicer
-    found: dict[LiveSource, set[str]] = {source: set() for source in program.reached()}
-    for source, path, ring, _, use in slicer.needs:
-        if isinstance(source, LiveSource) and source.library and path and ring >= Ring.PUBLIC:
-            name = path[0]
-            if source.binders(name) or slicer.stars_giving(source, name):
-                found[source].add(name)
-            if ring is Ring.FORWARD and Use.CONSTRUCTS in use and len(path) == 1:
-                # Even if it has none, since a later release may give it one.
-                is_class = isinstance(source.globals.get(name), type) and source.is_definition(name)
-                found[source].update([f"{name}.__init__"] * is_class)
-    for statement, source in slicer.kept.items():
-        # No name leads to what is kept for its effect, such as an operator.
-        if isinstance(source, LiveSource) and slicer.ring_of(statement.eager) >= Ring.PUBLIC:
-            found[source] |= statement.binds
-        for method, code in statement.bodies.items():
-            if isinstance(source, LiveSource) and method and slicer.ring_of(code) >= Ring.PUBLIC:
-                found[source].update(f"{name}.{method}" for name in statement.binds)
-    return found
 
 
 def report_libraries(contents: Contents, carrying: Carrying, report: Report) -> None:

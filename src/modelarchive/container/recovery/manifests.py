@@ -10,13 +10,14 @@ import zstandard
 from modelarchive.container.entries import TensorEntry
 from modelarchive.container.labels import read_label
 from modelarchive.container.manifest import FORMAT, VERSION, Manifest, is_sealed, parse
-from modelarchive.container.names import INDEX, MANIFEST, OUTLINE, stays_inside
+from modelarchive.container.names import INDEX, MANIFEST, OUTLINE
 from modelarchive.container.recovery.copies import MOST_REPEATS, Copy
 from modelarchive.container.recovery.mending import Mender
 from modelarchive.contents import MAIN_CODEBASE
 from modelarchive.errors import CorruptArchiveError
 from modelarchive.report import Report
 from modelarchive.tensors.chunks import CHUNK
+from modelarchive.util.paths import stays_inside
 
 _Span = tuple[int, int]
 

@@ -5,36 +5,9 @@ from __future__ import annotations
 from itertools import accumulate, pairwise
 
 from modelarchive.formats.evidence import Evidence, Sign
-from modelarchive.releases import Release, Stack, release_numbers
+from modelarchive.releases import RELEASED, Release, Stack, release_numbers
 from modelarchive.report import Report
 
-
-def _dates(table: str) -> dict[str, int]:
-    """Months since year 0, by version, from `version:year-month` entries."""
-    entries = (entry.replace("-", ":").split(":") for entry in table.split())
-    return {version: 12 * int(year) + int(month) for version, year, month in entries}
-
-
-#: When each release came out. It only ranks the releases that the evidence allows.
-_RELEASED = {
-    "torch": _dates(
-        """0.1.6:2017-01 0.1.12:2017-05
-        0.2:2017-08 0.3:2017-12 0.4:2018-04 0.4.1:2018-07 1.0:2018-12 1.1:2019-05
-        1.2:2019-08 1.3:2019-10 1.4:2020-01 1.5:2020-04 1.6:2020-07 1.7:2020-10 1.8:2021-03
-        1.9:2021-06 1.10:2021-10 1.11:2022-03 1.12:2022-06 1.13:2022-10 2.0:2023-03 2.1:2023-10
-        2.2:2024-01 2.3:2024-04 2.4:2024-07 2.5:2024-10 2.6:2025-01 2.7:2025-04 2.8:2025-08
-        2.9:2025-10"""
-    ),
-    "python": _dates(
-        """2.7:2010-07 3.5:2015-09 3.6:2016-12 3.7:2018-06 3.8:2019-10 3.9:2020-10 3.10:2021-10
-        3.11:2022-10 3.12:2023-10 3.13:2024-10"""
-    ),
-    "numpy": _dates(
-        """1.11:2016-03 1.12:2017-01 1.13:2017-06 1.14:2018-01 1.15:2018-07 1.16:2019-01
-        1.17:2019-07 1.18:2019-12 1.19:2020-06 1.20:2021-01 1.21:2021-06 1.22:2021-12 1.23:2022-06
-        1.24:2022-12 1.25:2023-06 1.26:2023-09 2.0:2024-06 2.1:2024-08 2.2:2024-12 2.3:2025-06"""
-    ),
-}
 #: Months by which the release in common use trails the newest.
 _LAG = {"python": 12, "numpy": 0}
 #: A library's release, and the first torch that was built for it.
@@ -58,7 +31,7 @@ def infer_stack(evidence: Evidence, given: Stack, report: Report) -> Stack:
     elif evidence.pickled:
         evidence.add("python", "it holds none of Python 2's strings", "3")
     stack: Stack = {}
-    for library in dict.fromkeys([*_RELEASED, *evidence.signs, *evidence.recorded, *given]):
+    for library in dict.fromkeys([*RELEASED, *evidence.signs, *evidence.recorded, *given]):
         found = [] if library in evidence.recorded else evidence.signs.get(library, [])
         signs = _consistent(library, found, report)
         if library in given:
@@ -122,7 +95,7 @@ def _inferred(library: str, signs: list[Sign], suggestions: list[Sign], stack: S
     earliest = signs[0].earliest if signs else None
     before = signs[-1].before if signs else None
     reasons = list(map(str, signs))
-    allowed = [v for v in _RELEASED.get(library, ()) if all(sign.allows(v) for sign in signs)]
+    allowed = [v for v in RELEASED.get(library, ()) if all(sign.allows(v) for sign in signs)]
     for suggestion in suggestions:
         likelier = list(filter(suggestion.allows, allowed))
         if likelier and likelier != allowed:
@@ -142,7 +115,7 @@ def _median(allowed: list[str]) -> str:
 
     Whichever boundary a hook asks about, the median is on its likelier side.
     """
-    dates = _RELEASED["torch"]
+    dates = RELEASED["torch"]
     months = {version: dates[later] - dates[version] for version, later in pairwise(dates)}
     months["1.4"] += 3  # As the last for Python 2 on most systems, it stayed in use for longer.
     totals = list(accumulate(months.get(version, 3) for version in allowed))
@@ -150,9 +123,9 @@ def _median(allowed: list[str]) -> str:
 
 
 def _contemporary(library: str, allowed: list[str], torch: Release) -> str:
-    dates = _RELEASED["torch"]
+    dates = RELEASED["torch"]
     then = max([date for v, date in dates.items() if not torch.precedes(v)], default=0)
-    in_use = [v for v in allowed if _RELEASED[library][v] + _LAG[library] <= then]
+    in_use = [v for v in allowed if RELEASED[library][v] + _LAG[library] <= then]
     return in_use[-1] if in_use else allowed[0]
 
 

@@ -15,6 +15,7 @@ from modelarchive.graph.walk import strings_in
 from modelarchive.hooks.adapters.store import is_pack_adapter
 from modelarchive.hooks.engine import missing
 from modelarchive.hooks.engine.carried import Chooser
+from modelarchive.hooks.engine.fit import Fit
 from modelarchive.hooks.engine.live import edit_live_instance
 from modelarchive.hooks.engine.migration import Migration
 from modelarchive.hooks.engine.moves import doubtful_absences, note_optional_moves, unproved_moves
@@ -79,7 +80,10 @@ def apply_hooks(
     for unit in [migration.unit, *(unit for _, unit in migration.modules.values())]:
         weighing.weigh(unit)
     weighing.weigh_gone(migration.gone)
+    fit = Fit(contents, run, migration.codebases, entry_points)
+    unknown = fit.store_unknown_releases()
     weighing.report()
+    misfits = fit.report_misfits()
     for key in contents.codebases.keys() - existing:
         if not contents.codebases[key].modules:
             del contents.codebases[key]
@@ -87,7 +91,10 @@ def apply_hooks(
     unproved = [*unproved_moves(contents, run), *doubtful_absences(contents)]
     for warning in unproved:
         add_once(report.warnings, warning)
+    unproved += [*unknown, *misfits]
     report.diff += "".join(_diff(module, texts.get(module)) for module in contents.modules())
+    for name, rivals in contents.rivals.items():
+        run.guesses += [Guess(name, contents.history.written_for[name].version, v) for v in rivals]
     return Outcome(run.guesses, chooser.finish(keep_original), unproved)
 
 

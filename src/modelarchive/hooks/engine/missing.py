@@ -7,9 +7,11 @@ from collections import defaultdict
 
 from modelarchive.carried import requirements
 from modelarchive.contents import Contents
+from modelarchive.environment.installed import is_platform
+from modelarchive.environment.well_known import WELL_KNOWN, fetch_argument
 from modelarchive.graph.nodes import FORMAT_MODULE, Global, Graph, Name, Object, reductions_in
 from modelarchive.graph.places import places
-from modelarchive.graph.walk import walk
+from modelarchive.graph.walk import globals_in, walk
 from modelarchive.hooks.engine.evidence import Mention
 from modelarchive.hooks.objects.graph import dotted, member_named
 from modelarchive.hooks.registry import FOUNDATIONS, registered
@@ -24,11 +26,23 @@ from modelarchive.util.text import closest
 
 
 def remedy(run: Run, contents: Contents) -> str:
+    names = (node.name for graph in contents.graphs() for node in globals_in(graph))
+    outside = (n for n in names if n.codebase is None and n.module != FORMAT_MODULE)
+    tops = [
+        top_level(name.module)
+        for name in outside
+        if not is_platform(name.module) and name.module != "__main__"
+        if run.libraries.is_gone(dotted(name)) or run.libraries.lacks_module(name.module)
+    ]
+    known = [top for top in tops if top in WELL_KNOWN or run.libraries.library_of(top)]
+    # A module of the user's own may have a stranger's namesake on the index.
+    fetch = fetch_argument(known) if known else 'fetch=["<its name>"]'
     advice = (
         "Register a hook that translates each to torch."
         if run.framework
         else "For your own code, pass source= with the folder, script or notebook that defines "
-        "it. For a library, install it, or register a hook that says what the name has become."
+        f"it. For a library, pass {fetch} to find and carry the release that fits, install it, or "
+        "register a hook that says what the name has become."
     )
     tensors = "modelarchive.open() gives the tensors in any case."
     return "\n".join(filter(None, [f"{advice} {tensors}", requirements.advice(contents)]))
@@ -38,7 +52,7 @@ def is_missing(name: Name, run: Run, codebases: Codebases) -> bool:
     if name.module == FORMAT_MODULE:
         return False
     if name.codebase is None:
-        return run.libraries.is_gone(dotted(name))
+        return run.libraries.is_gone(dotted(name)) or run.libraries.lacks_module(name.module)
     return codebases.lacks(name.codebase, str(name))
 
 
@@ -95,11 +109,15 @@ def doubt_about(mention: Mention, run: Run, contents: Contents, is_archived: boo
     elif not run.libraries.find(name).module:
         saved = requirements.saved_release(contents, name)
         action = f"Install {saved}" if saved else "Install it, or pass its folder as source="
+        if saved or top_level(name) in WELL_KNOWN:
+            action += f", or migrate with {fetch_argument([top_level(name)])}"
         message = f"{name} is not installed. {action}"
     else:
         message = f"{op_spelling(name)} is gone, and nothing is known to replace it"
         if saved := requirements.saved_release(contents, name):
             message += f". It was saved with {saved}"
+        if not is_platform(name):
+            message += f". {fetch_argument([top_level(name)])} carries a release that has it"
         suggestion = _suggestion(name, run, last_part(name)[0].isupper(), mention.is_called)
         add_once(run.report.suggestions, suggestion)
     return Doubt(mention.place, f"{message}. That line fails if it runs.")
@@ -148,6 +166,7 @@ def _literal(name: str) -> str:
 def check_pins(pins: Stack, contents: Contents, run: Run) -> None:
     """Warn of a pin that names no library, since the release that it meant is then a guess."""
     known = {*FOUNDATIONS, *contents.requirements}
+    known.update(*(codebase.libraries for codebase in contents.codebases.values()))
     known |= {hook.boundary.library for hook in registered() if hook.boundary}
     known |= {library_name(top_level(module.name)) for module in contents.modules()}
     unknown = [name for name in pins if name not in known and not run.libraries.version(name)]

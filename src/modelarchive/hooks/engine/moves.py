@@ -102,9 +102,10 @@ def _doubt(contents: Contents, run: Run, library: str, release: Release, install
             f"{start} its hooks cover only {'.'.join(map(str, limit))}. Upgrade their pack, or "
             "replay examples to check the outputs."
         )
+    fetch = f', or migrate with fetch=["{library}"] to carry it' * (library not in FOUNDATIONS)
     return (
         f"{start} no hook knows what changed. Replay examples to check the outputs, or install "
-        f"{library} {public(release.version)}."
+        f"{library} {public(release.version)}{fetch}."
     )
 
 

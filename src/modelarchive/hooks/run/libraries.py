@@ -10,6 +10,7 @@ import builtins
 import importlib
 import inspect
 import platform
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -25,6 +26,7 @@ from modelarchive.environment.installed import (
     Distribution,
     distribution_of,
     distributions,
+    is_platform,
     is_stray,
     locate,
     strays_refused,
@@ -37,6 +39,9 @@ from modelarchive.syntax.names import NameResolver
 from modelarchive.syntax.scopes import Scopes
 
 _UNREAD: Any = object()
+_MAKES_MODULES = re.compile(
+    r"meta_path|__path__|sys\.modules(\[(?!__name__\])|\.(update|setdefault))"
+)
 
 
 @dataclass(frozen=True)
@@ -116,6 +121,14 @@ class Libraries:
     def is_gone(self, name: str) -> bool:
         return self.find(name).exists is False
 
+    def lacks_module(self, name: str) -> bool:
+        """A pickle imports the module that it names, whatever the packages above it hold."""
+        found = self.find(name)
+        if found.module in (name, "") or is_platform(name):
+            return False
+        above = filter(None, map(installed_source, lineage(found.module)))
+        return not any(_MAKES_MODULES.search(package.text) for package in above)
+
     def normalised(self, name: str) -> str:
         return normalised(name)
 
@@ -178,15 +191,7 @@ class Libraries:
 
     def _source(self, name: str) -> Scopes | None:
         if name not in self._sources:
-            self._sources[name] = None
-            location = None if name in sys.modules else locate(name)
-            if location and location.file and location.kind == "source":
-                package = name if location.folders else name.rpartition(".")[0]
-                try:
-                    text = decode_source(location.file.read_bytes())[0]
-                    self._sources[name] = Scopes(name, text, package)
-                except (OSError, SyntaxError):
-                    pass
+            self._sources[name] = None if name in sys.modules else installed_source(name)
         return self._sources[name]
 
     def _declares(self, path: str, attribute: str) -> bool | None:
@@ -247,3 +252,14 @@ class Libraries:
             return [name_of(base) for base in found.value.__bases__ if "<" not in base.__qualname__]
         definition = None if found.is_live or not found.module else self._static.class_named(name)
         return self._static.bases(*definition) if definition else []
+
+
+def installed_source(name: str) -> Scopes | None:
+    location = locate(name)
+    if location is None or location.file is None or location.kind != "source":
+        return None
+    try:
+        text = decode_source(location.file.read_bytes())[0]
+        return Scopes(name, text, name if location.folders else name.rpartition(".")[0])
+    except (OSError, SyntaxError):
+        return None

@@ -145,13 +145,13 @@ class Codebases:
 
     def operands(self, key: str, module: Scopes) -> Operands:
         if module not in self._operands:
-            is_assigned = partial(self._is_assigned, key)
+            is_assigned = partial(self.is_assigned, key)
             self._operands[module] = Operands(
                 module, self.program(key), key, self.saved, is_assigned
             )
         return self._operands[module]
 
-    def _is_assigned(self, key: str, attribute: str) -> bool:
+    def is_assigned(self, key: str, attribute: str) -> bool:
         """Whether any code but a constructor, on its own instance, sets such an attribute."""
         return any(
             not scopes.is_initialising(node)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Collection, Iterable
 from functools import cache
 
@@ -53,7 +54,8 @@ def complete(
     strings: Iterable[str] = (),
 ) -> Registrations:
     """Solve, and take what no name leads to: computed imports, and what fills registries."""
-    registrations, spelled = Registrations(slicer), cache(lambda: strings_in(graph).union(strings))
+    registrations = Registrations(slicer, is_sparing=True)
+    spelled = cache(lambda: strings_in(graph).union(strings))
     slicer.solve()
     size = None
     while size != (size := len(slicer.needs)):
@@ -62,6 +64,29 @@ def complete(
         registrations.keep_all()
         slicer.solve()
     return registrations
+
+
+def reached_names(slicer: Slicer, least: Ring) -> dict[SlicedModule, set[str]]:
+    """Each module's names that the rings from `least` up rest on. A method is `Block.forward`."""
+    found: dict[SlicedModule, set[str]] = {source: set() for source in slicer.reached}
+    for source, path, ring, _, use in slicer.needs:
+        if path and ring >= least:
+            name, binders = path[0], source.binders(path[0])
+            if binders or slicer.stars_giving(source, name):
+                found[source].add(name)
+            if ring is Ring.FORWARD and Use.CONSTRUCTS in use and len(path) == 1:
+                # Even if it has none, since a later release may give it one.
+                is_class = any(isinstance(each.node, ast.ClassDef) for each in binders)
+                found[source].update([f"{name}.__init__"] * is_class)
+    for statement, source in slicer.kept.items():
+        names = found.setdefault(source, set())
+        # No name leads to what is kept for its effect, such as an operator.
+        if slicer.ring_of(statement.eager) >= least:
+            names |= statement.binds
+        for method, code in statement.bodies.items():
+            if method and slicer.ring_of(code) >= least:
+                names.update(f"{name}.{method}" for name in statement.binds)
+    return found
 
 
 def ring_at(slicer: Slicer, source: SlicedModule, line: int) -> Ring:

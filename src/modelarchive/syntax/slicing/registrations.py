@@ -72,8 +72,9 @@ class _Effects(NamedTuple):
 class Registrations:
     """Each table has full dotted names, with the highest ring that depends on them."""
 
-    def __init__(self, slicer: Slicer) -> None:
-        self._slicer = slicer
+    def __init__(self, slicer: Slicer, is_sparing: bool = False) -> None:
+        """If `is_sparing`, a library's state counts only where the forward path reads it."""
+        self._slicer, self._is_sparing = slicer, is_sparing
         #: What the rings use. Assigning to one of these, or into it, alters it.
         self._watched: dict[str, Ring] = {}
         #: Mutable state that the rings use, and whatever can lead to it when it runs.
@@ -106,7 +107,7 @@ class Registrations:
     def ring_altered_by(self, source: SlicedModule, statement: Statement) -> Ring:
         """The highest ring that running `statement` may make a difference to."""
         if changes_torch(source, statement) and source.configures_torch(statement):
-            return Ring.FORWARD
+            return Ring.FORWARD if self._is_felt(source, statement) else Ring.NONE
         if source.defines_operators(statement):
             return self._slicer.attributes.get("ops", Ring.NONE)
         eager, is_definition = statement.eager, isinstance(statement.node, DefinitionNode)
@@ -137,6 +138,13 @@ class Registrations:
             rings += [min(self._owners.get(name, Ring.NONE), _UNSURE) for name in named]
         # `if is_available(): import library` only asks.
         return Ring.NONE if max(rings) is _UNSURE and statement.imports else max(rings)
+
+    def _is_felt(self, source: SlicedModule, statement: Statement) -> bool:
+        """A library's patch of torch is left out, unless the forward path names its target."""
+        if not source.is_rationed or isinstance(statement.node, ast.Expr):
+            return True
+        named = set().union(*(code.attributes for code, _, _ in self._slicer.running(Ring.FORWARD)))
+        return not last_words(statement.changes).isdisjoint({*named, "forward", "__call__"})
 
     def plain_registration_test(self) -> Callable[[str], bool]:
         """Tells from a module's text whether it may plainly add to the state at its top level."""
@@ -173,11 +181,13 @@ class Registrations:
             if (
                 each.ring is Ring.FORWARD
                 and is_library
+                and not (self._is_sparing and each.importer.is_rationed)
                 and (not each.entry.deferred or locate(top))
             ):
                 self._watched[top] = self._owners[top] = each.ring
         for source, path, ring, _, _ in slicer.needs:
-            if ring < Ring.PUBLIC or not path or source.imports_binding(path[0]):
+            least = Ring.FORWARD if self._is_sparing and source.is_rationed else Ring.PUBLIC
+            if ring < least or not path or source.imports_binding(path[0]):
                 continue
             if (
                 path[0] == "__all__"

@@ -1,0 +1,182 @@
+"""Whether the code that is going to run fits the file, once the hooks have had their part."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from functools import cache, cached_property, partial
+
+from modelarchive.contents import MAIN_CODEBASE, Contents
+from modelarchive.environment.installed import is_platform
+from modelarchive.environment.well_known import fetch_argument
+from modelarchive.fit.check import Check
+from modelarchive.fit.misfits import Kind, Misfit
+from modelarchive.fit.saved import Instances, instances_in, stated_versions
+from modelarchive.graph.nodes import Object
+from modelarchive.graph.places import places
+from modelarchive.graph.walk import globals_in
+from modelarchive.hooks.run import doubts
+from modelarchive.hooks.run.libraries import installed_source
+from modelarchive.hooks.run.units import Run
+from modelarchive.hooks.targets import top_level
+from modelarchive.hooks.uses.codebases import Codebases
+from modelarchive.releases import library_name, public
+from modelarchive.report import add_once
+from modelarchive.report.doubts import ADVICE, Doubt
+from modelarchive.syntax.imports import imports_of
+from modelarchive.syntax.scopes import Scopes
+
+_UNKNOWN_RELEASE = "unknown release"
+_MOST_LISTED = 20
+#: What makes an object a model, or a step before one, although it is no `nn.Module`.
+_COMPUTES = frozenset({"__call__", "forward", "predict", "transform", "inverse_transform"})
+
+
+class Fit:
+    def __init__(
+        self, contents: Contents, run: Run, codebases: Codebases, entry_points: Collection[str]
+    ) -> None:
+        self._contents, self._run, self._codebases = contents, run, codebases
+        self._entry_points, self._check = entry_points, cache(self._check_of)
+        self._installed = cache(installed_source)
+        #: By top-level module, the installed libraries that may not be what wrote the file.
+        self._libraries = {
+            top: name
+            for name, tops in contents.requirements.items()
+            for top in tops
+            if not is_platform(top) and not self._is_as_written(name)
+        }
+
+    def _is_as_written(self, library: str) -> bool:
+        installed = self._run.libraries.version(library)
+        release = self._contents.history.written_for.get(library)
+        return installed is None or bool(release and release.is_exactly(installed))
+
+    @cached_property
+    def _instances(self) -> list[Instances]:
+        """An archive that was saved live has the very source that its objects were made by."""
+        contents = self._contents
+        if not (self._libraries or (contents.origin and contents.codebases)):
+            return []
+        return [
+            alike
+            for alike in instances_in(contents.graph)
+            if alike.cls.codebase or top_level(alike.cls.module) in self._libraries
+        ]
+
+    def _check_of(self, key: str) -> Check:
+        def load(name: str) -> Scopes | None:
+            if top_level(name) in self._libraries:
+                return self._codebases.scopes(key, name) or self._installed(name)
+            return self._codebases.scopes(key, name)
+
+        return Check(load, partial(self._is_set_outside, key), self._entry_points)
+
+    def _is_set_outside(self, key: str, attribute: str) -> bool:
+        return key in self._contents.codebases and self._codebases.is_assigned(key, attribute)
+
+    def store_unknown_releases(self) -> list[str]:
+        """Keep a doubt for each library that the model runs, and whose old release is unknown."""
+        history = self._contents.history
+        history.doubts = [d for d in history.doubts if not d.endswith(f"[{_UNKNOWN_RELEASE}]")]
+        unknown = {
+            top: name
+            for top, name in self._libraries.items()
+            if self._contents.origin and name not in history.written_for
+            # A hook for the library has said as much, and what it took the release to be.
+            if all(guess.library != name for guess in self._run.guesses)
+        }
+        in_use = self._in_use() if unknown else set()
+        messages = [m for top in sorted(in_use & unknown.keys()) if (m := self._unknown(top))]
+        for message in messages:
+            add_once(history.doubts, doubts.stored(Doubt("", message), _UNKNOWN_RELEASE))
+        return messages
+
+    def _in_use(self) -> set[str]:
+        """A table of metrics in a checkpoint makes no difference to its model's outputs."""
+        contents = self._contents
+        modules = [
+            n for alike in instances_in(contents.graph) if alike.are_modules for n in alike.nodes
+        ]
+        tops = {top_level(node.name.module) for node in globals_in(list(modules))}
+        for alike in self._instances:
+            shape = self._check(alike.cls.codebase or MAIN_CODEBASE).shape(alike.cls)
+            if shape and not _COMPUTES.isdisjoint(shape.methods()):
+                tops.add(top_level(alike.cls.module))
+        for key, codebase in contents.codebases.items():
+            sources = self._codebases.all_scopes(key)
+            imports = (entry for each in sources for entry in imports_of(each.tree, each.package))
+            tops.update(
+                i.top_level for i in imports if codebase.optional.isdisjoint(i.candidates())
+            )
+        return tops
+
+    def _unknown(self, top: str) -> str:
+        name = self._libraries[top]
+        installed = public(self._run.libraries.version(name) or "")
+        stated = self._stated.get(name) or self._stated.get(library_name(top))
+        if stated and public(stated) == installed:
+            return ""
+        known = f"states {name} {stated}" if stated else f"does not say which {name} wrote it"
+        return (
+            f"The file {known}, and the model runs on the installed {name}, so outputs may differ."
+            f"{ADVICE}, migrate with {fetch_argument([top])}, which finds the release that fits, or "
+            f'with saved_with="{name}=={installed}" if you know that this one is right.'
+        )
+
+    @cached_property
+    def _stated(self) -> dict[str, str]:
+        return stated_versions(self._contents.graph)
+
+    def report_misfits(self) -> list[str]:
+        """One warning for each library, and one for the archived source. Returns them."""
+        by_owner: dict[str, list[Misfit]] = {}
+        for misfit in self._misfits():
+            by_owner.setdefault(self._owner(misfit), []).append(misfit)
+        warnings = [self._warning(top, found) for top, found in sorted(by_owner.items())]
+        report = self._run.report
+        for warning in warnings:
+            add_once(report.warnings, warning)
+        carried = self._run.libraries.carried
+        for found in by_owner.values():
+            # A model on its own release may have lost a layer that its caller never comes to.
+            fatal = [
+                m for m in found if m.kind is Kind.NEEDED and top_level(m.module) not in carried
+            ]
+            if fatal:
+                add_once(report.problems, f"The model fails if it is run here, since {fatal[0]}.")
+        return warnings
+
+    def _owner(self, misfit: Misfit) -> str:
+        """The top-level module of an installed library. Empty for archived source."""
+        return top_level(misfit.module) * (top_level(misfit.module) in self._libraries)
+
+    def _misfits(self) -> Iterator[Misfit]:
+        for alike in self._instances:
+            for misfit in self._check(alike.cls.codebase or MAIN_CODEBASE).of_instances(alike):
+                is_felt = misfit.kind in (Kind.NEEDED, Kind.READ)
+                if is_felt and (self._owner(misfit) or self._contents.origin):
+                    yield misfit
+
+    def _warning(self, top: str, found: list[Misfit]) -> str:
+        where = places(self._contents.graph)
+        lacks: dict[str, dict[str, None]] = {}
+        nodes: dict[str, dict[Object, None]] = {}
+        for misfit in sorted(found, key=lambda misfit: misfit.kind is not Kind.NEEDED):
+            lacks.setdefault(misfit.subject, {})[f"{misfit.member} (read by {misfit.method})"] = (
+                None
+            )
+            nodes.setdefault(misfit.subject, {}).update(dict.fromkeys(misfit.nodes))
+        lines = []
+        for cls, (first, *others) in list(nodes.items())[:_MOST_LISTED]:
+            at = (where.get(first) or "(root)") + f" and {len(others)} more" * bool(others)
+            lines.append(f"{cls} at {at} lacks {', '.join(lacks[cls])}.")
+        lines += [f"So do {len(nodes) - len(lines)} more classes."] * (len(nodes) > len(lines))
+        if not top:
+            remedy = "Pass the code that wrote the file as source=, or its git clone"
+            start = "The source"
+        else:
+            name = self._libraries[top]
+            start = f"The installed {name} {self._run.libraries.version(name)}"
+            remedy = f"Migrate with {fetch_argument([top])} to carry the release that fits"
+        lines.append(f"{remedy}, or register a hook that fills them in.")
+        return "\n".join([f"{start} does not fit the file:", *lines])

@@ -1,0 +1,70 @@
+"""Marks the modules that were taken from a library's release as a carried copy of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from modelarchive.contents import Codebase, LibraryPart, text_digest
+from modelarchive.environment.installed import is_platform
+from modelarchive.environment.provenance import license_files, license_of
+from modelarchive.report.doubts import HERE, Doubt
+from modelarchive.repos.modules import ReleaseModule
+from modelarchive.syntax.slicing.reach import reached_names
+from modelarchive.syntax.slicing.rings import Ring
+from modelarchive.syntax.slicing.slicer import OutsideImport, Slicer
+from modelarchive.syntax.slicing.statements import EXISTS
+
+
+def carry_libraries(slicer: Slicer, code: Codebase) -> list[Doubt]:
+    """Returns a doubt for each place where the forward path comes to compiled code."""
+    sources = [s for s in slicer.reached if isinstance(s, ReleaseModule) and s.name in code.modules]
+    if not sources:
+        return []
+    reached = reached_names(slicer, Ring.PUBLIC)
+    for source in sources:
+        name, names = source.distribution.name, tuple(sorted(reached[source]))
+        code.modules[source.name].part = LibraryPart(name, text_digest(source.raw_text), names)
+    for each in {source.distribution.name: source.distribution for source in sources}.values():
+        code.add_library(each.name, each.version, license_of(each), license_files(each))
+    doubts = list(_of_operators(slicer))
+    for found in slicer.outside:
+        if not isinstance(found.importer, ReleaseModule) or is_platform(found.module):
+            continue
+        if slicer.find(found.entry.top_level) is None:
+            # A library has branches for inputs that this model may never get, such as PIL's images.
+            code.optional.update([found.module] * (not found.entry.optional))
+        elif _has_no_source(slicer, found):
+            # The binaries of whatever release is installed would not fit the carried source.
+            code.absent.add(found.module)
+            code.optional.update([found.module] * (not found.entry.optional))
+            if found.ring is Ring.FORWARD and not found.entry.optional:
+                doubts.append(_compiled(found.importer, found.entry.line, found.module))
+    return doubts
+
+
+def _has_no_source(slicer: Slicer, found: OutsideImport) -> bool:
+    """Most names that are imported from a module are its attributes."""
+    origin, name = slicer.find(found.entry.module), found.entry.name or ""
+    if origin is None:
+        return True
+    is_open = origin.stars() or origin.lazy_loaders or origin.scopes.has_hidden_names
+    return origin.is_package and not (origin.binders(name) or is_open or name == EXISTS)
+
+
+def _of_operators(slicer: Slicer) -> Iterator[Doubt]:
+    defined = any(source.defines_operators(each) for each, source in slicer.kept.items())
+    for code, source, _ in slicer.running(Ring.FORWARD):
+        for path, _ in code.uses if isinstance(source, ReleaseModule) else ():
+            parts = source.resolve(".".join(path)).split(".")
+            is_own = parts[:2] == ["torch", "ops"] and parts[3:] and slicer.find(parts[2])
+            if is_own and isinstance(source, ReleaseModule) and not defined:
+                yield _compiled(source, 0, f"the operator {parts[2]}::{parts[3]}")
+
+
+def _compiled(source: ReleaseModule, line: int, what: str) -> Doubt:
+    library = source.distribution
+    return Doubt(
+        f"{what} ({source.place(line)})",
+        f"The model may come to compiled code of {library.name} {library.version}, which no "
+        f"archive can carry, and raises if it does: {HERE}. A hook can put other code in its place.",
+    )

@@ -1,0 +1,163 @@
+"""What a file expects of one library or repo, and how far a snapshot of that falls short."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+
+from modelarchive.contents import Contents
+from modelarchive.fit.check import Check
+from modelarchive.fit.misfits import Kind, Misfit
+from modelarchive.fit.saved import Instances, instances_in, stated_date, stated_versions
+from modelarchive.graph.nodes import Name
+from modelarchive.graph.walk import globals_in
+from modelarchive.releases import RELEASED, release_numbers
+from modelarchive.repos.comparison import differing
+from modelarchive.repos.hints import ClassText
+from modelarchive.repos.modules import RepoModule
+from modelarchive.syntax.nodes import dotted_name
+from modelarchive.syntax.scopes import Scopes
+from modelarchive.syntax.slicing.reach import reached_names, ring_at
+from modelarchive.syntax.slicing.rings import Ring
+from modelarchive.syntax.slicing.sameness import Sameness
+from modelarchive.syntax.slicing.slicer import Find, Slicer
+
+#: People run libraries that are older than their torch, and newer ones less often.
+_MONTHS_TO_HALVE = 9
+
+
+@dataclass
+class Shown:
+    """What the file itself shows."""
+
+    contents: Contents
+    quotes: dict[Name, ClassText]
+    entry_points: Collection[str]
+
+    @cached_property
+    def names(self) -> list[Name]:
+        names = (node.name for node in globals_in(self.contents.graph))
+        return list(dict.fromkeys(name for name in names if name.codebase is None))
+
+    @cached_property
+    def instances(self) -> list[Instances]:
+        return instances_in(self.contents.graph)
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        return stated_versions(self.contents.graph)
+
+    @cached_property
+    def months(self) -> tuple[float, float]:
+        """The first and the last month in which it was likely saved."""
+        if stated := stated_date(self.contents.graph):
+            return month_of(stated) - 1, month_of(stated)
+        dates, torch = RELEASED["torch"], self.contents.history.written_for.get("torch")
+        if torch is None:
+            return 0, float("inf")
+        first = (torch.earliest or "0") if torch.basis == "inferred" else torch.version
+        start = max(
+            [0, *(m for v, m in dates.items() if release_numbers(v) <= release_numbers(first))]
+        )
+        ends = [m for v, m in dates.items() if torch.precedes(v) and not torch.straddles(v)]
+        return start, min(ends, default=float("inf")) + 1
+
+    def chance(self, first: float, last: float) -> float:
+        """How likely the file is to be written with code that was the newest in these months."""
+        start, end = self.months
+        early, late = max(0, start - last), max(0, first - end)
+        is_stated = end - start <= 1
+        return 0.5 ** ((early + late) / _MONTHS_TO_HALVE) * (
+            (0.05 if is_stated else 0.6) if late else 1
+        )
+
+
+def month_of(day: date) -> float:
+    return 12 * day.year + day.month + (day.day - 1) / 31
+
+
+@dataclass
+class Expectation:
+    shown: Shown
+    #: Whether a module belongs to the code in question.
+    is_its: Callable[[str], bool]
+    #: The modules of the other code, which may build on it.
+    others: Find
+    #: The names that those take from it, each with its keywords and whether the outputs need it.
+    uses: dict[tuple[str, bool], set[str]] = field(default_factory=dict)
+    is_exempt: Callable[[str], bool] = lambda name: False
+
+    @cached_property
+    def names(self) -> list[Name]:
+        names = (name for name in self.shown.names if not self.is_exempt(str(name)))
+        return [name for name in names if self.is_its(name.module)]
+
+    def check(
+        self, find: Callable[[str], RepoModule | None], is_set_outside: Callable[[str], bool]
+    ) -> Check:
+        def load(name: str) -> Scopes | None:
+            source = find(name) if self.is_its(name) else self.others(name)
+            return source.scopes if source else None
+
+        return Check(load, is_set_outside, self.shown.entry_points)
+
+    def instances(self, check: Check) -> Iterator[Instances]:
+        """Those of its classes, and of their heirs."""
+        for alike in self.shown.instances:
+            shape = None if self.is_exempt(str(alike.cls)) else check.shape(alike.cls)
+            if shape and any(self.is_its(each.module.name) for each in shape.lineage):
+                yield alike
+
+    def misfits(self, find: Callable[[str], RepoModule | None], check: Check) -> set[Misfit]:
+        found = set(check.of_names(self.names))
+        for (used, is_needed), keywords in self.uses.items():
+            found.update(check.of_use(used, keywords, is_needed))
+        for alike in self.instances(check):
+            found.update(m for m in check.of_instances(alike) if self.is_its(m.module))
+        quoted: dict[str, dict[str, ClassText]] = defaultdict(dict)
+        for name in self.names:
+            if name in self.shown.quotes and Misfit(Kind.UNDEFINED, str(name)) not in found:
+                quoted[name.module][name.qualname] = self.shown.quotes[name]
+        for module, texts in quoted.items():
+            changed = differing(source.found, texts) if (source := find(module)) else []
+            found.update(Misfit(Kind.QUOTE, f"{module}.{each}") for each in changed)
+        return found
+
+
+def uses_of(slicer: Slicer, top: str) -> dict[tuple[str, bool], set[str]]:
+    """What the code that has been taken asks of a library that has not."""
+    uses: dict[tuple[str, bool], set[str]] = {}
+    importers = {each.importer: None for each in slicer.outside if each.entry.top_level == top}
+    for source in importers:
+        scopes = source.scopes
+        for node in scopes.nodes:
+            outer = scopes.parents.get(node)
+            if not dotted_name(node) or isinstance(outer, ast.Attribute):
+                continue
+            name = slicer.names.name(scopes, node) or ""
+            if name.startswith(f"{top}.") and (
+                ring := ring_at(slicer, source, vars(node)["lineno"])
+            ):
+                keywords = outer.keywords if type(outer) is ast.Call and outer.func is node else []
+                given = uses.setdefault((name, ring is Ring.FORWARD), set())
+                given.update(each.arg for each in keywords if each.arg)
+    return uses
+
+
+def changed_in(slicer: Slicer, is_its: Callable[[str], bool], other: Find) -> list[str]:
+    """The names on the forward path that have other code in another state of a library or repo."""
+    sameness = Sameness(slicer.find, other, lambda method: method in ("forward", "__call__"))
+    reached = reached_names(slicer, Ring.FORWARD).items()
+    changed = (
+        (source, name)
+        for source, names in reached
+        if is_its(source.name)
+        for name in sameness.differing(source.name, names)
+    )
+    # A definition says more than the import that leads to it.
+    ordered = sorted(changed, key=lambda each: not each[0].is_definition(each[1].split(".")[-1]))
+    return [name for _, name in ordered]

@@ -1,0 +1,1 @@
+"""Downloads the releases of libraries that fit a file. Nothing in them is run."""

@@ -1,0 +1,10 @@
+"""Paths that a file spells."""
+
+import re
+
+_ESCAPES = re.compile(r"(\A|[/\\])(\.\.?)?([/\\]|\Z)|\A[A-Za-z]:|\x00")
+
+
+def stays_inside(path: str) -> bool:
+    """Whether joining `path` to a folder gives something in that folder, on any system."""
+    return _ESCAPES.search(path) is None
