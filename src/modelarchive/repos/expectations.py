@@ -1,6 +1,7 @@
 """What a file expects of one library or repo, and how far a snapshot of that falls short."""
 
 from __future__ import annotations
+import math
 
 import ast
 from collections import defaultdict
@@ -52,28 +53,34 @@ class Shown:
         return stated_versions(self.contents.graph)
 
     @cached_property
-    def months(self) -> tuple[float, float]:
-        """The first and the last month in which it was likely saved."""
+    def _months(self) -> list[tuple[float, float]]:
+        """The months in which it may have been saved, and those in which it most likely was."""
+        torch = self.contents.history.written_for.get("torch")
         if stated := stated_date(self.contents.graph):
-            return month_of(stated) - 1, month_of(stated)
-        dates, torch = RELEASED["torch"], self.contents.history.written_for.get("torch")
+            return [(month_of(stated) - 1, month_of(stated))] * 2
         if torch is None:
-            return 0, float("inf")
+            return [(0, math.inf)]
         first = (torch.earliest or "0") if torch.basis == "inferred" else torch.version
-        start = max(
-            [0, *(m for v, m in dates.items() if release_numbers(v) <= release_numbers(first))]
-        )
-        ends = [m for v, m in dates.items() if torch.precedes(v) and not torch.straddles(v)]
-        return start, min(ends, default=float("inf")) + 1
+        last = max(filter(torch.straddles, RELEASED["torch"]), key=release_numbers, default=first)
+        return [(_time_of(first)[0], _time_of(last)[1]), _time_of(torch.version)]
 
     def chance(self, first: float, last: float) -> float:
         """How likely the file is to be written with code that was the newest in these months."""
-        start, end = self.months
-        early, late = max(0, start - last), max(0, first - end)
-        is_stated = end - start <= 1
-        return 0.5 ** ((early + late) / _MONTHS_TO_HALVE) * (
-            (0.05 if is_stated else 0.6) if late else 1
-        )
+        total = 0.0
+        for start, end in self._months:
+            early, late = max(0, start - last), max(0, first - end)
+            # A date that the file states rules out later code, and that of its torch does not.
+            if_late = 0.05 if end - start <= 1 else 0.5
+            total += 0.5 ** ((early + late) / _MONTHS_TO_HALVE) * (if_late if late else 1)
+        return total
+
+
+def _time_of(torch: str) -> tuple[float, float]:
+    """The months in which a release of torch was the newest."""
+    dates, numbers = RELEASED["torch"], release_numbers(torch)
+    start = max([0, *(month for v, month in dates.items() if release_numbers(v) <= numbers)])
+    # The table has the month alone, and libraries follow some days later.
+    return start + 1, min((month for month in dates.values() if month > start), default=math.inf)
 
 
 def month_of(day: date) -> float:

@@ -1,6 +1,7 @@
 """Takes from the user's modules what a graph needs, and says what is doubtful about it."""
 
 from __future__ import annotations
+from modelarchive.graph.nodes import Global, construct
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -122,6 +123,11 @@ class Gathering:
         }
         self._add_files(code, graph)
         self.doubts += carry_libraries(self.slicer, code)
+        graph.setup += [
+            construct("set_attributes", Global(Name(source.name, "", MAIN_CODEBASE)), {})
+            for source in self._registrations.order.importers
+            if source.is_rationed and source in self._registrations.altering.values()
+        ]
         self.doubts += [*self._unrecorded_settings(), *self._unkept_registrations()]
 
     def _stored(self, source: RepoModule, sliced: str) -> SourceModule:

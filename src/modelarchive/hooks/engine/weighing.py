@@ -27,13 +27,16 @@ class Weighing:
     def weigh(self, unit: MigrationUnit) -> None:
         """Store the doubts that matter, so that every load repeats them."""
         # A hook that was only guessed at runs on each load, and finds its places on other lines.
-        known = {doubts.read(text).cause for text in unit.history.doubts}
+        causes = (doubts.read(text).cause for text in unit.history.doubts)
+        known = {cause.removeprefix(doubts.OFF_THE_PATH) for cause in causes}
         for doubt, tag, text in unit.raised:
             ring, line = Ring.FORWARD, doubt.place.rpartition(":")[2]
             if doubt.cause in known:
                 continue
             if unit.module is not None:
                 ring = self._reach.ring(unit.module, int(line) if line.isdigit() else None, text)
+            if ring is Ring.PUBLIC and unit.module and unit.module.part:
+                doubt = doubt._replace(message=doubts.OFF_THE_PATH + doubt.message)
             if ring >= Ring.PUBLIC:
                 add_once(unit.history.doubts, doubts.stored(doubt, tag))
             elif ring is Ring.CONSTRUCTOR:

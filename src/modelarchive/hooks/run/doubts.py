@@ -9,6 +9,8 @@ from modelarchive.report.doubts import ADVICE, Doubt, as_warnings
 
 #: Ends every stored doubt that a hook caused, so that migrating afresh can withdraw it.
 HOOK_TAG = re.compile(r" \[[^\[\]]+\]$")
+#: Starts a doubt about a library's method that the model's forward path does not come to.
+OFF_THE_PATH = "Off the forward path: "
 _PLACED = re.compile(r"(\S+): (.*)", re.S)
 _GUESSED = re.compile(
     r"(.* changed in (\S+) (\S+)), and the file does not say which \S+ wrote it\. "
@@ -39,6 +41,15 @@ def read(text: str) -> Doubt:
 
 def warnings_of(doubts: Iterable[Doubt]) -> list[str]:
     """One for each cause. An unknown release is one cause, whatever it leaves open."""
+    doubts = list(doubts)
+    aside = [d for d in doubts if d.message.startswith(OFF_THE_PATH)]
+    lines = as_warnings(d._replace(message=d.cause.removeprefix(OFF_THE_PATH)) for d in aside)
+    heading = "Off the forward path, the carried libraries' methods may give other results:"
+    warnings = _by_cause(doubt for doubt in doubts if doubt not in aside)
+    return warnings + ["\n".join([heading, *lines])] * bool(aside)
+
+
+def _by_cause(doubts: Iterable[Doubt]) -> list[str]:
     warnings, guessed = [], dict[str, list[re.Match[str]]]()
     for warning in as_warnings(doubts):
         if match := _GUESSED.fullmatch(warning):

@@ -1,6 +1,7 @@
 """Chooses the release of one library that a file was most likely written with."""
 
 from __future__ import annotations
+from packaging.markers import Marker
 
 import re
 from collections.abc import Iterator
@@ -36,7 +37,12 @@ def requirements_of(bundle: ReleaseBundle) -> Iterator[tuple[str, SpecifierSet, 
             allowed = SpecifierSet()
             with suppress(InvalidSpecifier):
                 allowed = SpecifierSet(match[2], prereleases=True)
-            yield canonicalize_name(match[1]), allowed, "extra" in match[3]
+            marker = match[3].partition(";")[2]
+            with suppress(ValueError):
+                # A backport for an older Python is not needed on this one.
+                if "python_version" in marker and not Marker(marker).evaluate({"extra": ""}):
+                    continue
+            yield canonicalize_name(match[1]), allowed, "extra" in marker
 
 
 def _is_same(offer: Offer, version: str) -> bool:

@@ -44,7 +44,7 @@ class Fetcher:
         for top, is_direct in self._needed(slicer):
             if top in self._considered or top in own or is_platform(top) or top == "__main__":
                 continue
-            if self._folders.locate(top) is None and (name := self._allowed(top)):
+            if self._folders.locate(top) is None and (name := self._allowed(top, is_direct)):
                 self._considered.add(top)
                 if self._fetch(name, top, slicer, is_direct):
                     return True
@@ -60,7 +60,7 @@ class Fetcher:
             elif each.ring is Ring.FORWARD and not each.entry.optional:
                 yield each.entry.top_level, False
 
-    def _allowed(self, top: str) -> str | None:
+    def _allowed(self, top: str, is_direct: bool) -> str | None:
         """The distribution of a module, if it may be downloaded."""
         installed, likely = distribution_of(top), likely_distribution(top)
         is_named = any(name.module.partition(".")[0] == top for name in self._shown.names)
@@ -72,7 +72,7 @@ class Fetcher:
                 return alike[0]
         if self._hints.fetch is True:
             # An index may have a stranger's package under the name of one that came from elsewhere.
-            is_plain = installed and not (has_binaries(installed) or provenance_of(installed))
+            is_plain = is_direct and installed and not (has_binaries(installed) or provenance_of(installed))
             return likely if is_plain or likely == WELL_KNOWN.get(top) else None
         is_unknown = installed is None and top not in WELL_KNOWN
         return next((n for n in self._named if is_unknown and top in self._modules_of(n)), None)

@@ -73,7 +73,10 @@ class Registrations:
     """Each table has full dotted names, with the highest ring that depends on them."""
 
     def __init__(self, slicer: Slicer, is_sparing: bool = False) -> None:
-        """If `is_sparing`, a library's state counts only where the forward path reads it."""
+        """If `is_sparing`, only a library's sure changes of what the forward path reads count.
+
+        Its modules in `altering` are then left for the caller to have imported.
+        """
         self._slicer, self._is_sparing = slicer, is_sparing
         #: What the rings use. Assigning to one of these, or into it, alters it.
         self._watched: dict[str, Ring] = {}
@@ -97,12 +100,20 @@ class Registrations:
         known, may_alter = None, self._may_alter()
         while known != (known := sum(self._state.values()) + sum(self._bases.values())):
             words = last_words(self._state | self._bases)
+            plainly_registers = self.plain_registration_test()
             for source in self.order.importers:
-                if not words.isdisjoint(source.words) or may_alter(source):
+                if self._is_spared(source) and source not in self._slicer.reached:
+                    is_suspect = plainly_registers(source.raw_text) or may_alter(source)
+                else:
+                    is_suspect = not words.isdisjoint(source.words) or may_alter(source)
+                if is_suspect:
                     for statement in source.statements:
                         if ring := self.ring_altered_by(source, statement):
                             self._keep(source, statement, ring)
                         self._spread(source, statement)
+
+    def _is_spared(self, source: SlicedModule) -> bool:
+        return self._is_sparing and source.is_rationed
 
     def ring_altered_by(self, source: SlicedModule, statement: Statement) -> Ring:
         """The highest ring that running `statement` may make a difference to."""
@@ -181,12 +192,12 @@ class Registrations:
             if (
                 each.ring is Ring.FORWARD
                 and is_library
-                and not (self._is_sparing and each.importer.is_rationed)
+                and not self._is_spared(each.importer)
                 and (not each.entry.deferred or locate(top))
             ):
                 self._watched[top] = self._owners[top] = each.ring
         for source, path, ring, _, _ in slicer.needs:
-            least = Ring.FORWARD if self._is_sparing and source.is_rationed else Ring.PUBLIC
+            least = Ring.FORWARD if self._is_spared(source) else Ring.PUBLIC
             if ring < least or not path or source.imports_binding(path[0]):
                 continue
             if (
@@ -206,6 +217,9 @@ class Registrations:
                 if isinstance(node, ast.ClassDef):
                     self._watch_class(source, node, name, ring)
                 elif not is_plain and _makes_state(source, node) and path[0] in _targets(node):
+                    if self._is_spared(source) and not _starts_empty(node):
+                        self._owners[name] = ring
+                        continue
                     self._state[name] = ring
                     self._tables |= set() if _starts_empty(node) else {name}
 
@@ -219,10 +233,16 @@ class Registrations:
                     self._state[f"{name}.{attribute}"] = ring
 
     def _keep(self, source: SlicedModule, statement: Statement, ring: Ring) -> None:
+        if self._is_spared(source) and ring < Ring.PUBLIC:
+            return
         # The model may never call what is registered, so the libraries of that stay optional.
         registers = statement.bodies or statement.imports or statement.eager.passed
         self._slicer.keep(source, statement, min(ring, Ring.PUBLIC) if registers else ring)
-        self.order.keep_way_to(source)
+        if self._is_spared(source):
+            # The way to it leads through the rest of the library, and its checks.
+            self._slicer.reach(source)
+        else:
+            self.order.keep_way_to(source)
         if ring >= Ring.PUBLIC:
             self.altering[statement] = source
 
