@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from modelarchive import container
-from modelarchive.api import pipeline
+from modelarchive.api import nested, pipeline
 from modelarchive.api.pipeline import Knowledge, SourcePaths
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
-from modelarchive.errors import MigrationError
+from modelarchive.errors import ArchiveError, MigrationError
 from modelarchive.files.inputs import File, Input, open_input
 from modelarchive.graph.nodes import Tensor
 from modelarchive.graph.places import tensors_by_name
@@ -61,7 +61,7 @@ class Archive:
         self.manifest: dict[str, Any] = (
             container.read_manifest(input)
             if container.is_archive(input)
-            else container.describe(self._contents)
+            else nested.with_nested(container.describe(self._contents), self._nested)
         )
 
     @cached_property
@@ -76,9 +76,27 @@ class Archive:
             return pipeline.read(self._input, self._known, Report(), find_source=False)
 
     @cached_property
+    @handlers_deferred()
+    def _nested(self) -> dict[str, Tensor]:
+        return nested.nested_tensors(self._contents.graph, self._input)
+
+    def _shown(self) -> dict[str, Any]:
+        """The manifest to summarise. An archive's own does not list the tensors inside bytes."""
+        # A remote graph is fetched only if there would be no tensor to show without it.
+        is_costly = self._input.is_remote and self.manifest["tensors"]
+        if "seal" in self.manifest and self._cleanup is not None and not is_costly:
+            with suppress(ArchiveError):
+                if nested.may_hold_files(container.read_pickled_graph(self._input)):
+                    return nested.with_nested(self.manifest, self._nested)
+        return self.manifest
+
+    @cached_property
     def tensors(self) -> Mapping[str, Any]:
-        """Tensors and arrays by name. Each is read, and checked, when it is looked up."""
-        return _Tensors(tensors_by_name(self._contents.graph), self)
+        """Tensors and arrays by name. Each is read, and checked, when it is looked up.
+
+        Those of a whole file that an object keeps as bytes, as skorch's do, are among them.
+        """
+        return _Tensors(tensors_by_name(self._contents.graph) | self._nested, self)
 
     @cached_property
     def sources(self) -> Mapping[str, str]:
@@ -117,7 +135,7 @@ class Archive:
     def _repr_html_(self) -> str:
         from modelarchive.report.markup import archive_html
 
-        return archive_html(self._input.name, self.manifest)
+        return archive_html(self._input.name, self._shown())
 
 
 class _Tensors(Mapping[str, Any]):

@@ -32,4 +32,4 @@ def inspect(
         if as_json:
             outcome.say_json(archive.manifest)
         else:
-            outcome.say(summarise(shown(file), archive.manifest, everything))
+            outcome.say(summarise(shown(file), archive._shown(), everything))

@@ -2,7 +2,13 @@
 
 from modelarchive.container.damage import find_damage
 from modelarchive.container.plan import describe
-from modelarchive.container.reader import compression_of, is_archive, read_contents, read_manifest
+from modelarchive.container.reader import (
+    compression_of,
+    is_archive,
+    read_contents,
+    read_manifest,
+    read_pickled_graph,
+)
 from modelarchive.container.writer import write_archive
 from modelarchive.container.zip_reader import bytes_after, shares_its_file
 
@@ -14,6 +20,7 @@ __all__ = [
     "is_archive",
     "read_contents",
     "read_manifest",
+    "read_pickled_graph",
     "shares_its_file",
     "write_archive",
 ]

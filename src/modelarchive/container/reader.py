@@ -46,6 +46,11 @@ def read_manifest(input: Input) -> Manifest:
     return ZipMembers(input).manifest
 
 
+def read_pickled_graph(input: Input) -> bytes:
+    """The main graph, checked against its digest and not parsed."""
+    return ZipMembers(input).read(GRAPH)
+
+
 def compression_of(input: Input) -> Literal["zstd"] | None:
     """An archive's own compression, and the default for any other file."""
     return compression_in(read_manifest(input)) if is_archive(input) else "zstd"

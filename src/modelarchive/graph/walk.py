@@ -156,9 +156,14 @@ def rewrite(graph: Graph, replace: Callable[[Node], Node]) -> None:
             if replacement is not node:
                 replacements[id(node)] = replacement
     if cyclic and replacements:
-        substitution = _Substitution(replacements)
-        for node in list(walk(graph)):
-            substitution.apply_to(node)
+        substitute(graph, replacements)
+
+
+def substitute(graph: Graph, replacements: dict[int, Node]) -> None:
+    """Put a replacement wherever the node with that id stands, even if it is a plain value."""
+    substitution = _Substitution(replacements)
+    for node in list(walk(graph)):
+        substitution.apply_to(node)
 
 
 def copy_graph(graph: Graph) -> Graph:
