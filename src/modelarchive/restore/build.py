@@ -18,11 +18,12 @@ import torch
 from torch.utils.hooks import RemovableHandle
 
 from modelarchive.contents import Codebase
+from modelarchive.environment.pandas_moves import is_pandas
 from modelarchive.errors import ArchiveError, CorruptArchiveError, MigrationError
 from modelarchive.graph.nodes import FORMAT_MODULE, Graph, Name, Object, Tensor, reductions_in
-from modelarchive.graph.walk import walk
+from modelarchive.graph.walk import globals_in, walk
 from modelarchive.graph.writer import ImpossibleCycle, write_pickle
-from modelarchive.restore import code, constructors, traced
+from modelarchive.restore import code, constructors, old_pandas, traced
 from modelarchive.restore.importer import Namespaces
 from modelarchive.restore.importer.warning_filters import our_warnings_kept
 from modelarchive.tensors.devices import MapLocation, Placement
@@ -62,6 +63,10 @@ class Builder:
 
         try:
             data = written()
+            if b"pandas" in data and any(is_pandas(node.name) for node in globals_in(graph)):
+                graph = old_pandas.rerouted(graph)
+                indices.clear()
+                data = written()
         except ImpossibleCycle as error:
             raise CorruptArchiveError(
                 f"The object graph cannot be built: {error}.", remedy="Fetch or copy it again."
@@ -90,6 +95,24 @@ class Builder:
             _complete_quantized_layers(objects)
         return root
 
+    def fault_in_importing(self, name: Name) -> str:
+        """Why a name leads nowhere, once its module has been run. Empty if it is there."""
+        try:
+            with our_warnings_kept():
+                self._resolve(name)
+        except MigrationError as error:
+            return str(error.__cause__ or error.summary)
+        except ImportError as error:
+            return str(error) or type(error).__name__
+        return ""
+
+    def runs_code_for(self, node: Object) -> bool:
+        """False if making it only sets its attributes, so that they may be anything."""
+        if not node.new or node.args or node.state_setter is not None or not node.maker_name:
+            return True
+        setter = getattr(self._resolve(node.maker_name), "__setstate__", None)
+        return setter is not None and setter is not torch.nn.Module.__setstate__
+
     def _move_device_values(self, graph: Graph) -> bool:
         """Send each `torch.device` after the tensors that left it: code makes new ones there."""
         moved = {old: new for old, new in self.placement.chosen.items() if old != new != "meta"}
@@ -112,13 +135,15 @@ class Builder:
         try:
             if name.module == FORMAT_MODULE:
                 return self._constructors[name.qualname]
+            if is_pandas(name):
+                return old_pandas.find(name)
             module = importlib.import_module(name.module)
             return reduce(getattr, name.qualname.split("."), module) if name.qualname else module
         except (ImportError, AttributeError, KeyError) as error:
             raise MigrationError(
                 f"The file needs {name}, which cannot be imported: {error}",
                 remedy="Install or upgrade the library that provides it, or register a hook "
-                "that renames it.",
+                'that renames it. load(missing="keep") gives everything else.',
             ) from error
 
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 
 from modelarchive.carried import requirements
 from modelarchive.contents import Contents
+from modelarchive.environment.pandas_moves import as_pandas_reads
 from modelarchive.graph.nodes import FORMAT_MODULE, Global, Graph, Name, Object, reductions_in
 from modelarchive.graph.places import places
 from modelarchive.graph.walk import walk
@@ -30,7 +31,7 @@ def remedy(run: Run, contents: Contents) -> str:
         else "For your own code, pass source= with the folder, script or notebook that defines "
         "it. For a library, install it, or register a hook that says what the name has become."
     )
-    tensors = "modelarchive.open() gives the tensors in any case."
+    tensors = 'modelarchive.open() gives the tensors, and load(missing="keep") all that is there.'
     return "\n".join(filter(None, [f"{advice} {tensors}", requirements.advice(contents)]))
 
 
@@ -38,7 +39,7 @@ def is_missing(name: Name, run: Run, codebases: Codebases) -> bool:
     if name.module == FORMAT_MODULE:
         return False
     if name.codebase is None:
-        return run.libraries.is_gone(dotted(name))
+        return run.libraries.is_gone(dotted(as_pandas_reads(name)))
     return codebases.lacks(name.codebase, str(name))
 
 
