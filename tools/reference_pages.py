@@ -18,7 +18,7 @@ NOTICE = "<!-- Written by tools/reference_pages.py. -->"
 #: The public names, by section. One with no module is in `modelarchive` itself.
 API = {
     "Verbs": "save load migrate verify open",
-    "Arguments and results": "Example Limits Archive Report Change",
+    "Arguments and results": "Example Limits Archive Report Change StandIn",
     "Hooks": "register_functional_loader register_tensor_method_loader register_op_loader "
     "register_module_loader import_hook rename adapter register_reducer hooks.without_warnings",
     "What hooks are given": "hooks.Subject hooks.Call hooks.Module hooks.Meta hooks.Expression "

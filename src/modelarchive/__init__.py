@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from modelarchive.persistent import is_persistent, persistent_class, upgrade
     from modelarchive.proof.example import Example
     from modelarchive.report import Change, Report
+    from modelarchive.restore.missing.stand_in import StandIn
 
 _HOMES = {
     "Archive": "api.archive",
@@ -48,6 +49,7 @@ _HOMES = {
     "Example": "proof.example",
     "Limits": "limits",
     "Report": "report",
+    "StandIn": "restore.missing.stand_in",
     "adapter": "hooks",
     "import_hook": "hooks",
     "is_persistent": "persistent",
@@ -77,6 +79,7 @@ __all__ = [
     "Limits",
     "MigrationError",
     "Report",
+    "StandIn",
     "UnsupportedFormatError",
     "UntrustedArchiveError",
     "__version__",

@@ -52,6 +52,7 @@ def old_files(stack):
     text = "import torch\ndef Net(depth):\n    return torch.nn.Linear(depth, 1)\n"
     write_files("old-repo", {"models/net.py": text})
     torch.save({"state_dict": torch.nn.Linear(50, 1).state_dict()}, "checkpoint.pth")
+    shutil.copyfile(ROOT / "tests/data/formats/mmcv-config.pt", "mmcv.pth")
 
 
 def archive_of_acme_1(stack):
@@ -77,6 +78,7 @@ SETTINGS = {
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 @pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+@pytest.mark.filterwarnings("ignore:These could not be found")
 def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "page.py"

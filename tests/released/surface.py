@@ -29,6 +29,7 @@ PICKLED_NAMES = (
     "modelarchive.persistent.shell",
     "modelarchive.persistent.after",
     "modelarchive.restore.persistence.Keywords",
+    "modelarchive.restore.missing.stand_in.StandIn",
     "modelarchive.proof.example.Example",
     "modelarchive.report.Report",
     "modelarchive.report.Change",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from modelarchive.api import pipeline
 from modelarchive.api.pipeline import Knowledge, Pins, SourcePaths
@@ -13,16 +13,21 @@ from modelarchive.carried.choice import Libraries
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.environment.installed import distribution_of, locate
-from modelarchive.errors import ArchiveWarning, MigrationError
+from modelarchive.errors import ArchiveWarning, MigrationError, UntrustedArchiveError
 from modelarchive.files.inputs import File, Input, open_input
 from modelarchive.limits import Limits
 from modelarchive.report import Report
 from modelarchive.restore.trust import Trust, is_trusted, untrusted_uses, vetted_codebases
 from modelarchive.util.signals import handlers_deferred
-from modelarchive.util.text import indented
+from modelarchive.util.text import indented, one_line
 
 if TYPE_CHECKING:
+    from modelarchive.api.keeping import Keeping
+    from modelarchive.restore.build import Builder
     from modelarchive.tensors.devices import MapLocation
+
+_INSTALL = "Install it. If it is the model's own code, pass its folder as source=."
+_KEEP = 'load(missing="keep") gives everything else.'
 
 
 @imports_are_incidental()
@@ -33,6 +38,7 @@ def load(
     trust: Trust = False,
     mmap: bool = False,
     check: bool = False,
+    missing: Literal["error", "keep"] = "error",
     source: SourcePaths = None,
     saved_with: Pins = None,
     source_for: Pins = None,
@@ -52,6 +58,8 @@ def load(
         trust: True, or the code digests that you have reviewed. Archived source needs it.
         mmap: Map the tensors of an uncompressed archive instead of reading and checking them.
         check: Replay the recorded examples on the loaded object.
+        missing: With "keep", each class or function that cannot be found, and each of its objects,
+            becomes an inert `StandIn`. That needs no trust.
         source: Folders or files that hold the code which an older file only names.
         saved_with: The releases that wrote an older file, as "torch==1.1.0".
         source_for: The releases that `source` was written for, if it has been ported since.
@@ -67,14 +75,18 @@ def load(
         CorruptArchiveError: The file is damaged.
         UnsupportedFormatError: The file is not a model.
     """
+    if missing not in ("error", "keep"):
+        raise ValueError(f'missing is "error" or "keep", not {missing!r}.')
     known, report = Knowledge.parse(source, saved_with, source_for, libraries), Report()
     with open_input(file, storage_options=storage_options, limits=limits) as input:
-        contents = pipeline.read(input, known, report)
+        keeping = _keeping(input, known, report) if missing == "keep" else None
+        contents = keeping.contents if keeping else pipeline.read(input, known, report)
         trusted = is_trusted(trust, contents)
         if not check:
             contents.examples = None
+        placing = {"map_location": map_location, "mmap": mmap, "progress": progress}
         (obj, *examples), doubts, unproved = restore_trusted(
-            contents, input, known, trusted, map_location=map_location, mmap=mmap, progress=progress
+            contents, input, known, trusted, keeping, **placing
         )
     if check:
         open_questions = _replay(obj, examples[0] if examples else [], trusted)
@@ -85,8 +97,20 @@ def load(
     return obj
 
 
+def _keeping(input: Input, known: Knowledge, report: Report) -> Keeping:
+    with handlers_deferred():
+        from modelarchive.api.keeping import Keeping
+
+    return Keeping(input, known, report)
+
+
 def restore_trusted(
-    contents: Contents, input: Input, known: Knowledge, trusted: bool, **placing: Any
+    contents: Contents,
+    input: Input,
+    known: Knowledge,
+    trusted: bool,
+    keeping: Keeping | None = None,
+    **placing: Any,
 ) -> tuple[list[Any], list[str], list[str]]:
     """Run the hooks, audit, and build each graph.
 
@@ -97,25 +121,54 @@ def restore_trusted(
         from modelarchive.restore.build import Builder
 
     report = Report()
-    outcome = pipeline.update(contents, known, report, keep_original=False)
-    codebases = contents.codebases
-    if not trusted:
-        codebases = vetted_codebases(contents, is_pack_adapter)
-        if uses := untrusted_uses(contents.graphs(), codebases):
-            summary = f"Loading {input.name} would run code that you have not trusted:"
-            raise pipeline.refusal(summary, uses, input, known)
-    elif outcome.libraries.unchanged:
+    outcome = pipeline.update(
+        contents, known, report, keep_original=False, keep_missing=keeping is not None
+    )
+    if trusted and outcome.libraries.unchanged:
         with handlers_deferred():
             from modelarchive.proof.installed_state import settle
 
         report.warnings += settle(contents, outcome.libraries)
+    if keeping:
+        keeping.replace_absent()
+    codebases = contents.codebases
+    if not trusted:
+        codebases = vetted_codebases(contents, is_pack_adapter)
+        if uses := untrusted_uses(contents.graphs(), codebases, keeping.inert if keeping else ()):
+            raise _refusal(uses, contents, input, known, keeping)
     builder = Builder(codebases, **placing)
     try:
-        objects = [builder.build(graph) for graph in contents.graphs()]
+        objects = _built(contents, builder, keeping if trusted else None)
     except MigrationError as error:
         raise _explained(error, contents, input) from error.__cause__
     doubts = [*report.warnings, *builder.doubts, *builder.placement.doubts()]
-    return objects, doubts, outcome.unproved
+    return objects, (keeping.doubts() if keeping else []) + doubts, outcome.unproved
+
+
+def _built(contents: Contents, builder: Builder, keeping: Keeping | None) -> list[Any]:
+    while True:
+        try:
+            return [builder.build(graph) for graph in contents.graphs()]
+        except MigrationError as error:
+            # Imports are not tried beforehand, since one may need the graph's setup to have run.
+            if not (keeping and keeping.replace_more(builder, error)):
+                raise
+
+
+def _refusal(
+    uses: list[str], contents: Contents, input: Input, known: Knowledge, keeping: Keeping | None
+) -> UntrustedArchiveError:
+    with handlers_deferred():
+        from modelarchive.hooks.engine.absent import absent_nodes
+
+    summary = f"Loading {input.name} would run code that you have not trusted:"
+    if keeping and keeping.digest:
+        return pipeline.untrusted(summary, uses, keeping.digest)
+    error = pipeline.refusal(summary, uses, input, known)
+    if absent := sorted({one_line(name) for name in absent_nodes(contents).values()}):
+        hint = f'These cannot be found here, and missing="keep" stands in: {", ".join(absent)}.'
+        return UntrustedArchiveError(summary, uses, f"{error.remedy}\n{hint}")
+    return error
 
 
 def _explained(error: MigrationError, contents: Contents, input: Input) -> MigrationError:
@@ -126,12 +179,11 @@ def _explained(error: MigrationError, contents: Contents, input: Input) -> Migra
     if top and locate(top) is None:
         return MigrationError(
             f"{input.name} needs a library that is not installed: {cause}.",
-            remedy=advice
-            or "Install it. If it is the model's own code, pass its folder as source=.",
+            remedy=f"{advice or _INSTALL}\n{_KEEP}",
         )
     if top != lacked and (found := distribution_of(top)):
         summary = f"{input.name} needs {lacked}, which is not in {found.name} {found.version}."
-        remedy = "Register a hook that says what it has become."
+        remedy = f"Register a hook that says what it has become. {_KEEP}"
         return MigrationError(summary, remedy=f"{remedy}\n{advice}".strip())
     return MigrationError(error.summary, error.problems, f"{error.remedy}\n{advice}".strip())
 

@@ -99,7 +99,14 @@ def read(
     return contents
 
 
-def update(contents: Contents, known: Knowledge, report: Report, *, keep_original: bool) -> Outcome:
+def update(
+    contents: Contents,
+    known: Knowledge,
+    report: Report,
+    *,
+    keep_original: bool,
+    keep_missing: bool = False,
+) -> Outcome:
     """Choose among the copies of libraries, and run the hooks."""
     with handlers_deferred():
         from modelarchive.hooks.engine import apply_hooks
@@ -110,6 +117,7 @@ def update(contents: Contents, known: Knowledge, report: Report, *, keep_origina
         saved_with=known.saved_with,
         source_for=known.source_for,
         keep_original=keep_original,
+        keep_missing=keep_missing,
         entry_points=known.entry_points,
         libraries=known.libraries,
     )
@@ -121,7 +129,10 @@ def refusal(
     """The file is read afresh, since its digest is that of its code before the hooks."""
     from modelarchive.restore.trust import code_digest
 
-    digest = code_digest(read(input, known, Report(), build))
+    return untrusted(summary, uses, code_digest(read(input, known, Report(), build)))
+
+
+def untrusted(summary: str, uses: list[str], digest: str) -> UntrustedArchiveError:
     return UntrustedArchiveError(
         summary,
         uses,

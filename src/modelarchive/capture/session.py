@@ -225,6 +225,7 @@ class Session:
                     if name in used or not module.part
                 }
         contents.classes = self.code.ancestry()
+        self._reducers.stand_ins.record(contents, named, self.report)
 
     def _assemble(self, program: LiveCodebase) -> Assembly:
         assembly = assemble(program, self._certainly_needed())

@@ -25,7 +25,7 @@ _SUPPLY = "Pass source= with the folder, script or notebook that the model was m
 
 
 def incomplete(problems: list[str]) -> MigrationError:
-    remedy = f"{_SUPPLY} `open` gives the tensors without it."
+    remedy = f'{_SUPPLY} Without it, `open` gives the tensors, and load(missing="keep") the rest.'
     return MigrationError("The model's source is incomplete.", dict.fromkeys(problems), remedy)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 
 from modelarchive.contents import ADAPTERS, Codebase, Contents, SourceModule
@@ -85,14 +85,17 @@ def _self_sufficient(adapters: dict[str, SourceModule]) -> Codebase:
     return Codebase({name: adapters[name] for name in needs})
 
 
-def untrusted_uses(graphs: Iterable[Graph], vetted: dict[str, Codebase]) -> list[str]:
-    """Everything in `graphs` that needs trust, each said once."""
+def untrusted_uses(
+    graphs: Iterable[Graph], vetted: dict[str, Codebase], inert: Container[Global | Object] = ()
+) -> list[str]:
+    """Everything in `graphs` that needs trust, each said once. `inert` nodes make stand-ins."""
     found: dict[str, None] = {}
     for graph in graphs:
         if graph.setup:
             found["calls that are made before the objects are built"] = None
         for node in walk(graph):
-            if objection := _objection(node, vetted):
+            is_inert = (type(node) is Global or type(node) is Object) and node in inert
+            if not is_inert and (objection := _objection(node, vetted, inert)):
                 found[one_line(objection)] = None
     return sorted(found)
 
@@ -105,7 +108,9 @@ def _is_adapter(name: Name, vetted: dict[str, Codebase]) -> bool:
     return bool(module and name.qualname.isidentifier() and re.search(defines, module.text, re.M))
 
 
-def _objection(node: Node, vetted: dict[str, Codebase]) -> str | None:
+def _objection(
+    node: Node, vetted: dict[str, Codebase], inert: Container[Global | Object] = ()
+) -> str | None:
     if type(node) is Global:
         name = node.name
         if name in allowed.ALL and is_stray(name.module):
@@ -120,19 +125,21 @@ def _objection(node: Node, vetted: dict[str, Codebase]) -> str | None:
     maker = node.maker_name
     if maker is None:
         return "a call of an object that the graph itself makes"
-    if _objection(node.maker, vetted) or _is_used_as_allowed(node, maker):
+    if _objection(node.maker, vetted) or _is_used_as_allowed(node, maker, inert):
         return None
     return f"{maker}, used in a way that saving never does"
 
 
-def _is_used_as_allowed(node: Object, maker: Name) -> bool:
+def _is_used_as_allowed(node: Object, maker: Name, inert: Container[Global | Object]) -> bool:
     if node.state_setter is not None or node.kwargs:
         return False
     is_filled = bool(node.items or node.entries)
     if maker in allowed.INSTANCES or maker.codebase is not None:
         return node.new and not node.args and not is_filled and _sets_only_attributes(node.state)
     if maker in allowed.CONTAINERS:
-        return _are_plain(node.args) and _sets_only_attributes(node.state)
+        # A `defaultdict` or a `partial` may hold a function that is missing.
+        args = tuple(arg for arg in node.args if not (type(arg) is Object and arg in inert))
+        return _are_plain(args) and _sets_only_attributes(node.state)
     if maker == _FRACTION and not all(type(a) is int or _is_ratio(a) for a in node.args):
         return False
     is_finished = not is_filled and node.state is None

@@ -15,6 +15,7 @@ import torch
 
 from modelarchive.capture.modules.naming import globals_of
 from modelarchive.capture.objects.code import CapturedCode
+from modelarchive.capture.objects.missing import StandIns
 from modelarchive.capture.objects.reducer_warnings import reducer_warnings
 from modelarchive.capture.objects.traced import reduce_traced
 from modelarchive.capture.objects.values import reduce_value
@@ -26,6 +27,7 @@ from modelarchive.graph.nodes import FORMAT_MODULE, SET_ATTRIBUTES, Global, Name
 from modelarchive.hooks.reducers import Reduce, reducer_for
 from modelarchive.report import Report, add_once
 from modelarchive.restore.importer.pickling import ModuleName, reduce_instance
+from modelarchive.restore.missing.stand_in import StandIn
 from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
 from modelarchive.util.signals import handlers_deferred
 
@@ -52,7 +54,9 @@ class Reducers:
         self._code, self._report = code, report
         #: The modules of the classes that a pack's or a user's reducer has stored, and its own.
         self.reduced: set[str] = set()
+        self.stand_ins = StandIns()
         self._plans: dict[type, Recipe] = {
+            StandIn: self.stand_ins.reduce,
             types.FunctionType: self._function,
             types.MethodType: _method,
             types.CellType: _cell,

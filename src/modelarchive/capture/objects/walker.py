@@ -47,8 +47,17 @@ class Both:
     reduced: tuple[Any, ...]
 
 
+@dataclass
+class OfSubclass:
+    """A plain tensor, to be stored as one of a subclass and with this state."""
+
+    tensor: torch.Tensor
+    subclass: object
+    state: object
+
+
 #: A `__reduce__` tuple of live values, in which a `Global` may stand for any of them.
-Reduction = Global | Substitute | Both | tuple[Any, ...]
+Reduction = Global | Substitute | Both | OfSubclass | tuple[Any, ...]
 
 
 class ReducerSet(Protocol):
@@ -172,6 +181,11 @@ class Walker:
                 return reduction
             if isinstance(reduction, Substitute):
                 return self._node(reduction.value, place, _UNLABELLED)
+            if isinstance(reduction, OfSubclass):
+                node = self.describer.describe(reduction.tensor)
+                parts = (value, reduction.subclass, reduction.state)
+                self._unfilled.append((self._fill_tensor, parts, node, place))
+                return node
             if isinstance(reduction, Both):
                 pair = [self._object(value, r, place) for r in (reduction.plain, reduction.reduced)]
                 self.reductions.append(Object(Global(REDUCTION), tuple(pair)))

@@ -56,6 +56,7 @@ def apply_hooks(
     saved_with: Stack,
     source_for: Stack,
     keep_original: bool,
+    keep_missing: bool = False,
     entry_points: Collection[str] = (),
     libraries: Libraries = "auto",
 ) -> Outcome:
@@ -73,7 +74,7 @@ def apply_hooks(
         chooser.move(run, keep_original)
         run = _start(contents, chooser.hooks_for_the_rest(hooks), report, framework)
     existing = set(contents.codebases)
-    migration = Migration(contents, run, keep_original)
+    migration = Migration(contents, run, keep_original, keep_missing)
     migration.apply()
     weighing = Weighing(contents, run, entry_points)
     for unit in [migration.unit, *(unit for _, unit in migration.modules.values())]:

@@ -26,8 +26,12 @@ from modelarchive.syntax.parse import parses
 
 
 class Migration:
-    def __init__(self, contents: Contents, run: Run, keep_original: bool) -> None:
+    def __init__(
+        self, contents: Contents, run: Run, keep_original: bool, keep_missing: bool = False
+    ) -> None:
         self.contents, self.run, self.keep_original = contents, run, keep_original
+        #: Whether a name that the graphs need may be gone, since it will get a stand-in.
+        self.keep_missing = keep_missing
         self.codebases = Codebases(contents, run)
         self.unit = MigrationUnit(run, contents.history)
         self.modules = {
@@ -155,7 +159,8 @@ class Migration:
         lacking = []
         for graph in graphs:
             graph.reread()
-            lacking += missing.check_graph(graph.graph, graph.names, run, self.codebases)
+            if not self.keep_missing:
+                lacking += missing.check_graph(graph.graph, graph.names, run, self.codebases)
         if is_changed or contents.original_graph is not None:
             self.unit.fired |= {hook: None for graph in graphs for hook in graph.unit.fired}
             self.unit.record([*due, *graphs[0].due()])

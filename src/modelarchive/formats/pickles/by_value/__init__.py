@@ -26,6 +26,14 @@ def normalise(graph: Graph, reading: Reading) -> None:
     # With the tool installed, what is left would be run, and may hold bytecode.
     reading.missing += [
         f"The file holds a value that only {tool} can rebuild, by {name}."
+        for name in leftover_names(graph)
+    ]
+
+
+def leftover_names(graph: Graph) -> list[Name]:
+    """What is left of dill's or cloudpickle's own, which only they can rebuild."""
+    return [
+        name
         for name in dict.fromkeys(node.name for node in globals_in(graph))
         if tool_of(name) or name == Name("types", "CodeType")
     ]

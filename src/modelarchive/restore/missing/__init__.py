@@ -1,0 +1,1 @@
+"""`missing="keep"`: inert objects in place of those whose classes cannot be found."""
