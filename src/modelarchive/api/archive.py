@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -58,11 +58,12 @@ class Archive:
         self._input, self._known, self._map_location = input, known, map_location
         self._cleanup: ExitStack | None = ExitStack()
         self._incomplete: MigrationError | ImportError | None = None
-        self.manifest: dict[str, Any] = (
-            container.read_manifest(input)
-            if container.is_archive(input)
-            else nested.with_nested(container.describe(self._contents), self._nested)
-        )
+        self._pickled_graph: Callable[[], bytes] | None = None
+        self.manifest: dict[str, Any]
+        if container.is_archive(input):
+            self.manifest, self._pickled_graph = container.read_manifest_and_graph(input)
+        else:
+            self.manifest = nested.with_nested(container.describe(self._contents), self._nested)
 
     @cached_property
     @handlers_deferred()
@@ -84,9 +85,9 @@ class Archive:
         """The manifest to summarise. An archive's own does not list the tensors inside bytes."""
         # A remote graph is fetched only if there would be no tensor to show without it.
         is_costly = self._input.is_remote and self.manifest["tensors"]
-        if "seal" in self.manifest and self._cleanup is not None and not is_costly:
+        if self._pickled_graph and self._cleanup is not None and not is_costly:
             with suppress(ArchiveError):
-                if nested.may_hold_files(container.read_pickled_graph(self._input)):
+                if nested.may_hold_files(self._pickled_graph()):
                     return nested.with_nested(self.manifest, self._nested)
         return self.manifest
 

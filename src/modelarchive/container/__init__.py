@@ -7,7 +7,7 @@ from modelarchive.container.reader import (
     is_archive,
     read_contents,
     read_manifest,
-    read_pickled_graph,
+    read_manifest_and_graph,
 )
 from modelarchive.container.writer import write_archive
 from modelarchive.container.zip_reader import bytes_after, shares_its_file
@@ -20,7 +20,7 @@ __all__ = [
     "is_archive",
     "read_contents",
     "read_manifest",
-    "read_pickled_graph",
+    "read_manifest_and_graph",
     "shares_its_file",
     "write_archive",
 ]

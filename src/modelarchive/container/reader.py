@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Literal
 
 from modelarchive.container import entries, schema
@@ -46,9 +47,11 @@ def read_manifest(input: Input) -> Manifest:
     return ZipMembers(input).manifest
 
 
-def read_pickled_graph(input: Input) -> bytes:
-    """The main graph, checked against its digest and not parsed."""
-    return ZipMembers(input).read(GRAPH)
+@collector_paused()
+def read_manifest_and_graph(input: Input) -> tuple[Manifest, Callable[[], bytes]]:
+    """The manifest, and a function that reads and checks the main graph without parsing it."""
+    members = ZipMembers(input)
+    return members.manifest, lambda: members.read(GRAPH)
 
 
 def compression_of(input: Input) -> Literal["zstd"] | None:
