@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from modelarchive.api import pipeline
-from modelarchive.api.pipeline import Knowledge, Pins, SourcePaths
+from modelarchive.api.pipeline import Fetch, Knowledge, Pins, SourcePaths
 from modelarchive.carried import requirements
 from modelarchive.carried.choice import Libraries
 from modelarchive.contents import Contents
@@ -43,6 +43,7 @@ def load(
     saved_with: Pins = None,
     source_for: Pins = None,
     libraries: Libraries = "auto",
+    fetch: Fetch = False,
     storage_options: Mapping[str, Any] | None = None,
     progress: bool = False,
     limits: Limits | None = None,
@@ -60,11 +61,13 @@ def load(
         check: Replay the recorded examples on the loaded object.
         missing: With "keep", each class or function that cannot be found, and each of its objects,
             becomes an inert `StandIn`. That needs no trust.
-        source: Folders or files that hold the code which an older file only names.
+        source: Folders, files, wheels, sdists or zips with the code that an older file only names.
         saved_with: The releases that wrote an older file, as "torch==1.1.0".
         source_for: The releases that `source` was written for, if it has been ported since.
         libraries: Which copy of a carried library runs: "installed", "archived", or with "auto"
             the installed one where it gives the same outputs.
+        fetch: Download the releases of libraries that fit the file. A list names the distributions
+            that are allowed. True allows the installed ones and some well-known ones.
         storage_options: Passed to fsspec, for a URL.
         progress: Show a progress bar.
         limits: Bounds on what the file may ask of its reader.
@@ -77,7 +80,10 @@ def load(
     """
     if missing not in ("error", "keep"):
         raise ValueError(f'missing is "error" or "keep", not {missing!r}.')
-    known, report = Knowledge.parse(source, saved_with, source_for, libraries), Report()
+    known, report = (
+        Knowledge.parse(source, saved_with, source_for, libraries, fetch, progress),
+        Report(),
+    )
     with open_input(file, storage_options=storage_options, limits=limits) as input:
         keeping = _keeping(input, known, report) if missing == "keep" else None
         contents = keeping.contents if keeping else pipeline.read(input, known, report)
