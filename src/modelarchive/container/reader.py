@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Literal
 
 from modelarchive.container import entries, schema
@@ -44,6 +45,13 @@ def is_archive(input: Input) -> bool:
 def read_manifest(input: Input) -> Manifest:
     """The manifest, checked against its digest and its schema."""
     return ZipMembers(input).manifest
+
+
+@collector_paused()
+def read_manifest_and_graph(input: Input) -> tuple[Manifest, Callable[[], bytes]]:
+    """The manifest, and a function that reads and checks the main graph without parsing it."""
+    members = ZipMembers(input)
+    return members.manifest, lambda: members.read(GRAPH)
 
 
 def compression_of(input: Input) -> Literal["zstd"] | None:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from modelarchive.carried import requirements
 from modelarchive.contents import Contents
 from modelarchive.environment.installed import is_platform
+from modelarchive.environment.pandas_moves import as_pandas_reads
 from modelarchive.environment.well_known import WELL_KNOWN, fetch_argument
 from modelarchive.graph.nodes import FORMAT_MODULE, Global, Graph, Name, Object, reductions_in
 from modelarchive.graph.places import places
@@ -44,7 +45,7 @@ def remedy(run: Run, contents: Contents) -> str:
         f"it. For a library, pass {fetch} to find and carry the release that fits, install it, or "
         "register a hook that says what the name has become."
     )
-    tensors = "modelarchive.open() gives the tensors in any case."
+    tensors = 'modelarchive.open() gives the tensors, and load(missing="keep") all that is there.'
     return "\n".join(filter(None, [f"{advice} {tensors}", requirements.advice(contents)]))
 
 
@@ -52,6 +53,7 @@ def is_missing(name: Name, run: Run, codebases: Codebases) -> bool:
     if name.module == FORMAT_MODULE:
         return False
     if name.codebase is None:
+        name = as_pandas_reads(name)
         return run.libraries.is_gone(dotted(name)) or run.libraries.lacks_module(name.module)
     return codebases.lacks(name.codebase, str(name))
 
