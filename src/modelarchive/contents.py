@@ -62,6 +62,8 @@ class Library:
     altered: tuple[str, ...] = ()
     #: The namespaces of the torch operators that it defines, which each load renames.
     operators: tuple[str, ...] = ()
+    #: It was taken from a release's text alone, and no run has shown that the copy imports.
+    untried: bool = False
     #: Set once the model has been moved to this installed release, and the copy put aside.
     replaced_by: str = ""
     unknown: Unknown = field(default_factory=dict)

@@ -120,6 +120,7 @@ def library_from(entry: TensorEntry) -> Library:
         get("provenance", ""),
         tuple(get("altered", ())),
         tuple(get("operators", ())),
+        get("untried", False),
         get("replaced_by", ""),
         schema.LIBRARY.unknown_in(entry),
     )

@@ -97,6 +97,7 @@ LIBRARY = _fields(
     provenance=_TEXT,
     altered=_TEXTS,
     operators=_TEXTS,
+    untried=_FLAG,
     replaced_by=_TEXT,
 )
 CODEBASE = _fields(

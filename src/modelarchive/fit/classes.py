@@ -103,15 +103,14 @@ class ClassShape:
 
     @cached_property
     def set_later(self) -> set[str]:
-        """What it sets or deletes outside its constructor and that one's helpers."""
+        """What it sets outside its constructor and that one's helpers."""
         return {
             node.attr
             for each in self.lineage
             for member in each.node.body
             for node in ast.walk(member)
             if isinstance(node, ast.Attribute)
-            if isinstance(node.ctx, ast.Del)
-            or (isinstance(node.ctx, ast.Store) and member not in self._constructing)
+            if isinstance(node.ctx, ast.Store) and member not in self._constructing
         }
 
     def may_set(self, name: str) -> bool:
@@ -135,7 +134,11 @@ class ClassShape:
     def may_store_otherwise(self, name: str) -> bool:
         """Whether setting an attribute may leave nothing under its name in the saved state."""
         is_handled = self.redirects or self._method("__getstate__", 0)
-        return bool(self._method(name, 0) or (is_handled and name in self.spelled_later))
+        is_deleted = any(
+            _own_attribute(node) == name and _has_context(node, ast.Del) for node in self._nodes
+        )
+        is_renamed = is_handled and name in self.spelled_later
+        return bool(self._method(name, 0) or is_deleted or is_renamed)
 
     def defines(self, name: str) -> bool:
         """Whether it is an attribute of the class itself."""

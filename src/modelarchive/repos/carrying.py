@@ -25,7 +25,8 @@ def carry_libraries(slicer: Slicer, code: Codebase) -> list[Doubt]:
         name, names = source.distribution.name, tuple(sorted(reached[source]))
         code.modules[source.name].part = LibraryPart(name, text_digest(source.raw_text), names)
     for each in {source.distribution.name: source.distribution for source in sources}.values():
-        code.add_library(each.name, each.version, license_of(each), license_files(each))
+        library = code.add_library(each.name, each.version, license_of(each), license_files(each))
+        library.untried = True
     doubts = list(_of_operators(slicer))
     for found in slicer.outside:
         if not isinstance(found.importer, ReleaseModule) or is_platform(found.module):
@@ -66,5 +67,5 @@ def _compiled(source: ReleaseModule, line: int, what: str) -> Doubt:
     return Doubt(
         f"{what} ({source.place(line)})",
         f"The model may come to compiled code of {library.name} {library.version}, which no "
-        f"archive can carry, and raises if it does: {HERE}. A hook can put other code in its place.",
+        f"archive can carry, and raises if it does: {HERE}. A hook can replace it.",
     )

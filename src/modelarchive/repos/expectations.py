@@ -1,9 +1,9 @@
 """What a file expects of one library or repo, and how far a snapshot of that falls short."""
 
 from __future__ import annotations
-import math
 
 import ast
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
@@ -27,8 +27,9 @@ from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.sameness import Sameness
 from modelarchive.syntax.slicing.slicer import Find, Slicer
 
-#: People run libraries that are older than their torch, and newer ones less often.
-_MONTHS_TO_HALVE = 9
+#: The chance of a library's release halves with each such span before or after its torch's time.
+#: People keep a torch for longer than the small libraries that they install beside it.
+_MONTHS_EARLIER, _MONTHS_LATER = 5, 10
 
 
 @dataclass
@@ -64,14 +65,14 @@ class Shown:
         last = max(filter(torch.straddles, RELEASED["torch"]), key=release_numbers, default=first)
         return [(_time_of(first)[0], _time_of(last)[1]), _time_of(torch.version)]
 
-    def chance(self, first: float, last: float) -> float:
-        """How likely the file is to be written with code that was the newest in these months."""
+    def chance(self, month: float) -> float:
+        """How likely it is that the file's code was the newest of its kind in this month."""
         total = 0.0
         for start, end in self._months:
-            early, late = max(0, start - last), max(0, first - end)
+            early, late = max(0, start - month), max(0, month - end)
             # A date that the file states rules out later code, and that of its torch does not.
-            if_late = 0.05 if end - start <= 1 else 0.5
-            total += 0.5 ** ((early + late) / _MONTHS_TO_HALVE) * (if_late if late else 1)
+            if_late = 0.05 if late and end - start <= 1 else 1
+            total += 0.5 ** (early / _MONTHS_EARLIER + late / _MONTHS_LATER) * if_late
         return total
 
 

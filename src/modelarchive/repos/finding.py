@@ -75,7 +75,8 @@ class Finding:
             self.gathering.slicer.call(self._hints.entry_points)
             self.gathering.gather(graph, named, list(code.modules), strings)
             if not (self._assume_python_2() or self._fetch_one() or self._overlay_quotes()):
-                return
+                break
+        self.gathering.finish()
 
     def _go_to_fitting_commits(self) -> None:
         """Source that has been ported is not meant to fit."""

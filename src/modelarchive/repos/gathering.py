@@ -1,7 +1,6 @@
 """Takes from the user's modules what a graph needs, and says what is doubtful about it."""
 
 from __future__ import annotations
-from modelarchive.graph.nodes import Global, construct
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +10,7 @@ from pathlib import Path
 from modelarchive.contents import MAIN_CODEBASE, Codebase, History, SourceModule, module_path
 from modelarchive.environment.installed import locate
 from modelarchive.environment.provenance import is_binary
-from modelarchive.graph.nodes import Graph, Name
+from modelarchive.graph.nodes import Global, Graph, Name, construct
 from modelarchive.graph.walk import strings_in
 from modelarchive.releases import Stack
 from modelarchive.report.doubts import HERE, Doubt
@@ -31,6 +30,7 @@ from modelarchive.repos.search import Search
 from modelarchive.syntax.imports import Import
 from modelarchive.syntax.nodes import DefinitionNode
 from modelarchive.syntax.python2 import with_original_lines
+from modelarchive.syntax.slicing.library_effects import LibraryEffects
 from modelarchive.syntax.slicing.modules import DRAWS, reads_outside
 from modelarchive.syntax.slicing.rationing import Rationing, without_bodies
 from modelarchive.syntax.slicing.reach import complete, want_graph
@@ -58,6 +58,7 @@ class Gathering:
         """`analysed` keeps the modules of libraries for the next gathering."""
         self._analysed = analysed
         self.slicer = Slicer(cache(self._module), builds=bool(building))
+        self._effects = LibraryEffects(self.slicer)
         self.doubts: list[Doubt] = []
         self.notes: list[str] = []
         self._search, self._folders, self._stack, self._building = search, folders, stack, building
@@ -77,11 +78,23 @@ class Gathering:
             slicer.reach(source)
             for statement in source.statements:
                 slicer.keep(source, statement, Ring.NONE, Use.NAMED)
-        modules, rationing, size = cache(self._folders.modules), Rationing(slicer), None
+        modules, size = cache(self._folders.modules), None
         while size != len(slicer.needs):
             self._registrations = complete(slicer, graph, modules, strings)
             size = len(slicer.needs)
+            if any(source.is_rationed for source in slicer.reached):
+                self._effects.keep_all(self._registrations.order.importers)
+                slicer.solve()
+
+    def finish(self) -> None:
+        """Take what the libraries' other functions need, once it is known which they are."""
+        if not any(source.is_rationed for source in self.slicer.reached):
+            return
+        rationing, size = Rationing(self.slicer), None
+        while size != (size := len(self.slicer.needs)):
             rationing.follow()
+            self._registrations.order.follow()
+            self.slicer.solve()
 
     def _module(self, name: str) -> RepoModule | None:
         if (found := self._search.find(name)) is None:
@@ -126,7 +139,7 @@ class Gathering:
         graph.setup += [
             construct("set_attributes", Global(Name(source.name, "", MAIN_CODEBASE)), {})
             for source in self._registrations.order.importers
-            if source.is_rationed and source in self._registrations.altering.values()
+            if source in self._effects.acting
         ]
         self.doubts += [*self._unrecorded_settings(), *self._unkept_registrations()]
 

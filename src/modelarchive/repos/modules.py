@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -137,6 +137,14 @@ class ReleaseModule(LibraryModule, RepoModule):
         """A library puts off importing the libraries that most models never come to."""
         is_own = entry.top_level in self.distribution.modules or is_platform(entry.module)
         return Ring.PUBLIC if entry.deferred and not is_own else Ring.FORWARD
+
+    def render(self, kept: Collection[Statement]) -> str:
+        """`__all__` may list names that only a statement which was left out made up."""
+        text = super().render(kept)
+        is_listed = any(each in kept for each in self.binders("__all__"))
+        if is_listed and not self.is_package and self.scopes.has_hidden_names:
+            return f"{text}\n__all__ = [name for name in __all__ if name in globals()]\n"
+        return text
 
 
 def _imports_in(text: str) -> str:

@@ -175,7 +175,7 @@ class _Search:
             commit: (
                 commit.id.startswith(stated),
                 likeness[state],
-                shown.chance(month_of(commit.day), month_of(commit.day)),
+                shown.chance(month_of(commit.day)),
                 commit.is_tagged,
                 -abs(place - len(states[state]) // 2),
             )

@@ -192,7 +192,7 @@ class Search:
         if module == top and (discovered := self._folders.discover(module, self._closed())):
             return discovered
         # A package that came from elsewhere is not completed from a namesake on `sys.path`.
-        package = self.found[top] if module != top else None
+        package = self.find(top) if module != top else None
         if package and package.file and package.origin != "sys.path":
             return None
         location = locate(module)

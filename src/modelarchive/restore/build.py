@@ -91,8 +91,7 @@ class Builder:
             ) from error
         objects = unpickler.memo.copy().values()
         _reserve_hook_ids(objects)
-        if self._has_quantized_layers:
-            _complete_quantized_layers(objects)
+        _complete_modules(objects, self._has_quantized_layers)
         return root
 
     def fault_in_importing(self, name: Name) -> str:
@@ -147,11 +146,13 @@ class Builder:
             ) from error
 
 
-def _complete_quantized_layers(objects: Iterable[Any]) -> None:
-    """Their `__setstate__` leaves out what every module needs, so that torch cannot call them."""
+def _complete_modules(objects: Iterable[Any], has_quantized_layers: bool) -> None:
+    """A class's own `__setstate__` may leave out what today's torch needs of every module."""
+    needed = vars(torch.nn.Module()).keys()
     for layer in objects:
-        if issubclass(type(layer), torch.nn.Module) and "_modules" not in vars(layer):
-            vars(layer).update(vars(torch.nn.Module()) | vars(layer))
+        if issubclass(type(layer), torch.nn.Module) and not needed <= vars(layer).keys():
+            is_restored = has_quantized_layers or "_modules" in vars(layer)
+            vars(layer).update(vars(torch.nn.Module()) | vars(layer) if is_restored else {})
 
 
 def _reserve_hook_ids(built: Iterable[Any]) -> None:

@@ -119,8 +119,8 @@ class Fit:
         known = f"states {name} {stated}" if stated else f"does not say which {name} wrote it"
         return (
             f"The file {known}, and the model runs on the installed {name}, so outputs may differ."
-            f"{ADVICE}, migrate with {fetch_argument([top])}, which finds the release that fits, or "
-            f'with saved_with="{name}=={installed}" if you know that this one is right.'
+            f"{ADVICE}, migrate with {fetch_argument([top])}, which finds the release that fits, "
+            f'or with saved_with="{name}=={installed}" if you know that this one is right.'
         )
 
     @cached_property

@@ -45,7 +45,9 @@ def _indirect_uses(editor: Editor) -> Iterator[tuple[ast.expr, str]]:
             continue
         match parent:
             case ast.Call(func=ast.Name(id="getattr"), args=[owner, member, *_]) if owner is node:
-                if not isinstance(member, ast.Constant):
+                # Libraries look up a dtype by its name, and their text spells nearly any word.
+                is_dtype = editor.module.part and "dtype" in ast.unparse(member)
+                if not (isinstance(member, ast.Constant) or is_dtype):
                     members = {last_part(hook.name) for hook in run.index.under(module)}
                     yield from ((parent, f"{module}.{m}") for m in sorted(members & run.strings()))
             case _:

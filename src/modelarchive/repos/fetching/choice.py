@@ -1,7 +1,6 @@
 """Chooses the release of one library that a file was most likely written with."""
 
 from __future__ import annotations
-from packaging.markers import Marker
 
 import re
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from datetime import date
 from functools import cache
 from itertools import pairwise
 
+from packaging.markers import Marker
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -139,8 +139,9 @@ class ReleaseChoice:
             months = [month_of(date.fromisoformat(offer.uploaded)) for offer in offers]
             # Most people have whichever release stayed the newest for longest.
             weights = [
-                shown.chance(first, max(first, last)) * min(max(last - first, 0.1), 6)
+                sum(shown.chance(first + span * step / 8) for step in range(1, 8, 2)) * span
                 for first, last in pairwise([*months, months[-1] + 12])
+                for span in [min(max(last - first, 0.1), 12)]
             ]
         total = sum(weights) or 1
         self._chances = [

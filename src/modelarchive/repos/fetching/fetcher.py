@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterator
 
@@ -20,7 +21,7 @@ from modelarchive.repos.fetching.index import Index
 from modelarchive.repos.folders import SourceFolders
 from modelarchive.repos.hints import Hints
 from modelarchive.syntax.slicing.rings import Ring
-from modelarchive.syntax.slicing.slicer import Find, Slicer
+from modelarchive.syntax.slicing.slicer import Find, OutsideImport, Slicer
 from modelarchive.util.text import closest
 
 #: What a distribution's name often has, and its module's lacks.
@@ -57,7 +58,7 @@ class Fetcher:
         for each in sorted(imports, key=lambda each: (each.importer.is_rationed, each.module)):
             if not each.importer.is_rationed:
                 yield each.entry.top_level, True
-            elif each.ring is Ring.FORWARD and not each.entry.optional:
+            elif each.ring is Ring.FORWARD and not (each.entry.optional or _is_backport(each)):
                 yield each.entry.top_level, False
 
     def _allowed(self, top: str, is_direct: bool) -> str | None:
@@ -72,7 +73,11 @@ class Fetcher:
                 return alike[0]
         if self._hints.fetch is True:
             # An index may have a stranger's package under the name of one that came from elsewhere.
-            is_plain = is_direct and installed and not (has_binaries(installed) or provenance_of(installed))
+            is_plain = (
+                is_direct
+                and installed
+                and not (has_binaries(installed) or provenance_of(installed))
+            )
             return likely if is_plain or likely == WELL_KNOWN.get(top) else None
         is_unknown = installed is None and top not in WELL_KNOWN
         return next((n for n in self._named if is_unknown and top in self._modules_of(n)), None)
@@ -167,6 +172,16 @@ class Fetcher:
         if unused := [name for name in self._named if name not in self.choices]:
             report.notes.append(f"Nothing of {', '.join(unused)} had to be fetched.")
         return doubts
+
+
+def _is_backport(found: OutsideImport) -> bool:
+    """Whether it is imported only on some Pythons, which today's is seldom among."""
+    tests = (
+        statement.node.test
+        for statement in found.importer.statements
+        if isinstance(statement.node, ast.If) and found.entry in statement.imports
+    )
+    return any(re.search(r"version_info|\bPY\d", ast.unparse(test)) for test in tests)
 
 
 def _without_quotes(find: Find) -> Find:

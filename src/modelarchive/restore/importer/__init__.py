@@ -73,12 +73,15 @@ class Namespace:
     def resolve(self, module: str, qualname: str) -> Any:
         found = self.module(module)
         try:
-            return reduce(getattr, qualname.split("."), found) if qualname else found
+            value: Any = reduce(getattr, qualname.split("."), found) if qualname else found
         except AttributeError:
             raise MigrationError(
                 f"The archived module {module} does not define {qualname}.",
                 remedy="If it was renamed, register modelarchive.rename() for it.",
             ) from None
+        if type(value) is optional.MissingValue:
+            raise vars(value)["_cause"]
+        return value
 
     def plain_name(self, name: str) -> str:
         """A module's name as its source spells it."""
@@ -174,7 +177,9 @@ class Namespace:
         file = str(module.__file__)
         try:
             tree = self.with_warnings(parse(source.text, file), source.package)
-            if self.codebase.optional:
+            if source.part and self.codebase.libraries[source.part.library].untried:
+                tree = optional.forgiving(tree, source.package)
+            elif self.codebase.optional:
                 tree = optional.tolerant(tree, source.package, self._is_under_optional)
             code = compile(redirected(tree, self), file, "exec", dont_inherit=True)
         except SyntaxError as error:

@@ -82,7 +82,7 @@ class MissingValue:
 
     __call__ = __getitem__ = __setitem__ = __setattr__ = __or__ = __ror__ = _absorb
     __iter__ = __len__ = __bool__ = __str__ = __index__ = __float__ = __contains__ = _refuse
-    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __instancecheck__ = _refuse
+    __fspath__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __instancecheck__ = _refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _absorb
     __hash__ = object.__hash__
 
@@ -141,6 +141,19 @@ def tolerant(tree: ast.Module, package: str, is_optional: Callable[[str], bool])
     return tree
 
 
+def forgiving(tree: ast.Module, package: str) -> ast.Module:
+    """Make each top-level statement that fails skip itself, whatever the reason.
+
+    An old library does much on import that today's stack refuses, and that the model never needs.
+    """
+    body: list[ast.stmt] = []
+    for node in tree.body:
+        is_plain = is_docstring(node) or getattr(node, "module", "") == "__future__"
+        body += [node] if is_plain else (_skipping(s, "Exception") for s in analyse(node, package))
+    tree.body = body
+    return tree
+
+
 def _tolerant(
     node: ast.stmt, package: str, is_optional: Callable[[str], bool]
 ) -> Iterator[ast.stmt]:
@@ -173,7 +186,7 @@ def skip(
     """
     error = sys.exc_info()[1]
     if not isinstance(error, ImportError):
-        error = ImportError(f"An optional import failed ({type(error).__name__}: {error})")
+        error = ImportError(f"An import failed ({type(error).__name__}: {error})")
     for value in (variables.get(name) for name in touched if name not in bound):
         home = value.__name__ if isinstance(value, ModuleType) else type(value).__module__
         home = value.__module__ if isinstance(value, FunctionType | type) else home

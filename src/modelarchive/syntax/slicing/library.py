@@ -30,7 +30,12 @@ class LibraryModule(SlicedModule):
         if self.may_have(path[0]) and not (
             self.binders(path[0]) or self.stars() or "__" in path[0]
         ):
-            added += [s for s in self.statements if not _DEFINE_BY_NAME.isdisjoint(s.changes)]
+            added += [
+                statement
+                for statement in self.statements
+                if not _DEFINE_BY_NAME.isdisjoint(statement.changes)
+                or (statement.eager.is_reflective and path[0] in statement.strings)
+            ]
         return [*super().providers(path, ring, deferred), *added]
 
     def _fillers(self, name: str) -> list[Statement]:

@@ -54,7 +54,7 @@ def complete(
     strings: Iterable[str] = (),
 ) -> Registrations:
     """Solve, and take what no name leads to: computed imports, and what fills registries."""
-    registrations = Registrations(slicer, is_sparing=True)
+    registrations = Registrations(slicer, leaves_libraries=True)
     spelled = cache(lambda: strings_in(graph).union(strings))
     slicer.solve()
     size = None

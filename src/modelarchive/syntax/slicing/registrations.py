@@ -72,12 +72,9 @@ class _Effects(NamedTuple):
 class Registrations:
     """Each table has full dotted names, with the highest ring that depends on them."""
 
-    def __init__(self, slicer: Slicer, is_sparing: bool = False) -> None:
-        """If `is_sparing`, only a library's sure changes of what the forward path reads count.
-
-        Its modules in `altering` are then left for the caller to have imported.
-        """
-        self._slicer, self._is_sparing = slicer, is_sparing
+    def __init__(self, slicer: Slicer, leaves_libraries: bool = False) -> None:
+        """If it `leaves_libraries`, their own statements are left to `LibraryEffects`."""
+        self._slicer, self._leaves_libraries = slicer, leaves_libraries
         #: What the rings use. Assigning to one of these, or into it, alters it.
         self._watched: dict[str, Ring] = {}
         #: Mutable state that the rings use, and whatever can lead to it when it runs.
@@ -97,28 +94,25 @@ class Registrations:
         """Keep those statements, and the imports that lead to them."""
         self._watch()
         self.order.follow()
+        if self._leaves_libraries and all(each.is_rationed for each in self.order.importers):
+            return
         known, may_alter = None, self._may_alter()
         while known != (known := sum(self._state.values()) + sum(self._bases.values())):
             words = last_words(self._state | self._bases)
-            plainly_registers = self.plain_registration_test()
             for source in self.order.importers:
-                if self._is_spared(source) and source not in self._slicer.reached:
-                    is_suspect = plainly_registers(source.raw_text) or may_alter(source)
-                else:
-                    is_suspect = not words.isdisjoint(source.words) or may_alter(source)
-                if is_suspect:
+                if self._leaves_libraries and source.is_rationed:
+                    for statement in source.statements if source in self._slicer.reached else ():
+                        self._spread(source, statement)
+                elif not words.isdisjoint(source.words) or may_alter(source):
                     for statement in source.statements:
                         if ring := self.ring_altered_by(source, statement):
                             self._keep(source, statement, ring)
                         self._spread(source, statement)
 
-    def _is_spared(self, source: SlicedModule) -> bool:
-        return self._is_sparing and source.is_rationed
-
     def ring_altered_by(self, source: SlicedModule, statement: Statement) -> Ring:
         """The highest ring that running `statement` may make a difference to."""
         if changes_torch(source, statement) and source.configures_torch(statement):
-            return Ring.FORWARD if self._is_felt(source, statement) else Ring.NONE
+            return Ring.FORWARD
         if source.defines_operators(statement):
             return self._slicer.attributes.get("ops", Ring.NONE)
         eager, is_definition = statement.eager, isinstance(statement.node, DefinitionNode)
@@ -149,13 +143,6 @@ class Registrations:
             rings += [min(self._owners.get(name, Ring.NONE), _UNSURE) for name in named]
         # `if is_available(): import library` only asks.
         return Ring.NONE if max(rings) is _UNSURE and statement.imports else max(rings)
-
-    def _is_felt(self, source: SlicedModule, statement: Statement) -> bool:
-        """A library's patch of torch is left out, unless the forward path names its target."""
-        if not source.is_rationed or isinstance(statement.node, ast.Expr):
-            return True
-        named = set().union(*(code.attributes for code, _, _ in self._slicer.running(Ring.FORWARD)))
-        return not last_words(statement.changes).isdisjoint({*named, "forward", "__call__"})
 
     def plain_registration_test(self) -> Callable[[str], bool]:
         """Tells from a module's text whether it may plainly add to the state at its top level."""
@@ -192,13 +179,11 @@ class Registrations:
             if (
                 each.ring is Ring.FORWARD
                 and is_library
-                and not self._is_spared(each.importer)
                 and (not each.entry.deferred or locate(top))
             ):
                 self._watched[top] = self._owners[top] = each.ring
         for source, path, ring, _, _ in slicer.needs:
-            least = Ring.FORWARD if self._is_spared(source) else Ring.PUBLIC
-            if ring < least or not path or source.imports_binding(path[0]):
+            if ring < Ring.PUBLIC or not path or source.imports_binding(path[0]):
                 continue
             if (
                 path[0] == "__all__"
@@ -217,9 +202,6 @@ class Registrations:
                 if isinstance(node, ast.ClassDef):
                     self._watch_class(source, node, name, ring)
                 elif not is_plain and _makes_state(source, node) and path[0] in _targets(node):
-                    if self._is_spared(source) and not _starts_empty(node):
-                        self._owners[name] = ring
-                        continue
                     self._state[name] = ring
                     self._tables |= set() if _starts_empty(node) else {name}
 
@@ -233,16 +215,10 @@ class Registrations:
                     self._state[f"{name}.{attribute}"] = ring
 
     def _keep(self, source: SlicedModule, statement: Statement, ring: Ring) -> None:
-        if self._is_spared(source) and ring < Ring.PUBLIC:
-            return
         # The model may never call what is registered, so the libraries of that stay optional.
         registers = statement.bodies or statement.imports or statement.eager.passed
         self._slicer.keep(source, statement, min(ring, Ring.PUBLIC) if registers else ring)
-        if self._is_spared(source):
-            # The way to it leads through the rest of the library, and its checks.
-            self._slicer.reach(source)
-        else:
-            self.order.keep_way_to(source)
+        self.order.keep_way_to(source)
         if ring >= Ring.PUBLIC:
             self.altering[statement] = source
 
@@ -310,11 +286,16 @@ class Registrations:
         return effects
 
     def _full_name(self, source: SlicedModule, dotted: str, via: Import | None = None) -> str:
-        first, dot, rest = dotted.partition(".[")[0].partition(".")
-        if via is None and not source.imports_binding(first) and not source.stars():
-            return f"{source.name}.{first}{dot}{rest}"
-        start = via.target if via else f"{source.name}.{first}"
-        return self._slicer.names.follow(start + dot + rest).name
+        return full_name(self._slicer, source, dotted, via)
+
+
+def full_name(slicer: Slicer, source: SlicedModule, dotted: str, via: Import | None = None) -> str:
+    """What a module's name stands for, with imports followed. `via` binds it in a function."""
+    first, dot, rest = dotted.partition(".[")[0].partition(".")
+    if via is None and not source.imports_binding(first) and not source.stars():
+        return f"{source.name}.{first}{dot}{rest}"
+    start = via.target if via else f"{source.name}.{first}"
+    return slicer.names.follow(start + dot + rest).name
 
 
 def changes_torch(source: SlicedModule, statement: Statement) -> bool:

@@ -1,0 +1,204 @@
+"""Finds what a library does on import to the things that the forward path reads.
+
+The rest is left out: its checks of versions and extensions, its telemetry, its patches of the host.
+A library has too much state to keep whatever might alter it, as is done for the user's own code.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from modelarchive.syntax.imports import lineage
+from modelarchive.syntax.nodes import DefinitionNode, decorator_names, parameters
+from modelarchive.syntax.slicing.modules import SlicedModule
+from modelarchive.syntax.slicing.registrations import changes_torch, full_name, last_words
+from modelarchive.syntax.slicing.rings import Ring
+from modelarchive.syntax.slicing.slicer import Slicer
+from modelarchive.syntax.slicing.statements import CodeUses, Statement, Use
+
+_ALWAYS_CALLED = {"forward", "__call__", "__getattr__", "__setstate__", "__torch_function__"}
+
+
+class LibraryEffects:
+    def __init__(self, slicer: Slicer) -> None:
+        self._slicer = slicer
+        #: The modules that must be imported for what they do.
+        self.acting: dict[SlicedModule, None] = {}
+        self._own_writes, self._callees = cache(self._find_writes), cache(self._find_callees)
+        self._top_level_words = cache(_top_level_words)
+
+    def keep_all(self, imported: Iterable[SlicedModule]) -> None:
+        """`imported` are the modules that importing the whole library runs."""
+        slicer = self._slicer
+        self._watch()
+        words = last_words([*self._variables, *self._classes]) | {"torch", "nn", "F", "Tensor"}
+        for source in [each for each in slicer.reached if each.is_rationed]:
+            for statement in source.statements:
+                bodies = statement.bodies.values()
+                if any(self._matters(w) for body in bodies for w in self._writes(source, body)):
+                    words |= statement.binds
+        for source in [each for each in imported if each.is_rationed]:
+            if source in slicer.reached or not words.isdisjoint(self._top_level_words(source)):
+                for statement in source.statements:
+                    if self._alters(source, statement):
+                        slicer.reach(source)
+                        slicer.keep(source, statement, self._ring_of(statement))
+                        self.acting[source] = None
+
+    def _ring_of(self, statement: Statement) -> Ring:
+        """The model may never call what is registered, unless it spells its name."""
+        slicer = self._slicer
+        words = statement.binds | statement.strings | last_words(statement.changes)
+        is_meant = any(
+            slicer.is_spelled(word) or slicer.attributes.get(word) is Ring.FORWARD for word in words
+        )
+        is_base = "__subclasses__" in self._read and isinstance(statement.node, ast.ClassDef)
+        return Ring.FORWARD if is_meant or is_base else Ring.PUBLIC
+
+    def _watch(self) -> None:
+        slicer = self._slicer
+        self._variables: set[str] = set()
+        self._classes: set[str] = set()
+        running = slicer.running(Ring.FORWARD)
+        self._read = _ALWAYS_CALLED.union(*(code.attributes for code, _, _ in running))
+        for source, path, ring, _, _ in slicer.needs:
+            if ring is Ring.FORWARD and path and not source.imports_binding(path[0]):
+                nodes = [binder.node for binder in source.binders(path[0])]
+                is_class = any(isinstance(node, ast.ClassDef) for node in nodes)
+                if nodes and path[0] != "__all__" and not source.name.endswith(".logging"):
+                    (self._classes if is_class else self._variables).add(f"{source.name}.{path[0]}")
+
+    def _matters(self, written: str) -> bool:
+        owner, _, attribute = written.rpartition(".")
+        if attribute in ("__doc__", "__module__"):
+            return False
+        return any(
+            name in self._variables
+            or (name == written and name in self._classes)
+            or (name in self._classes and written[len(name) + 1 :].split(".")[0] in self._read)
+            for name in lineage(written)
+        ) or (owner.partition(".")[0] == "torch" and attribute in self._read)
+
+    def _alters(self, source: SlicedModule, statement: Statement) -> bool:
+        if source.defines_operators(statement):
+            return "ops" in self._read
+        if isinstance(statement.node, ast.Expr) and changes_torch(source, statement):
+            return True
+        if any(map(self._matters, self._writes(source, statement.eager))):
+            return True
+        return self._is_noticed_heir(source, statement) or self._patches(source, statement)
+
+    def _is_noticed_heir(self, source: SlicedModule, statement: Statement) -> bool:
+        """A class may keep a list of its subclasses, or ask Python for them."""
+        bases = (path for (path, _), use in statement.frame.items() if Use.INHERITED in use)
+        for base in (full_name(self._slicer, source, ".".join(path)) for path in bases):
+            for home, definition in self._definitions(base) if base in self._classes else ():
+                hook = definition.bodies.get("__init_subclass__")
+                if self._is_asked_for_heirs(base) or (hook and self._writes(home, hook)):
+                    return True
+        return False
+
+    def _is_asked_for_heirs(self, cls: str) -> bool:
+        name = cls.rpartition(".")[2]
+        return "__subclasses__" in self._read and any(
+            "__subclasses__" in code.attributes and any(name in path for path, _ in code.uses)
+            for code, _, _ in self._slicer.running(Ring.FORWARD)
+        )
+
+    def _patches(self, source: SlicedModule, statement: Statement) -> bool:
+        """As `add_methods(Net)` does, or `@patch` above `def norm(self: Net)`."""
+        node = statement.node
+        if isinstance(node, DefinitionNode):
+            if isinstance(node, ast.ClassDef) or node.name not in self._read:
+                return False
+            calls, given = decorator_names(node), [".".join(p) for p, _ in statement.eager.uses]
+        else:
+            calls = sorted(statement.changes & statement.eager.calls)
+            given = sorted(statement.eager.passed)
+        targets = (full_name(self._slicer, source, name) for name in given if calls)
+        is_torch_s = isinstance(node, DefinitionNode)
+        if not any(
+            each in self._classes
+            or each in self._variables
+            or (is_torch_s and each.startswith("torch."))
+            for each in targets
+        ):
+            return False
+        called = self._reach(source, statement.eager)
+        return any("regist" in call for call in calls) or any(
+            "setattr" in code.calls or _assigns_to_a_parameter(definition)
+            for _, definition, code in called
+        )
+
+    def _writes(self, source: SlicedModule, code: CodeUses) -> set[str]:
+        """The full names that it assigns into or adds to, itself or through what it calls."""
+        others = (self._own_writes(home, body) for home, _, body in self._reach(source, code))
+        return self._own_writes(source, code).union(*others)
+
+    def _reach(
+        self, source: SlicedModule, code: CodeUses
+    ) -> list[tuple[SlicedModule, Statement, CodeUses]]:
+        found = dict.fromkeys(self._callees(source, code))
+        for home, _, body in (pending := list(found)):
+            fresh = [each for each in self._callees(home, body) if each not in found]
+            found |= dict.fromkeys(fresh)
+            pending += fresh
+        return list(found)
+
+    def _resolved(
+        self, source: SlicedModule, code: CodeUses, names: Iterable[str]
+    ) -> Iterator[str]:
+        starts = {path[0]: via for path, via in code.uses}
+        for name in sorted(names):
+            first = name.partition(".")[0]
+            if first in starts or source.binders(first):
+                yield full_name(self._slicer, source, name, starts.get(first))
+
+    def _find_callees(
+        self, source: SlicedModule, code: CodeUses
+    ) -> list[tuple[SlicedModule, Statement, CodeUses]]:
+        return [
+            (home, definition, definition.bodies[""])
+            for name in self._resolved(source, code, code.calls)
+            for home, definition in self._definitions(name)
+            if isinstance(definition.node, ast.FunctionDef) and "" in definition.bodies
+        ]
+
+    def _find_writes(self, source: SlicedModule, code: CodeUses) -> set[str]:
+        assigned = set(self._resolved(source, code, code.changes - code.calls))
+        adding = {call for call in code.calls if call in code.changes or "regist" in call}
+        owners = (call.rpartition(".")[0] for call in adding if not call.endswith(".__init__"))
+        added_to = self._resolved(source, code, filter(None, owners))
+        return assigned | {name for name in added_to if self._slicer.find(name.partition(".")[0])}
+
+    def _definitions(self, name: str) -> list[tuple[SlicedModule, Statement]]:
+        module, _, last = name.rpartition(".")
+        home = self._slicer.find(module) if module else None
+        return [(home, binder) for binder in home.binders(last)] if home else []
+
+
+def _top_level_words(source: SlicedModule) -> set[str]:
+    """The names in the statements that can act on import. This costs less than analysing them."""
+    acting: list[ast.AST] = []
+    for node in source.tree.body:
+        if isinstance(node, DefinitionNode):
+            acting += [*node.decorator_list, *getattr(node, "bases", ())]
+        elif not isinstance(node, ast.Assign) or not isinstance(node.targets[0], ast.Name):
+            acting.append(node)
+    is_base = {b for n in source.tree.body for b in getattr(n, "bases", ())}
+    parts = (part for node in acting for part in ([node] if node in is_base else ast.walk(node)))
+    return {getattr(part, "id", None) or getattr(part, "attr", "") for part in parts}
+
+
+def _assigns_to_a_parameter(function: Statement) -> bool:
+    node = function.node
+    names = {each.arg for each in parameters(node)} if isinstance(node, ast.FunctionDef) else set()
+    return any(
+        isinstance(part, ast.Attribute | ast.Subscript)
+        and isinstance(part.ctx, ast.Store)
+        and getattr(part.value, "id", None) in names
+        and getattr(part, "attr", "") != "__doc__"
+        for part in ast.walk(node)
+    )
