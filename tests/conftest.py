@@ -6,6 +6,7 @@ import pytest
 
 from modelarchive.files.remote import failures
 from support.commands import run as run
+from support.index import index as index
 from support.site import Site
 
 

@@ -30,12 +30,21 @@ WELL_KNOWN: dict[str, str] = {
     "pyro": "pyro-ppl",
     "whisper": "openai-whisper",
 }
+#: Compiled libraries, which are never fetched, and whose modules have other names.
+_OTHERWISE_NAMED = {
+    "PIL": "pillow",
+    "cv2": "opencv-python",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "yaml": "pyyaml",
+}
 
 
 def likely_distribution(top: str) -> str:
     """The name to suggest for a module. It is no reason to download anything."""
     installed = distribution_of(top)
-    return installed.name if installed else WELL_KNOWN.get(top) or canonicalize_name(top)
+    named = WELL_KNOWN.get(top) or _OTHERWISE_NAMED.get(top) or canonicalize_name(top)
+    return installed.name if installed else named
 
 
 def fetch_argument(tops: list[str]) -> str:

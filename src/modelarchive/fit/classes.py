@@ -21,7 +21,6 @@ from modelarchive.syntax.nodes import (
     in_scope,
     literal_value,
 )
-from modelarchive.syntax.parse import words_of
 from modelarchive.syntax.scopes import Scopes
 
 _REGISTERS = ("add_module", "register_buffer", "register_module", "register_parameter")
@@ -126,7 +125,7 @@ class ClassShape:
 
     def knows_from_torch(self, name: str) -> bool:
         files = {getattr(sys.modules[c.__module__], "__file__", "") for c in self._platform or ()}
-        return any(name in _words_in(file) for file in files if file and file.endswith(".py"))
+        return any(name in _attributes_in(file) for file in files if file and file.endswith(".py"))
 
     def declares(self, name: str) -> bool:
         return any(name in module.table[node] for module, node in self.lineage)
@@ -312,5 +311,6 @@ def _platform_class(name: str) -> type | None:
 
 
 @cache
-def _words_in(file: str) -> set[str]:
-    return words_of(Path(file).read_text("utf-8"))
+def _attributes_in(file: str) -> set[str]:
+    """Text is searched, since parsing torch's modules would slow every load."""
+    return set(re.findall(r"""(?:\bself\.|["'])(\w+)""", Path(file).read_text("utf-8")))

@@ -43,6 +43,16 @@ class Misfit:
     method: str = field(default="", compare=False)
     nodes: tuple[Object, ...] = field(default=(), compare=False)
 
+    @property
+    def is_slight(self) -> bool:
+        """Whether the right code has such misfits too, as when a user has added an attribute."""
+        return self.kind.weight == 1
+
+    @property
+    def is_felt(self) -> bool:
+        """Whether some method of the instance fails for it."""
+        return self.kind in (Kind.NEEDED, Kind.READ)
+
     def __str__(self) -> str:
         return f"{self.subject} {self.kind.wording.format(self.member)}"
 
@@ -54,3 +64,9 @@ def cost(misfits: Iterable[Misfit]) -> int:
 def worst(misfits: Iterable[Misfit], most: int) -> list[str]:
     ordered = sorted(misfits, key=lambda each: (-each.kind.weight, str(each)))
     return list(map(str, ordered[:most]))
+
+
+def inexactness(misfits: Iterable[Misfit]) -> str:
+    """A sentence on those that are neither slight nor reported after the hooks. It may be empty."""
+    listed = worst((each for each in misfits if not (each.is_slight or each.is_felt)), 3)
+    return f"It does not fit exactly: {'; '.join(listed)}." if listed else ""

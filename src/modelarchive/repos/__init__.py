@@ -9,12 +9,14 @@ from dataclasses import replace
 
 from modelarchive.contents import MAIN_CODEBASE, Codebase, Contents
 from modelarchive.environment.installed import distribution_of, locate
+from modelarchive.environment.well_known import likely_distribution
 from modelarchive.errors import MigrationError
 from modelarchive.graph.nodes import FORMAT_MODULE, Name
 from modelarchive.graph.walk import globals_in
 from modelarchive.releases import Stack
 from modelarchive.report import Report, add_once
 from modelarchive.report.doubts import as_warnings
+from modelarchive.repos.carrying import lacked_libraries
 from modelarchive.repos.finding import Finding
 from modelarchive.repos.folders import SourceFolders
 from modelarchive.repos.hints import ClassText, Hints
@@ -125,6 +127,8 @@ def _add(finding: Finding, contents: Contents, hints: Hints, report: Report) -> 
     contents.classes |= gathering.ancestry(node.name for node in globals_in(contents.graph))
     outside = [node.name.module for node in globals_in(contents.graph) if not node.name.codebase]
     _require(contents, [*outside, *gathering.required()])
+    for top in sorted(lacked_libraries(gathering.slicer)):
+        contents.requirements.setdefault(likely_distribution(top), (top,))
     for name in code.libraries if len(contents.codebases) == 1 else ():
         contents.requirements.pop(name, None)
 

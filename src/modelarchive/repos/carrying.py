@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from modelarchive.contents import Codebase, LibraryPart, text_digest
-from modelarchive.environment.installed import is_platform
+from modelarchive.environment.installed import is_platform, locate
 from modelarchive.environment.provenance import license_files, license_of
 from modelarchive.report.doubts import HERE, Doubt
 from modelarchive.repos.modules import ReleaseModule
 from modelarchive.syntax.slicing.reach import reached_names
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import OutsideImport, Slicer
-from modelarchive.syntax.slicing.statements import EXISTS
 
 
 def carry_libraries(slicer: Slicer, code: Codebase) -> list[Doubt]:
@@ -43,13 +43,27 @@ def carry_libraries(slicer: Slicer, code: Codebase) -> list[Doubt]:
     return doubts
 
 
+def lacked_libraries(slicer: Slicer) -> set[str]:
+    """The top-level modules that carried libraries always import for the forward path."""
+    return {
+        found.entry.top_level
+        for found in slicer.outside
+        if isinstance(found.importer, ReleaseModule) and found.ring is Ring.FORWARD
+        if slicer.find(top := found.entry.top_level) is None
+        and not (is_platform(top) or locate(top))
+        for binder in found.importer.binders(found.entry.binds or "")
+        if isinstance(binder.node, ast.Import | ast.ImportFrom)
+    }
+
+
 def _has_no_source(slicer: Slicer, found: OutsideImport) -> bool:
     """Most names that are imported from a module are its attributes."""
     origin, name = slicer.find(found.entry.module), found.entry.name or ""
     if origin is None:
         return True
     is_open = origin.stars() or origin.lazy_loaders or origin.scopes.has_hidden_names
-    return origin.is_package and not (origin.binders(name) or is_open or name == EXISTS)
+    is_bound = any(found.entry not in binder.imports for binder in origin.binders(name))
+    return origin.is_package and not (is_bound or is_open)
 
 
 def _of_operators(slicer: Slicer) -> Iterator[Doubt]:

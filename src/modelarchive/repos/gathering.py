@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from modelarchive.contents import MAIN_CODEBASE, Codebase, History, SourceModule, module_path
@@ -67,8 +67,7 @@ class Gathering:
         self, graph: Graph, names: Iterable[Name], whole: Iterable[str], strings: Iterable[str]
     ) -> None:
         """Follow the needs of the graph, of `names` and of all the statements of `whole`."""
-        slicer, spelled = self.slicer, cache(lambda: strings_in(graph).union(strings))
-        slicer.is_spelled = lambda name: name in spelled()
+        slicer = self.slicer
         for codebase in (None, MAIN_CODEBASE):
             want_graph(slicer, graph, codebase)
         for name in [*names, *self._building]:
@@ -78,13 +77,8 @@ class Gathering:
             slicer.reach(source)
             for statement in source.statements:
                 slicer.keep(source, statement, Ring.NONE, Use.NAMED)
-        modules, size = cache(self._folders.modules), None
-        while size != len(slicer.needs):
-            self._registrations = complete(slicer, graph, modules, strings)
-            size = len(slicer.needs)
-            if any(source.is_rationed for source in slicer.reached):
-                self._effects.keep_all(self._registrations.order.importers)
-                slicer.solve()
+        modules = cache(self._folders.modules)
+        self._registrations = complete(slicer, graph, modules, strings, self._effects)
 
     def finish(self) -> None:
         """Take what the libraries' other functions need, once it is known which they are."""
@@ -104,6 +98,7 @@ class Gathering:
         if distribution := library_of(name, found):
             part = self._analysed.setdefault((name, found.text), ReleaseModule(*arguments))
             part.distribution = distribution
+            part.reaches_out = cache(partial(self._effects.reaches_out, part))
             return part
         module = RepoModule(*arguments)
         # A module that a pickle names was imported. The one in build= may never have been.

@@ -23,7 +23,7 @@ from modelarchive.syntax.slicing.library import LibraryModule
 from modelarchive.syntax.slicing.modules import SlicedModule, reads_outside, words
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.scripts import Script
-from modelarchive.syntax.slicing.statements import Statement
+from modelarchive.syntax.slicing.statements import AccessPath, Statement
 
 #: The user's `source=`, the file's whole modules, its quoted classes, or `sys.path`.
 FoundIn = Literal["given", "carried", "quoted", "sys.path"]
@@ -132,6 +132,17 @@ class ReleaseModule(LibraryModule, RepoModule):
     """A module of a library's release, which has never been imported here."""
 
     distribution: Distribution
+    reaches_out: Callable[[Statement], bool]
+
+    def providers(self, path: AccessPath, ring: Ring, deferred: bool) -> list[Statement]:
+        """Off the forward path, a variable is not worth writing files or using the network for."""
+        found = super().providers(path, ring, deferred)
+        is_spared = ring < Ring.FORWARD and any(map(self.reaches_out, found))
+        return [] if is_spared and not self._defines_with(path[0]) else found
+
+    def _defines_with(self, name: str) -> bool:
+        definitions = (each for each in self.statements if isinstance(each.node, DefinitionNode))
+        return any(path[0] == name for each in definitions for path, _ in each.eager.uses)
 
     def nearest_ring(self, entry: Import) -> Ring:
         """A library puts off importing the libraries that most models never come to."""

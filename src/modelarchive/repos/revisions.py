@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from modelarchive.environment.installed import is_platform, locate
-from modelarchive.fit.misfits import Kind, Misfit, cost, worst
+from modelarchive.fit.misfits import Kind, Misfit, cost, inexactness, worst
 from modelarchive.fit.saved import stated_commits
 from modelarchive.report import Report
 from modelarchive.repos.expectations import Expectation, Shown, changed_in, month_of
@@ -36,9 +36,7 @@ class Revision:
     rivals: dict[str, Callable[[str], RepoModule | None]]
 
     def doubt(self, slicer: Slicer) -> str:
-        reasons = []
-        if flaws := worst((each for each in self.flaws if cost([each]) > 1), 3):
-            reasons.append(f"It does not fit exactly: {'; '.join(flaws)}.")
+        reasons = list(filter(None, [inexactness(self.flaws)]))
         for label, find in self.rivals.items():
             if changed := changed_in(slicer, self.is_its, find):
                 reasons.append(f"{label} fits as well, with other code in {changed[0]}.")
@@ -56,7 +54,7 @@ def better_revision(folder: Path, shown: Shown, hints: Hints, report: Report) ->
         return None
     tree = _WorkingTree(folder, top, shown, hints)
     misfits = tree.misfits(tree.module)
-    if all(cost([each]) == 1 for each in misfits):
+    if all(each.is_slight for each in misfits):
         return None
     from modelarchive.repos.git import History
 
@@ -66,7 +64,7 @@ def better_revision(folder: Path, shown: Shown, hints: Hints, report: Report) ->
             reason = worst(misfits - revision.flaws, 1)[0]
             report.notes.append(f"Took {revision.label}, since in the working tree {reason}.")
         elif history.faults and any(tree.is_its(each.subject) for each in misfits if tree.paths):
-            report.notes.append(
+            report.warnings.append(
                 f"Only some of the history of {top} was searched: {history.faults[0]}"
             )
     return revision

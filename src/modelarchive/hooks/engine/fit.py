@@ -147,14 +147,16 @@ class Fit:
         return warnings
 
     def _owner(self, misfit: Misfit) -> str:
-        """The top-level module of an installed library. Empty for archived source."""
-        return top_level(misfit.module) * (top_level(misfit.module) in self._libraries)
+        """The top-level module of a library. Empty for the user's own source."""
+        top = top_level(misfit.module)
+        return top * (top in self._libraries or top in self._run.libraries.carried)
 
     def _misfits(self) -> Iterator[Misfit]:
         for alike in self._instances:
             for misfit in self._check(alike.cls.codebase or MAIN_CODEBASE).of_instances(alike):
-                is_felt = misfit.kind in (Kind.NEEDED, Kind.READ)
-                if is_felt and (self._owner(misfit) or self._contents.origin):
+                if misfit.is_felt and (
+                    self._contents.origin or self._owner(misfit) in self._libraries
+                ):
                     yield misfit
 
     def _warning(self, top: str, found: list[Misfit]) -> str:
@@ -174,6 +176,11 @@ class Fit:
         if not top:
             remedy = "Pass the code that wrote the file as source=, or its git clone"
             start = "The source"
+        elif top not in self._libraries:
+            remedy = (
+                "Unless they were deleted on purpose, migrate the first file with the right release"
+            )
+            start = f"The carried {top}"
         else:
             name = self._libraries[top]
             start = f"The installed {name} {self._run.libraries.version(name)}"

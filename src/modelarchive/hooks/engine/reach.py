@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 
 from modelarchive.contents import Contents, SourceModule
 from modelarchive.syntax.parse import split_lines
+from modelarchive.syntax.slicing.library import LibraryModule
 from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.reach import complete, entry_points, ring_at, want_graph
 from modelarchive.syntax.slicing.rings import Ring
@@ -46,13 +47,16 @@ class Reach:
         """None if some source does not parse, and so may reach anything."""
         sources = {}
         for name, module in self._contents.codebases[key].modules.items():
-            sources[name] = SlicedModule(name, module.text, module.is_package)
+            kind = LibraryModule if module.part else SlicedModule
+            sources[name] = kind(name, module.text, module.is_package)
         slicer = Slicer(sources.get)
         slicer.call({*self._called, *entry_points(self._contents.examples)})
         try:
             for graph in self._contents.graphs():
                 want_graph(slicer, graph, key)
             complete(slicer, self._contents.graph, sources.keys)
+            while slicer.postponed:
+                slicer.resume(next(iter(slicer.postponed)))
         except SyntaxError:
             return None
         return slicer

@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from modelarchive.errors import MigrationError
-from modelarchive.fit.misfits import Kind, Misfit, cost, worst
+from modelarchive.fit.misfits import Kind, Misfit, inexactness, worst
 from modelarchive.fit.search import ReleaseSearch
 from modelarchive.releases import RELEASED, Release, public, release_numbers
 from modelarchive.repos.bundles import ReleaseBundle, open_bundle
@@ -115,7 +115,7 @@ class ReleaseChoice:
         if is_quick:
             firsts.setdefault(max(indices, key=self._chances.__getitem__), "it is of that time")
         for index, reason in firsts.items():
-            if all(each.kind.weight == 1 for each in search.try_one(index)) and (
+            if all(each.is_slight for each in search.try_one(index)) and (
                 is_quick or not search.tried[index] or self._has_no_better_neighbour(index)
             ):
                 self._chosen, self._settled_by = index, reason
@@ -225,9 +225,7 @@ class ReleaseChoice:
 
     def doubt(self, rivals: dict[str, str]) -> str:
         """Empty if there is none."""
-        reasons = []
-        if flaws := worst((each for each in self.flaws if cost([each]) > 1), 3):
-            reasons.append(f"It does not fit exactly: {'; '.join(flaws)}.")
+        reasons = list(filter(None, [inexactness(self.flaws)]))
         if rivals:
             reasons.append(
                 f"{', '.join(rivals)} would fit as well, with other code where the model goes, as "

@@ -178,7 +178,7 @@ class Namespace:
         try:
             tree = self.with_warnings(parse(source.text, file), source.package)
             if source.part and self.codebase.libraries[source.part.library].untried:
-                tree = optional.forgiving(tree, source.package)
+                tree = optional.forgiving(tree, source.package, source.part.reached)
             elif self.codebase.optional:
                 tree = optional.tolerant(tree, source.package, self._is_under_optional)
             code = compile(redirected(tree, self), file, "exec", dont_inherit=True)

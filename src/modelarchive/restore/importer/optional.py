@@ -7,7 +7,7 @@ import linecache
 import os
 import sys
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import wraps
 from inspect import CO_OPTIMIZED
 from traceback import walk_stack
@@ -141,15 +141,19 @@ def tolerant(tree: ast.Module, package: str, is_optional: Callable[[str], bool])
     return tree
 
 
-def forgiving(tree: ast.Module, package: str) -> ast.Module:
+def forgiving(tree: ast.Module, package: str, reached: Collection[str]) -> ast.Module:
     """Make each top-level statement that fails skip itself, whatever the reason.
 
     An old library does much on import that today's stack refuses, and that the model never needs.
+    Skipping one is a warning only if it alters a name that is `reached`.
     """
     body: list[ast.stmt] = []
     for node in tree.body:
         is_plain = is_docstring(node) or getattr(node, "module", "") == "__future__"
-        body += [node] if is_plain else (_skipping(s, "Exception") for s in analyse(node, package))
+        for part in analyse(node, package):
+            altering = part.changes | {call for call in part.eager.calls if "regist" in call}
+            touched = [name for name in altering if name.partition(".")[0] in reached]
+            body.append(part.node if is_plain else _skipping(part, "Exception", touched))
     tree.body = body
     return tree
 
@@ -168,8 +172,10 @@ def _tolerant(
             yield _skipping(part, f"{HANDLE}.UnavailableError")
 
 
-def _skipping(statement: Statement, error: str) -> ast.stmt:
-    touched = sorted({name.partition(".")[0] for name in statement.changes | statement.eager.calls})
+def _skipping(statement: Statement, error: str, names: Iterable[str] | None = None) -> ast.stmt:
+    """`names` are what it may alter: by default, all that it calls or assigns into."""
+    names = statement.changes | statement.eager.calls if names is None else names
+    touched = sorted({name.partition(".")[0] for name in names})
     skip = f"{HANDLE}.skip(globals(), {sorted(statement.binds)}, {touched})"
     [attempt] = statements_at([f"try: pass\nexcept {error}: {skip}"], statement.node)
     assert isinstance(attempt, ast.Try)

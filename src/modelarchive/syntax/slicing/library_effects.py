@@ -7,6 +7,7 @@ A library has too much state to keep whatever might alter it, as is done for the
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 
@@ -19,6 +20,11 @@ from modelarchive.syntax.slicing.slicer import Slicer
 from modelarchive.syntax.slicing.statements import CodeUses, Statement, Use
 
 _ALWAYS_CALLED = {"forward", "__call__", "__getattr__", "__setstate__", "__torch_function__"}
+#: Calls that write files, start programs or use the network.
+_REACHES_OUT = re.compile(
+    r"mkdir|makedirs|write_(text|bytes)|unlink|rmtree|(safe_)?dump|system|Popen|check_output"
+    r"|create_connection|socket|urlopen|urlretrieve|post"
+)
 
 
 class LibraryEffects:
@@ -31,7 +37,9 @@ class LibraryEffects:
 
     def keep_all(self, imported: Iterable[SlicedModule]) -> None:
         """`imported` are the modules that importing the whole library runs."""
-        slicer = self._slicer
+        slicer, imported = self._slicer, [each for each in imported if each.is_rationed]
+        if not imported:
+            return
         self._watch()
         words = last_words([*self._variables, *self._classes]) | {"torch", "nn", "F", "Tensor"}
         for source in [each for each in slicer.reached if each.is_rationed]:
@@ -39,13 +47,30 @@ class LibraryEffects:
                 bodies = statement.bodies.values()
                 if any(self._matters(w) for body in bodies for w in self._writes(source, body)):
                     words |= statement.binds
-        for source in [each for each in imported if each.is_rationed]:
+        for source in imported:
             if source in slicer.reached or not words.isdisjoint(self._top_level_words(source)):
                 for statement in source.statements:
                     if self._alters(source, statement):
                         slicer.reach(source)
                         slicer.keep(source, statement, self._ring_of(statement))
                         self.acting[source] = None
+
+    def reaches_out(self, source: SlicedModule, statement: Statement) -> bool:
+        """Whether running it would touch the user's files or the network, as for settings."""
+        if isinstance(statement.node, DefinitionNode) or not statement.eager.calls:
+            return False
+        starts = [(source, statement.eager)] + [
+            (home, body)
+            for name in self._resolved(source, statement.eager, statement.eager.calls)
+            for home, definition in self._definitions(name)
+            if isinstance(definition.node, ast.ClassDef) and "__init__" in definition.bodies
+            for method, body in definition.bodies.items()
+            if method == "__init__" or method in definition.bodies["__init__"].attributes
+        ]
+        run = [body for _, body in starts] + [
+            b for each in starts for _, _, b in self._reach(*each)
+        ]
+        return any(map(_REACHES_OUT.fullmatch, last_words(c for body in run for c in body.calls)))
 
     def _ring_of(self, statement: Statement) -> Ring:
         """The model may never call what is registered, unless it spells its name."""
@@ -79,7 +104,18 @@ class LibraryEffects:
             or (name == written and name in self._classes)
             or (name in self._classes and written[len(name) + 1 :].split(".")[0] in self._read)
             for name in lineage(written)
-        ) or (owner.partition(".")[0] == "torch" and attribute in self._read)
+        ) or (owner.partition(".")[0] == "torch" and self._reads_of_torch(owner, attribute))
+
+    def _reads_of_torch(self, owner: str, attribute: str) -> bool:
+        """A method may be called on anything, but a function is taken from its module."""
+        if owner.rpartition(".")[2][:1].isupper():
+            return attribute in self._read
+        return attribute in self._read and any(
+            full_name(self._slicer, source, ".".join(path), via).startswith("torch.")
+            for code, source, _ in self._slicer.running(Ring.FORWARD)
+            for path, via in code.uses
+            if path[-1] == attribute
+        )
 
     def _alters(self, source: SlicedModule, statement: Statement) -> bool:
         if source.defines_operators(statement):
@@ -185,11 +221,17 @@ def _top_level_words(source: SlicedModule) -> set[str]:
     for node in source.tree.body:
         if isinstance(node, DefinitionNode):
             acting += [*node.decorator_list, *getattr(node, "bases", ())]
+            acting += (
+                [node.args] if isinstance(node, ast.FunctionDef) and node.decorator_list else []
+            )
         elif not isinstance(node, ast.Assign) or not isinstance(node.targets[0], ast.Name):
             acting.append(node)
-    is_base = {b for n in source.tree.body for b in getattr(n, "bases", ())}
-    parts = (part for node in acting for part in ([node] if node in is_base else ast.walk(node)))
-    return {getattr(part, "id", None) or getattr(part, "attr", "") for part in parts}
+    parts = (part for node in acting for part in ast.walk(node))
+    words = {getattr(part, "id", None) or getattr(part, "attr", "") for part in parts}
+    calls_its_own = any(
+        isinstance(n, ast.FunctionDef) and n.name in words for n in source.tree.body
+    )
+    return source.words if calls_its_own else words
 
 
 def _assigns_to_a_parameter(function: Statement) -> bool:

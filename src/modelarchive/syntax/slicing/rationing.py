@@ -182,6 +182,9 @@ def without_bodies(text: str, left_out: Iterable[Postponed]) -> str:
         for function in definitions_of(statement, method):
             first, end = function.body[0], function.end_lineno or 0
             if not all(isinstance(each, ast.Pass) or is_docstring(each) for each in function.body):
+                # A decorator may fill in the docstring, and fail for want of one.
+                if function.decorator_list and is_docstring(first):
+                    first = function.body[1]
                 start = min(n.lineno for n in [first, *getattr(first, "decorator_list", ())]) - 1
                 head = lines[start].encode(errors="surrogateescape")[: first.col_offset]
                 stub = head.decode(errors="surrogateescape") + _LEFT_OUT.format(

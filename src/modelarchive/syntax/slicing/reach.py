@@ -10,6 +10,7 @@ from modelarchive.graph.nodes import Global, Graph, Name, Object
 from modelarchive.graph.walk import children, strings_in, walk
 from modelarchive.syntax.nodes import FunctionNode, first_line, in_scope
 from modelarchive.syntax.slicing.computed import follow_computed_imports
+from modelarchive.syntax.slicing.library_effects import LibraryEffects
 from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.registrations import Registrations
 from modelarchive.syntax.slicing.rings import Ring
@@ -52,16 +53,19 @@ def complete(
     graph: Graph,
     modules: Callable[[], Collection[str]],
     strings: Iterable[str] = (),
+    effects: LibraryEffects | None = None,
 ) -> Registrations:
     """Solve, and take what no name leads to: computed imports, and what fills registries."""
     registrations = Registrations(slicer, leaves_libraries=True)
     spelled = cache(lambda: strings_in(graph).union(strings))
+    effects, slicer.is_spelled = effects or LibraryEffects(slicer), lambda name: name in spelled()
     slicer.solve()
     size = None
     while size != (size := len(slicer.needs)):
         follow_computed_imports(slicer, spelled, modules)
         slicer.solve()
         registrations.keep_all()
+        effects.keep_all(registrations.order.importers)
         slicer.solve()
     return registrations
 

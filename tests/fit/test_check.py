@@ -1,0 +1,187 @@
+"""Whether code fits a file, and what `migrate`, `verify` and `load` say when it does not."""
+
+import io
+import textwrap
+
+import pytest
+import torch
+
+import modelarchive
+from modelarchive.fit.check import Check
+from modelarchive.fit.saved import Instances
+from modelarchive.graph.nodes import Name
+from modelarchive.syntax.scopes import Scopes
+from modelarchive.testing import scoped_hooks
+from support.capture import X, save, with_prelude
+from support.index import gain, migrated, old_file
+from support.libraries import ACME, ACME_2, edited, library, which_runs
+from support.repos import write_files
+
+
+def code(**parts):
+    return parts
+
+
+def kinds(init="pass", forward="return x", more="", has="", members="", top="", base="nn.Module"):
+    def body(text):
+        return textwrap.indent(text, " " * 8)
+
+    text = (
+        f"from torch import nn\n{top}\nclass Net({base}):\n"
+        f"    def __init__(self, flag):\n        super().__init__()\n{body(init)}\n"
+        f"    def forward(self, x):\n{body(forward)}\n{textwrap.indent(more, '    ')}\n"
+    )
+    check = Check({"net": Scopes("net", text, "")}.get)
+    attributes = frozenset(["training", "_modules", *has.split(), *members.split()])
+    alike = Instances(Name("net", "Net"), attributes, frozenset(members.split()))
+    return {misfit.member: misfit.kind.name for misfit in check.of_instances(alike)}
+
+
+BASE = "class Base(nn.Module):\n    def __init__(self):\n        self.a = 1"
+
+
+@pytest.mark.parametrize(
+    ("kind", "parts"),
+    [
+        ("NEEDED", code(init="self.a = 1", forward="return self.a")),
+        ("NEEDED", code(forward="return x if self.a else 0")),
+        ("NEEDED", code(init="self.b, self.a = 1, 2", forward="return self.a", has="b")),
+        ("NEEDED", code(init="self.register_buffer('a', None)", forward="return self.a")),
+        ("NEEDED", code(init="if flag: self.a = 1\nelse: self.a = 2", forward="return self.a")),
+        (
+            "NEEDED",
+            code(init="self.make()", forward="return self.a", more="def make(self): self.a = 1"),
+        ),
+        ("NEEDED", code(forward="return self.step()", more="def step(self): return self.a")),
+        ("NEEDED", code(top=BASE, base="Base", forward="return self.a")),
+        ("READ", code(init="self.a = 1", forward="return self.a if x else 0")),
+        ("READ", code(init="self.a = 1", more="def encode(self): return self.a")),
+        ("UNREAD", code(init="self.a = 1")),
+        ("UNREAD", code(init="self.a = 1", forward="return getattr(self, 'a', 0)")),
+        ("UNREAD", code(init="self.a = 1", forward="return self.a", more="a = 0")),
+        ("UNKNOWN", code(has="a")),
+        ("UNUSED_MEMBER", code(members="a")),
+    ],
+)
+def test_misfits(kind, parts):
+    assert kinds(**parts) == {"a": kind}
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        code(init="self.a = 1", forward="return self.a", has="a"),
+        code(init="if flag: self.a = 1", forward="return self.a"),
+        code(init="if flag: return\nself.a = 1"),
+        code(init="self.a = 1\ndel self.a"),
+        code(init="self.__a = 1", forward="return self.__a", has="_Net__a"),
+        code(forward="self.a = x\nreturn self.a"),
+        code(forward="return self.a if x else 0"),
+        code(forward="return self.a if hasattr(self, 'a') else 0"),
+        code(forward="try: return self.a\nexcept AttributeError: return x"),
+        code(forward="return self.a", more="def __getattr__(self, name): return 1"),
+        code(forward="return self.a", top="from elsewhere import Base", base="Base"),
+        code(
+            forward="return self._conv_forward(x, self.weight)", base="nn.Conv2d", members="weight"
+        ),
+        code(init="self.a = 1", more="@property\ndef a(self): ...\n@a.setter\ndef a(self, v): ..."),
+        code(init="self.a = 1", more="def __getstate__(self): return without(self, 'a')"),
+        code(init="self.add_module(f'a{flag}', None)", members="a1"),
+        code(base="nn.Sequential", members="0 1"),
+    ],
+)
+def test_code_that_fits(parts):
+    assert kinds(**parts) == {}
+
+
+NEWER = gain("a", "b", forward="x * self.a * self.b")
+
+
+def test_every_verb_lists_all_that_an_installed_library_lacks(tmp_path):
+    old = old_file(tmp_path, gain(), lambda acme: torch.nn.Sequential(acme.Gain(), acme.Gain()))
+    with library(tmp_path, NEWER, "2.0"):
+        reports = [migrated(old).report, modelarchive.verify(io.BytesIO(old.data))]
+        with pytest.warns(modelarchive.ArchiveWarning) as caught:
+            old.load()
+    assert not any(report.ok for report in reports)
+    for said in [*(report.warnings for report in reports), [str(w.message) for w in caught]]:
+        [misfit] = [each for each in said if "acme 2.0 does not fit" in each]
+        assert "at 0 and 1 more lacks a (read by forward), b (read by forward)" in misfit
+        assert 'fetch=["acme"]' in misfit
+
+
+def test_a_library_that_an_archive_requires_is_checked_once_it_has_moved(tmp_path):
+    with library(tmp_path, gain()) as imported:
+        saved = save(imported().Gain(), carry=False)
+    with library(tmp_path, NEWER, "2.0"):
+        assert "acme.Gain lacks a" in modelarchive.verify(io.BytesIO(saved.data)).problems[0]
+
+
+def test_source_that_does_not_fit(tmp_path):
+    source = write_files(tmp_path / "code", with_prelude(NEWER))
+    report = migrated(old_file(tmp_path, gain()), source=source).report
+    assert not report.ok
+    assert report.warnings[0].startswith("The source does not fit")
+
+
+def test_what_a_hook_fills_in_is_no_misfit(tmp_path):
+    old = old_file(tmp_path, gain())
+    with library(tmp_path, NEWER, "2.0"), scoped_hooks():
+
+        @modelarchive.register_module_loader("acme.Gain", saved_with="acme<2")
+        def _(module):
+            module.state.update(a=2, b=1)
+
+        new = migrated(old, saved_with="acme==1.0")
+        assert new.report.ok
+        assert which_runs(new) == "installed"
+
+
+def test_a_module_that_is_gone_is_not_taken_for_a_name_in_a_star_import(tmp_path):
+    old = old_file(tmp_path, ACME)
+    moved = {"acme/__init__.py": "from acme.parts import *", "acme/parts.py": "class Gain: pass"}
+    with library(tmp_path, moved, "2.0"), pytest.raises(modelarchive.MigrationError) as raised:
+        migrated(old)
+    assert "not in acme 2.0" in str(raised.value)
+    assert 'fetch=["acme"]' in str(raised.value)
+
+
+class TestAnUnknownRelease:
+    def test_is_a_stored_doubt_until_it_is_given(self, tmp_path):
+        old = old_file(tmp_path, ACME)
+        with library(tmp_path, ACME_2, "2.0"):
+            new = migrated(old)
+            assert "does not say which acme wrote it" in new.contents.history.doubts[0]
+            with pytest.warns(modelarchive.ArchiveWarning, match="which acme") as caught:
+                new.load()
+            assert len(caught) == 1
+            assert not migrated(new, saved_with="acme==2.0").contents.history.doubts
+
+    @pytest.mark.parametrize(("stated", "doubts"), [("1.0", 0), ("0.9", 1)])
+    def test_the_file_may_state_it(self, tmp_path, stated, doubts):
+        old = old_file(tmp_path, ACME, wrap=lambda model: [model, {"_acme_version": stated}])
+        with library(tmp_path):
+            warnings = migrated(old).report.warnings
+        assert [f"states acme {stated}" in each for each in warnings] == [True] * doubts
+
+    def test_is_no_doubt_where_only_metadata_needs_the_library(self, tmp_path):
+        files = {"acme/__init__.py": gain()["acme/__init__.py"] + "class Note: pass"}
+        with library(tmp_path, files) as imported:
+            torch.save({"model": torch.nn.ReLU(), "note": imported().Note()}, tmp_path / "old.pt")
+            assert not modelarchive.migrate(tmp_path / "old.pt").warnings
+
+
+class TestQuotes:
+    def test_win_over_an_installed_class(self, tmp_path):
+        old = old_file(tmp_path, gain(), _use_new_zipfile_serialization=False)
+        with library(tmp_path, NEWER, "2.0"):
+            new = migrated(old)
+            assert which_runs(new) == "archived"
+        new.assert_comes_back()
+
+    def test_what_they_take_from_the_installed_release_is_a_doubt(self, tmp_path):
+        old = old_file(tmp_path, ACME, _use_new_zipfile_serialization=False)
+        with library(tmp_path, edited(ACME, "acme/layers.py", "* self.weight", "+ 1"), "2.0"):
+            new = migrated(old)
+        with pytest.warns(modelarchive.ArchiveWarning, match=r"does not quote acme\.maths\.scale"):
+            assert torch.equal(new.load()(X), old.outputs)
