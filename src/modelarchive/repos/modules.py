@@ -150,10 +150,11 @@ class ReleaseModule(LibraryModule, RepoModule):
         return Ring.PUBLIC if entry.deferred and not is_own else Ring.FORWARD
 
     def render(self, kept: Collection[Statement]) -> str:
-        """`__all__` may list names that only a statement which was left out made up."""
-        text = super().render(kept)
-        is_listed = any(each in kept for each in self.binders("__all__"))
-        if is_listed and not self.is_package and self.scopes.has_hidden_names:
+        """`__all__` may list names that were made up, or came by a star import, and are left out."""
+        text, listed = super().render(kept), [s for s in self.binders("__all__") if s in kept]
+        modules = (f"{self.name}.{name}" for each in listed for name in each.strings)
+        is_open = listed and (self.stars() or self.scopes.has_hidden_names)
+        if is_open and not (self.is_package and any(map(self._exists, modules))):
             return f"{text}\n__all__ = [name for name in __all__ if name in globals()]\n"
         return text
 
