@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
 from modelarchive.contents import Codebase, LibraryPart, text_digest
 from modelarchive.environment.installed import is_platform, locate
 from modelarchive.environment.provenance import license_files, license_of
-from modelarchive.report.doubts import HERE, Doubt
 from modelarchive.repos.modules import ReleaseModule
 from modelarchive.syntax.slicing.reach import reached_names
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import OutsideImport, Slicer
 
 
-def carry_libraries(slicer: Slicer, code: Codebase) -> list[Doubt]:
-    """Returns a doubt for each place where the forward path comes to compiled code."""
+def carry_libraries(slicer: Slicer, code: Codebase) -> None:
+    """Compiled code is warned of later, since hooks may replace it."""
     sources = [s for s in slicer.reached if isinstance(s, ReleaseModule) and s.name in code.modules]
     if not sources:
-        return []
+        return
     reached = reached_names(slicer, Ring.PUBLIC)
     for source in sources:
         name, names = source.distribution.name, tuple(sorted(reached[source]))
@@ -27,7 +25,6 @@ def carry_libraries(slicer: Slicer, code: Codebase) -> list[Doubt]:
     for each in {source.distribution.name: source.distribution for source in sources}.values():
         library = code.add_library(each.name, each.version, license_of(each), license_files(each))
         library.untried = True
-    doubts = list(_of_operators(slicer))
     for found in slicer.outside:
         if not isinstance(found.importer, ReleaseModule) or is_platform(found.module):
             continue
@@ -38,9 +35,6 @@ def carry_libraries(slicer: Slicer, code: Codebase) -> list[Doubt]:
             # The binaries of whatever release is installed would not fit the carried source.
             code.absent.add(found.module)
             code.optional.update([found.module] * (not found.entry.optional))
-            if found.ring is Ring.FORWARD and not found.entry.optional:
-                doubts.append(_compiled(found.importer, found.entry.line, found.module))
-    return doubts
 
 
 def lacked_libraries(slicer: Slicer) -> set[str]:
@@ -64,22 +58,3 @@ def _has_no_source(slicer: Slicer, found: OutsideImport) -> bool:
     is_open = origin.stars() or origin.lazy_loaders or origin.scopes.has_hidden_names
     is_bound = any(found.entry not in binder.imports for binder in origin.binders(name))
     return origin.is_package and not (is_bound or is_open)
-
-
-def _of_operators(slicer: Slicer) -> Iterator[Doubt]:
-    defined = any(source.defines_operators(each) for each, source in slicer.kept.items())
-    for code, source, _ in slicer.running(Ring.FORWARD):
-        for path, _ in code.uses if isinstance(source, ReleaseModule) else ():
-            parts = source.resolve(".".join(path)).split(".")
-            is_own = parts[:2] == ["torch", "ops"] and parts[3:] and slicer.find(parts[2])
-            if is_own and isinstance(source, ReleaseModule) and not defined:
-                yield _compiled(source, 0, f"the operator {parts[2]}::{parts[3]}")
-
-
-def _compiled(source: ReleaseModule, line: int, what: str) -> Doubt:
-    library = source.distribution
-    return Doubt(
-        f"{what} ({source.place(line)})",
-        f"The model may come to compiled code of {library.name} {library.version}, which no "
-        f"archive can carry, and raises if it does: {HERE}. A hook can replace it.",
-    )

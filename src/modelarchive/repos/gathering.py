@@ -130,7 +130,7 @@ class Gathering:
             and self.slicer.find(each.entry.top_level) is None
         }
         self._add_files(code, graph)
-        self.doubts += carry_libraries(self.slicer, code)
+        carry_libraries(self.slicer, code)
         graph.setup += [
             construct("set_attributes", Global(Name(source.name, "", MAIN_CODEBASE)), {})
             for source in self._registrations.order.importers

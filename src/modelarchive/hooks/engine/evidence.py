@@ -33,6 +33,8 @@ class Mention(NamedTuple):
     is_import: bool = False
     #: Importing its module runs it, whatever happens.
     is_eager: bool = False
+    #: Says what it is, if it is a library's compiled code.
+    compiled: str = ""
 
 
 def mentions(editor: Editor) -> Iterator[Mention]:

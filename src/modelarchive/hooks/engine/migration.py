@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from itertools import chain
 
 from modelarchive.contents import Contents, History, SourceModule
@@ -11,6 +12,7 @@ from modelarchive.graph.nodes import Name
 from modelarchive.graph.walk import copy_graph
 from modelarchive.hooks.adapters.store import is_generated
 from modelarchive.hooks.engine import missing
+from modelarchive.hooks.engine.compiled import CompiledCode
 from modelarchive.hooks.engine.evidence import Mention, mentions, narrow, orphans
 from modelarchive.hooks.engine.import_hooks import ImportHooks
 from modelarchive.hooks.engine.rewinding import drop_unused_adapters, triggered
@@ -106,6 +108,14 @@ class Migration:
         editors = filter(None, map(self._editor, modules))
         return [mention for editor in editors for mention in mentions(editor)]
 
+    def _compiled_in_source(self) -> Iterator[Mention]:
+        for codebase in self.contents.codebases.values():
+            compiled = CompiledCode(codebase)
+            for module in codebase.modules.values():
+                is_suspect = module.role != "adapter" and compiled.may_be_in(module.text)
+                if is_suspect and (editor := self._editor(module)):
+                    yield from compiled.mentions(editor)
+
     def _weigh_evidence(self, graph: GraphMigration, units: list[MigrationUnit]) -> None:
         if not any(
             u.applicability_at(h.boundary) in _GUESSES for u in units for h in self.run.hooks
@@ -179,6 +189,7 @@ class Migration:
                         self.modules[module][1].raised[Raised(doubt, "no hook", texts[module])] = (
                             None
                         )
+        self.gone += self._compiled_in_source()
         if run.problems or lacking:
             remedies = [missing.remedy(run, contents)] if lacking else []
             if run.problems:

@@ -102,6 +102,9 @@ def _reason(name: Name, run: Run) -> str:
 
 def doubt_about(mention: Mention, run: Run, contents: Contents, is_archived: bool) -> Doubt:
     """Say what is gone, and suggest a hook for it."""
+    if mention.compiled:
+        advice = "That line fails if it runs. A hook can replace it."
+        return Doubt(mention.place, f"{mention.compiled}, which no archive can carry. {advice}")
     home = run.libraries.find(mention.name).module
     # Name the first part that is gone, unless that is a module whose members went apart.
     parts = lineage(mention.name)[-1 if home and mention.is_called else 0 :]
