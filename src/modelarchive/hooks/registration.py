@@ -145,6 +145,8 @@ def import_hook(
         label = getattr(function, "__name__", type(function).__name__)
         for hook in hooks:
             hook = dataclasses.replace(hook, function=function, per_module=per == "module")
+            if hook.pack == "builtin":
+                hook = dataclasses.replace(hook, name="", mends=hook.name)
             if id is None and not hook.name:
                 hook = _named_after(hook, label)
             registry.add(hook, replace)

@@ -77,6 +77,9 @@ class Hook:
     destination: str = ""
     keywords: dict[str, str] = field(default_factory=dict)
     per_module: bool = False
+    #: The modules of a library that it makes run without their binaries. Such a hook has no
+    #: `name`, since a hook that names a library leads to its installed release.
+    mends: str = ""
 
     @property
     def summary(self) -> str:
@@ -88,7 +91,7 @@ class Hook:
     def slot(self) -> tuple[object, ...]:
         """What two hooks of one pack may not have in common."""
         if self.kind == "import":
-            return self.kind, self.id, self.name
+            return self.kind, self.id, self.name, self.mends
         return self.kind == "module", self.name, self.boundary, self.when
 
     @cached_property

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import difflib
 from collections import defaultdict
-from functools import partial
 from typing import Any, NamedTuple
 
-from modelarchive.contents import Contents, SourceModule
+from modelarchive.contents import Contents, Library, SourceModule
 from modelarchive.graph.nodes import Global, Object
 from modelarchive.hooks.adapters.definitions import definition_of
 from modelarchive.hooks.adapters.spelling import Imports
 from modelarchive.hooks.objects.graph import GraphMigration
-from modelarchive.hooks.registry import Hook
+from modelarchive.hooks.registry import Boundary, Hook
 from modelarchive.hooks.run.units import Applicability, MigrationUnit
 from modelarchive.hooks.source.editor import imports_position
 from modelarchive.hooks.subjects.calls import Context, Refused
 from modelarchive.hooks.subjects.meta import Meta
 from modelarchive.hooks.targets import is_under
 from modelarchive.hooks.uses.codebases import Codebases
+from modelarchive.releases import release_numbers
 from modelarchive.syntax.parse import parse, words_of
 from modelarchive.syntax.splicing import Splicer
 
@@ -94,6 +94,10 @@ class ImportHooks:
 
     def apply(self, key: str, module: SourceModule, unit: MigrationUnit) -> None:
         hooks = [hook for hook in unit.run.hooks if hook.kind == "import" and unit.is_due(hook)]
+        library = self._library(key, module)
+        # `save` found no need of its copy's binaries, and an edit would rule out the installed one.
+        may_mend = library is None or library.untried
+        hooks = [h for h in hooks if not h.mends or (may_mend and is_under(module.name, h.mends))]
         if module.role != "module" or not hooks:
             return
         imports = Imports(self._codebases.store(key), words_of(module.text), "_")
@@ -114,12 +118,23 @@ class ImportHooks:
             except SyntaxError:
                 pass  # That it does not parse is reported in its turn.
 
+    def _library(self, key: str, module: SourceModule) -> Library | None:
+        libraries = self._contents.codebases[key].libraries
+        return libraries.get(module.part.library) if module.part else None
+
     def _run(
         self, hook: Hook, key: str, module: SourceModule, unit: MigrationUnit, imports: Imports
     ) -> None:
         siblings = frozenset(self._contents.codebases[key].modules)
         version = _NVLABS_VERSION if "nvlabs" in (self._contents.origin or "") else 1
-        context = Context(module.path, partial(unit.predates, hook=hook, place=module.path))
+
+        def predates(text: str) -> bool:
+            boundary, library = Boundary.parse(text), self._library(key, module)
+            if library and module.part and module.part.library == boundary.library:
+                return release_numbers(library.version) < boundary.numbers
+            return unit.predates(text, hook, module.path)
+
+        context = Context(module.path, predates)
 
         def use(adapter: Any) -> str:
             return imports.definition(definition_of(adapter, hook))

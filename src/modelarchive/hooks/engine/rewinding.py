@@ -14,6 +14,7 @@ from modelarchive.hooks.registry import Hook
 from modelarchive.hooks.run import doubts, history
 from modelarchive.hooks.run.index import trigger_of
 from modelarchive.hooks.run.units import Applicability, MigrationUnit, Run
+from modelarchive.hooks.targets import is_under
 from modelarchive.hooks.uses.codebases import Codebases
 from modelarchive.releases import Stack
 from modelarchive.report import add_once
@@ -119,7 +120,8 @@ def _is_pending(unit: MigrationUnit, hook: Hook) -> bool:
 
 def triggered(run: Run, module: SourceModule) -> list[Hook]:
     words = words_of(module.text) | words_of(module.original or "") | {""}
-    return [hook for hook in run.hooks if trigger_of(hook) in words]
+    hooks = (h for h in run.hooks if not h.mends or is_under(module.name, h.mends))
+    return [hook for hook in hooks if trigger_of(hook) in words]
 
 
 def drop_unused_adapters(contents: Contents) -> None:
