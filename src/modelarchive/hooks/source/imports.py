@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
+from modelarchive.environment.installed import is_platform
 from modelarchive.hooks.adapters.guards import as_one_call
 from modelarchive.hooks.registry import Hook
 from modelarchive.hooks.run.conditions import Facts
@@ -57,6 +58,8 @@ def _repaired(
     if new == name or chain.needs_arguments or (is_module and isinstance(new, AdapterSource)):
         if not (is_gone and (below or chain.needs_arguments)):
             return None
+        if below and _must_still_fail(editor, statement, imported):
+            return None
         # Each use is rewritten in full, and imports what it needs.
         hooks += chain.edits or [match.hook if match else below[0]]
         return _dropped(editor, statement, imported)
@@ -73,6 +76,21 @@ def _repaired(
         ]
     editor.rebound[statement, variable] = new
     return _binding(editor, new, variable)
+
+
+def _must_still_fail(editor: Editor, statement: ast.stmt, imported: Import) -> bool:
+    """Whether dropping an absent library's import would only turn its error into a `NameError`."""
+    top, scopes = imported.top_level, editor.scopes
+    if editor.unit.run.framework or is_platform(top) or not editor.is_gone(top):
+        return False
+    uses = [
+        scopes.parents[node]
+        for node in scopes.nodes
+        if isinstance(node, ast.Name) and node.id == imported.binds
+    ]
+    names = (editor.name_of(use) if isinstance(use, ast.Attribute) else None for use in uses)
+    covered = [bool(n and (editor.is_hooked(n) or editor.unit.run.index.under(n))) for n in names]
+    return not all(covered) and (editor.branches.is_tentative(statement) or not any(covered))
 
 
 def _dropped(editor: Editor, statement: ast.stmt, imported: Import) -> list[str]:
