@@ -1,0 +1,1 @@
+"""`pkg_resources`, which setuptools 82 dropped, on `packaging` and `importlib`."""
