@@ -23,6 +23,8 @@ SECTIONS = {
     "torch.ops": "Operators in traced graphs",
     "numpy": "NumPy",
     "python": "Python",
+    "torchvision": "torchvision's compiled operators",
+    "setuptools": "pkg_resources",
     "megengine": "MegEngine",
 }
 REASONS = {
