@@ -11,6 +11,7 @@ import itertools
 import json
 import lzma
 import re
+import tempfile
 import warnings
 import zipfile
 import zlib
@@ -115,6 +116,27 @@ def _check_and_salvage(data: bytes) -> None:
     salvage([Input(io.BytesIO(data), "fuzzed")], io.BytesIO())
 
 
+def _bundles() -> list[bytes]:
+    module = (
+        b"from torch import nn\nclass Gain(nn.Module):\n    def forward(self, x): return self.k"
+    )
+    metadata = b"Name: acme\nVersion: 1.0\nRequires-Dist: torch (>=1.4) ; python_version>'3'\n"
+    layouts = [
+        {"acme/__init__.py": module, "acme-1.0.dist-info/METADATA": metadata},
+        {"acme-1.0/src/acme.py": module, "acme-1.0/PKG-INFO": metadata},
+        {"repo-main/acme.py": module},
+    ]
+    return [_unzipped(_zipped(members)) for members in layouts]
+
+
+def _take_as_source(data: bytes) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        bundle = Path(folder, "code.zip")
+        bundle.write_bytes(_zipped(_members(data)))
+        old = io.BytesIO(b"\x80\x02cacme\nGain\n)\x81.")
+        modelarchive.migrate(old, io.BytesIO(), source=bundle)
+
+
 class Target(NamedTuple):
     seeds: Callable[[], list[bytes]]
     read: Callable[[bytes], None]
@@ -139,6 +161,8 @@ TARGETS = {
     ),
     # The ZIP structure, of archives and of other formats, and salvage.
     "container": Target(lambda: _seeds("archive") + _seeds("zip")[:4], _check_and_salvage),
+    # A wheel, an sdist or a zip as source=, with the fit check of its code.
+    "bundle": Target(_bundles, _take_as_source),
     # An archive's manifest, graph and chunks, behind true digests.
     "members": Target(
         lambda: [_unzipped(data) for data in _seeds("archive")],

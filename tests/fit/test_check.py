@@ -37,55 +37,63 @@ def kinds(init="pass", forward="return x", more="", has="", members="", top="", 
     return {misfit.member: misfit.kind.name for misfit in check.of_instances(alike)}
 
 
-BASE = "class Base(nn.Module):\n    def __init__(self):\n        self.a = 1"
+BASE = "class Base(nn.Module):\n    def __init__(self):\n        self.gain = 1"
 
 
 @pytest.mark.parametrize(
     ("kind", "parts"),
     [
-        ("NEEDED", code(init="self.a = 1", forward="return self.a")),
-        ("NEEDED", code(forward="return x if self.a else 0")),
-        ("NEEDED", code(init="self.b, self.a = 1, 2", forward="return self.a", has="b")),
-        ("NEEDED", code(init="self.register_buffer('a', None)", forward="return self.a")),
-        ("NEEDED", code(init="if flag: self.a = 1\nelse: self.a = 2", forward="return self.a")),
+        ("NEEDED", code(init="self.gain = 1", forward="return self.gain")),
+        ("NEEDED", code(forward="return x if self.gain else 0")),
+        ("NEEDED", code(init="self.b, self.gain = 1, 2", forward="return self.gain", has="b")),
+        ("NEEDED", code(init="self.register_buffer('gain', None)", forward="return self.gain")),
         (
             "NEEDED",
-            code(init="self.make()", forward="return self.a", more="def make(self): self.a = 1"),
+            code(init="if flag: self.gain = 1\nelse: self.gain = 2", forward="return self.gain"),
         ),
-        ("NEEDED", code(forward="return self.step()", more="def step(self): return self.a")),
-        ("NEEDED", code(top=BASE, base="Base", forward="return self.a")),
-        ("READ", code(init="self.a = 1", forward="return self.a if x else 0")),
-        ("READ", code(init="self.a = 1", more="def encode(self): return self.a")),
-        ("UNREAD", code(init="self.a = 1")),
-        ("UNREAD", code(init="self.a = 1", forward="return getattr(self, 'a', 0)")),
-        ("UNREAD", code(init="self.a = 1", forward="return self.a", more="a = 0")),
-        ("UNKNOWN", code(has="a")),
-        ("UNUSED_MEMBER", code(members="a")),
+        (
+            "NEEDED",
+            code(
+                init="self.make()", forward="return self.gain", more="def make(self): self.gain = 1"
+            ),
+        ),
+        ("NEEDED", code(forward="return self.step()", more="def step(self): return self.gain")),
+        ("NEEDED", code(top=BASE, base="Base", forward="return self.gain")),
+        ("READ", code(init="self.gain = 1", forward="return self.gain if x else 0")),
+        ("READ", code(init="self.gain = 1", more="def encode(self): return self.gain")),
+        ("UNREAD", code(init="self.gain = 1")),
+        ("UNREAD", code(init="self.gain = 1", forward="return getattr(self, 'gain', 0)")),
+        ("UNREAD", code(init="self.gain = 1", forward="return self.gain", more="gain = 0")),
+        ("UNKNOWN", code(has="gain")),
+        ("UNUSED_MEMBER", code(members="gain")),
     ],
 )
 def test_misfits(kind, parts):
-    assert kinds(**parts) == {"a": kind}
+    assert kinds(**parts) == {"gain": kind}
 
 
 @pytest.mark.parametrize(
     "parts",
     [
-        code(init="self.a = 1", forward="return self.a", has="a"),
-        code(init="if flag: self.a = 1", forward="return self.a"),
-        code(init="if flag: return\nself.a = 1"),
-        code(init="self.a = 1\ndel self.a"),
+        code(init="self.gain = 1", forward="return self.gain", has="gain"),
+        code(init="if flag: self.gain = 1", forward="return self.gain"),
+        code(init="if flag: return\nself.gain = 1"),
+        code(init="self.gain = 1\ndel self.gain"),
         code(init="self.__a = 1", forward="return self.__a", has="_Net__a"),
-        code(forward="self.a = x\nreturn self.a"),
-        code(forward="return self.a if x else 0"),
-        code(forward="return self.a if hasattr(self, 'a') else 0"),
-        code(forward="try: return self.a\nexcept AttributeError: return x"),
-        code(forward="return self.a", more="def __getattr__(self, name): return 1"),
-        code(forward="return self.a", top="from elsewhere import Base", base="Base"),
+        code(forward="self.gain = x\nreturn self.gain"),
+        code(forward="return self.gain if x else 0"),
+        code(forward="return self.gain if hasattr(self, 'gain') else 0"),
+        code(forward="try: return self.gain\nexcept AttributeError: return x"),
+        code(forward="return self.gain", more="def __getattr__(self, name): return 1"),
+        code(forward="return self.gain", top="from elsewhere import Base", base="Base"),
         code(
             forward="return self._conv_forward(x, self.weight)", base="nn.Conv2d", members="weight"
         ),
-        code(init="self.a = 1", more="@property\ndef a(self): ...\n@a.setter\ndef a(self, v): ..."),
-        code(init="self.a = 1", more="def __getstate__(self): return without(self, 'a')"),
+        code(
+            init="self.gain = 1",
+            more="@property\ndef gain(self): ...\n@gain.setter\ndef gain(self, v): ...",
+        ),
+        code(init="self.gain = 1", more="def __getstate__(self): return without(self, 'gain')"),
         code(init="self.add_module(f'a{flag}', None)", members="a1"),
         code(base="nn.Sequential", members="0 1"),
     ],

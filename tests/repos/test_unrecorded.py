@@ -154,7 +154,7 @@ def test_a_changed_function_that_no_name_shows(tmp_path, start, call):
 
 
 def test_an_attribute_named_like_a_changed_method_is_no_warning(tmp_path):
-    text = NET.format("x * len([self.mode])") + "    def __init__(self): self.mode = 'a'"
+    text = NET.format("x * len([self.mode])") + "    def start(self): self.mode = 'a'"
     assert migrated(tmp_path, {"net.py": text})[0] == []
 
 

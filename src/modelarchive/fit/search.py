@@ -15,8 +15,11 @@ _UNLIKELY = 0.03
 class ReleaseSearch:
     """`chances` says how likely each release is before any is seen. `look` tries one."""
 
-    def __init__(self, chances: Sequence[float], look: Callable[[int], set[Misfit]]) -> None:
-        self._chances, self._look = chances, look
+    def __init__(
+        self, chances: Sequence[float], look: Callable[[int], set[Misfit]], patience: int = 1
+    ) -> None:
+        """`patience` multiplies the number of tries, for when they cost no download."""
+        self._chances, self._look, self._patience = chances, look, patience
         self.tried: dict[int, set[Misfit]] = {}
 
     def try_one(self, index: int) -> set[Misfit]:
@@ -27,8 +30,12 @@ class ReleaseSearch:
     def run(self) -> None:
         if not self.tried:
             self.try_one(self._middle(range(len(self._chances))))
-        while len(self.tried) < self._allowance() and (index := self._next()) is not None:
+        while len(self.tried) < self._allowance() * self._patience:
+            if (index := self._next()) is None:
+                break
             self.try_one(index)
+        if not self.has_failed:
+            self.try_one(max(range(self.best[0], self.best[-1] + 1), key=self._chances.__getitem__))
 
     @property
     def best(self) -> list[int]:

@@ -29,8 +29,12 @@ _FAULTS = (
 class Commit(NamedTuple):
     id: str
     tree: bytes
-    day: date
+    time: datetime
     is_tagged: bool
+
+    @property
+    def day(self) -> date:
+        return self.time.date()
 
 
 class History:
@@ -75,7 +79,7 @@ class History:
                 self.faults.append(f"it has over {_MOST_COMMITS:,} commits.")
                 return
             moment = datetime.fromtimestamp(min(max(commit.commit_time, 0), 1 << 33), timezone.utc)
-            yield Commit(commit.id.decode(), commit.tree, moment.date(), commit.id in tagged)
+            yield Commit(commit.id.decode(), commit.tree, moment, commit.id in tagged)
             parents = [id for id in commit.parents if id not in seen]
             seen.update(parents)
             pending += filter(None, map(self._object, parents))

@@ -150,7 +150,7 @@ class ReleaseModule(LibraryModule, RepoModule):
         return Ring.PUBLIC if entry.deferred and not is_own else Ring.FORWARD
 
     def render(self, kept: Collection[Statement]) -> str:
-        """`__all__` may list names that were made up, or came by a star import, and are left out."""
+        """`__all__` may list made-up names, or those of a star import, which are left out."""
         text, listed = super().render(kept), [s for s in self.binders("__all__") if s in kept]
         modules = (f"{self.name}.{name}" for each in listed for name in each.strings)
         is_open = listed and (self.stars() or self.scopes.has_hidden_names)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from modelarchive.environment.installed import is_platform, locate
 from modelarchive.fit.misfits import Kind, Misfit, cost, inexactness, worst
 from modelarchive.fit.saved import stated_commits
+from modelarchive.fit.search import ReleaseSearch
 from modelarchive.report import Report
 from modelarchive.repos.expectations import Expectation, Shown, changed_in, month_of
 from modelarchive.repos.folders import SourceFolders, code_files, comes_installed, library_of
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 #: Of the commits that fit alike, this many are compared with the one that is taken.
 _MOST_RIVALS = 8
+#: A date gives a commit a chance of up to 2. A tag multiplies it; the file's word outweighs it.
+_LEAST_CHANCE, _IF_TAGGED, _IF_STATED = 0.02, 10, 1e9
 
 
 @dataclass
@@ -134,6 +137,7 @@ class _WorkingTree:
 class _Search:
     def __init__(self, tree: _WorkingTree, history: History, shown: Shown) -> None:
         self._tree, self._history, self._shown = tree, history, shown
+        self._stated = tuple(stated_commits(shown.contents.graph))
         self._modules: dict[tuple[str, str], RepoModule] = {}
 
     def _finder(self, commit: Commit) -> Callable[[str], RepoModule | None]:
@@ -152,42 +156,51 @@ class _Search:
         files = ((path, self._history.blob(commit, path)) for path in self._tree.paths_of(module))
         return next(((path, blob) for path, blob in files if blob), ("", ""))
 
-    def best(self, misfits: set[Misfit]) -> Revision | None:
-        tree, shown = self._tree, self._shown
-        modules = {name.module for name in shown.names} | {each.module for each in misfits}
-        watched = sorted(filter(tree.is_its, modules - {""}))
+    def _states(self, misfits: set[Misfit]) -> list[list[Commit]]:
+        """The commits, oldest first, in groups that have the same text for the file's modules."""
+        modules = {name.module for name in self._shown.names} | {each.module for each in misfits}
+        watched = sorted(filter(self._tree.is_its, modules - {""}))
         states: dict[tuple[str, ...], list[Commit]] = {}
-        for commit in self._history.commits():
+        for commit in sorted(list(self._history.commits())[::-1], key=lambda commit: commit.time):
             states.setdefault(tuple(self._file(commit, m)[1] for m in watched), []).append(commit)
-        found = {state: tree.misfits(self._finder(alike[0])) for state, alike in states.items()}
-        least = min(map(cost, found.values()), default=cost(misfits))
-        best = [state for state in states if cost(found[state]) == least]
-        # A class that the working tree has must not be lost for the sake of another.
-        if least >= cost(misfits) or any(
-            m.kind is Kind.UNDEFINED for m in found[best[0]] - misfits
-        ):
+        return list(states.values())
+
+    def _chance(self, commit: Commit) -> float:
+        is_stated = commit.id.startswith(self._stated)
+        by_date = self._shown.chance(month_of(commit.day)) + _LEAST_CHANCE
+        return by_date * (_IF_TAGGED if commit.is_tagged else 1) + _IF_STATED * is_stated
+
+    def best(self, misfits: set[Misfit]) -> Revision | None:
+        tree, states = self._tree, self._states(misfits)
+        if not states:
             return None
-        stated = tuple(stated_commits(shown.contents.graph))
-        likeness = {state: tree.likeness(self._finder(states[state][0])) for state in best}
+        chances = [sum(map(self._chance, alike)) for alike in states]
+        search = ReleaseSearch(chances, lambda i: tree.misfits(self._finder(states[i][0])), 5)
+        search.run()
+        # Branches run side by side, so the commit that fits may lie among ones that do not.
+        for index in sorted(range(len(states)), key=chances.__getitem__, reverse=True):
+            if all(each.is_slight for each in search.flaws):
+                break
+            search.try_one(index)
+        search.run()
+        # A class that the working tree has must not be lost for the sake of another.
+        is_worse = any(each.kind is Kind.UNDEFINED for each in search.flaws - misfits)
+        if is_worse or cost(search.flaws) >= cost(misfits):
+            return None
+        likeness = {index: tree.likeness(self._finder(states[index][0])) for index in search.best}
         ranks = {
-            commit: (
-                commit.id.startswith(stated),
-                likeness[state],
-                shown.chance(month_of(commit.day)),
-                commit.is_tagged,
-                -abs(place - len(states[state]) // 2),
-            )
-            for state in best
-            for place, commit in enumerate(states[state])
+            commit: (commit.id.startswith(self._stated), likeness[index], self._chance(commit))
+            for index in search.best
+            for commit in states[index]
         }
         chosen = max(ranks, key=ranks.__getitem__)
-        alike = [] if ranks[chosen][0] else sorted(ranks, key=lambda commit: commit.day)
+        alike = [] if ranks[chosen][0] else list(ranks)
         rivals = [*alike[:1], *alike[-1:], *alike[:: max(1, len(alike) // _MOST_RIVALS)]]
         return Revision(
             self._label(chosen),
             self._snapshot(chosen),
             tree.is_its,
-            next(found[state] for state in best if chosen in states[state]),
+            next(search.tried[index] for index in search.best if chosen in states[index]),
             {self._label(commit): self._finder(commit) for commit in rivals if commit != chosen},
         )
 

@@ -121,9 +121,6 @@ class ReleaseChoice:
                 self._chosen, self._settled_by = index, reason
                 return
         search.run()
-        if not search.has_failed:
-            inside = range(search.best[0], search.best[-1] + 1)
-            search.try_one(max(inside, key=self._chances.__getitem__))
         self._chosen = max(search.best, key=lambda i: (self._likeness[i], self._chances[i]))
 
     def _has_no_better_neighbour(self, index: int) -> bool:
