@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import carrying
+import fetching
 import libraries
 import scaling
 import weights
@@ -17,7 +18,8 @@ from harness import HEADER, Row
 
 from modelarchive.util.threads import thread_count
 
-GROUPS = ["weights", "lazy_reads", "memory", "many_objects", "start_up", "libraries", "carrying"]
+ON_LIBRARIES = {"libraries": libraries, "carrying": carrying, "fetching": fetching}
+GROUPS = ["weights", "lazy_reads", "memory", "many_objects", "start_up", *ON_LIBRARIES]
 
 
 def real_weights(folder: Path, rounds: int, picture: Path | None) -> Iterator[Row]:
@@ -43,10 +45,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=options.folder) as folder:
             if group == "weights":
                 rows = real_weights(Path(folder), options.rounds, options.plot)
-            elif group == "libraries":
-                rows = libraries.rows(Path(folder), options.rounds)
-            elif group == "carrying":
-                rows = carrying.rows(Path(folder), options.rounds)
+            elif group in ON_LIBRARIES:
+                rows = ON_LIBRARIES[group].rows(Path(folder), options.rounds)
             else:
                 rows = getattr(scaling, group)(Path(folder), options.rounds)
             for row in rows:

@@ -3,12 +3,10 @@
 import json
 import shutil
 
-import numpy as np
 import pytest
-import torch
 
 import modelarchive
-from support.layers import arrays_in
+from support.recorded import assert_old_outputs
 from support.repos import CORPUS
 
 CASES = sorted(path.parent.name for path in CORPUS.glob("*/case.json"))
@@ -19,17 +17,6 @@ WARNINGS = {
     "torch1.7-control-own-methods": ["An eigenvector from eig"],
     "torch1.7-symeig-solve": ["An eigenvector from symeig"],
 }
-
-
-def is_close(got, want):
-    is_float = "f" in got.dtype.kind + want.dtype.kind
-    is_alike = got.shape == want.shape and (got.dtype == want.dtype or not is_float)
-    return is_alike and np.allclose(got, want, rtol=1e-4, atol=1e-5, equal_nan=True)
-
-
-def recorded(name, prefix):
-    with np.load(CORPUS / name / "io.npz") as io:
-        return [io[f"{prefix}{n}"] for n in range(sum(key.startswith(prefix) for key in io))]
 
 
 def test_the_corpus_is_whole():
@@ -53,19 +40,4 @@ def test_old_outputs(name, tmp_path):
     shutil.rmtree(old)
 
     assert not modelarchive.migrate(archive, dry_run=True).changes
-    loaded, wanted = (
-        modelarchive.load(archive, map_location="cpu", trust=True),
-        recorded(name, "out"),
-    )
-    if case["entry"] is None:
-        with modelarchive.open(archive) as opened:
-            held = arrays_in(dict(opened.tensors))
-        assert all(any(is_close(got, want) for got in held) for want in wanted)
-        return
-    for key in case["entry"]:
-        loaded = loaded[key]
-    if isinstance(loaded, torch.nn.Module):
-        assert repr(loaded.eval())
-    with torch.no_grad():
-        outputs = arrays_in(loaded(*map(torch.tensor, recorded(name, "in"))))
-    assert [is_close(*pair) for pair in zip(outputs, wanted, strict=True)] == [True] * len(wanted)
+    assert_old_outputs(CORPUS / name, archive)

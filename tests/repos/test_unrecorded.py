@@ -184,3 +184,11 @@ def test_a_loss_that_torch_1_0_summed_by_mistake(tmp_path):
 def test_what_only_looks_like_a_feature_test_is_left_alone(tmp_path, start):
     warnings, run = migrated(tmp_path, {"net.py": f"{start}\n" + NET.format("x * k")})
     assert (warnings, run().tolist()) == ([], (X * 3).tolist())
+
+
+def test_source_that_installs_packages_on_import_is_a_warning(tmp_path):
+    start = (
+        "import os\ntry:\n    import acme\nexcept ImportError:\n    os.system('pip install acme')\n"
+    )
+    warnings, _ = migrated(tmp_path, {"net.py": start + NET.format("acme.scale(x)")})
+    assert any("net.py:4 may install packages" in warning for warning in warnings)

@@ -29,6 +29,7 @@ from modelarchive.repos.modules import (
 from modelarchive.repos.search import Search
 from modelarchive.syntax.imports import Import
 from modelarchive.syntax.nodes import DefinitionNode
+from modelarchive.syntax.parse import words_of
 from modelarchive.syntax.python2 import with_original_lines
 from modelarchive.syntax.slicing.library_effects import LibraryEffects
 from modelarchive.syntax.slicing.modules import DRAWS, reads_outside
@@ -153,6 +154,14 @@ class Gathering:
             )
             for statement in kept
             if changes_torch(source, statement)
+        ]
+        self.doubts += [
+            Doubt(
+                source.place(statement.node.lineno),
+                f"{HERE} may install packages as the model is loaded. Take that out of the source.",
+            )
+            for statement in kept
+            if _installs(statement)
         ]
         return SourceModule(
             source.name,
@@ -320,6 +329,12 @@ def _doubts_about_variables(script: TrainingScript, running: list[Statement]) ->
                 f"{'draws random numbers' if draws else 'reads from outside the script'} anew on "
                 "every load. The file does not record the value that it had.",
             )
+
+
+def _installs(statement: Statement) -> bool:
+    """As `os.system("pip install ...")` does where an import has failed."""
+    starts = last_words(statement.eager.calls) & {"system", "run", "call", "check_call", "Popen"}
+    return bool(starts) and {"pip", "install"} <= words_of(" ".join(statement.strings))
 
 
 def _saves(text: str) -> bool:

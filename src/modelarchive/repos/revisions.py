@@ -161,7 +161,8 @@ class _Search:
         modules = {name.module for name in self._shown.names} | {each.module for each in misfits}
         watched = sorted(filter(self._tree.is_its, modules - {""}))
         states: dict[tuple[str, ...], list[Commit]] = {}
-        for commit in sorted(list(self._history.commits())[::-1], key=lambda commit: commit.time):
+        newest_first = sorted(self._history.commits(), key=lambda each: each.time, reverse=True)
+        for commit in newest_first[::-1]:
             states.setdefault(tuple(self._file(commit, m)[1] for m in watched), []).append(commit)
         return list(states.values())
 
