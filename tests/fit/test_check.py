@@ -132,6 +132,37 @@ def test_source_that_does_not_fit(tmp_path):
     assert report.warnings[0].startswith("The source does not fit")
 
 
+@pytest.mark.parametrize(("child", "count"), [("act", 1), ("criterion", 0)])
+def test_a_layer_that_the_source_leaves_out(tmp_path, child, count):
+    old = old_file(tmp_path, gain(), lambda acme: _with_child(acme.Gain(), child))
+    warnings = migrated(
+        old, source=write_files(tmp_path / "code", with_prelude(gain()))
+    ).report.warnings
+    assert [f"has {child}, which the code never uses" in each for each in warnings] == [
+        True
+    ] * count
+
+
+def _with_child(model, name):
+    model.add_module(name, torch.nn.ReLU())
+    return model
+
+
+def test_an_estimator_that_no_longer_fits_is_named(tmp_path):
+    text = """
+        class Scaler:
+            def __getstate__(self): return vars(self) | dict(_acme_version="1.0")
+            def fit(self, x): self.{0} = 2; return self
+            def transform(self, x): return x * self.{0}
+    """
+    with library(tmp_path, {"acme/__init__.py": text.format("sigma_")}) as imported:
+        torch.save({"scaler": imported().Scaler().fit(X)}, tmp_path / "old.pt")
+    with library(tmp_path, {"acme/__init__.py": text.format("var_")}, "2.0"):
+        stated, misfit = modelarchive.verify(tmp_path / "old.pt").warnings
+    assert "states acme 1.0 (in Scaler)" in stated
+    assert "acme.Scaler at scaler lacks var_ (read by transform)" in misfit
+
+
 def test_what_a_hook_fills_in_is_no_misfit(tmp_path):
     old = old_file(tmp_path, gain())
     with library(tmp_path, NEWER, "2.0"), scoped_hooks():

@@ -62,11 +62,53 @@ def test_a_pin_decides(index, tmp_path):
         migrated(old, fetch=["acme"], saved_with="acme==1.5")
 
 
+def test_a_pin_of_a_series_is_searched_within(index, tmp_path):
+    releases = {"1.1.1": gain("a"), "1.1.2": gain("b"), "1.2": gain("a", forward="x")}
+    for version, files in releases.items():
+        index.publish(files, version)
+    new = migrated(old_file(tmp_path, gain("a")), fetch=["acme"], saved_with="acme==1.1")
+    assert carried(new) == {"acme": "1.1.1"}
+
+
+def test_a_prerelease_is_taken_only_if_it_fits_better(index, tmp_path):
+    for version, files in {"1.0": gain(), "2.0rc1": gain("a"), "2.1rc1": gain()}.items():
+        index.publish(files, version)
+    assert carried(migrated(old_file(tmp_path, gain()), fetch=["acme"])) == {"acme": "1.0"}
+    assert carried(migrated(old_file(tmp_path, gain("a")), fetch=["acme"])) == {"acme": "2.0rc1"}
+
+
+def test_a_round_version_may_be_the_checkpoint_s_own(index, tmp_path):
+    for minor in range(3):
+        index.publish(gain(forward=f"x * {minor}"), f"1.{minor}")
+    old = old_file(tmp_path, gain(), wrap=lambda model: {"model": model, "version": "1.0"})
+    assert "would fit as well" in migrated(old, fetch=["acme"]).report.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("path", "text"), [("acme/extras.py", "from . import K\nK[0] = {}"), ("acme/k.txt", "{}")]
+)
+def test_releases_may_differ_in_an_effect_or_a_data_file(index, tmp_path, path, text):
+    top = "import pathlib\nK = [int((pathlib.Path(__file__).parent / 'k.txt').read_text())]"
+    files = gain(forward="x * K[0]", top=f"{top}\nfrom . import extras")
+    files |= {"acme/extras.py": "", "acme/k.txt": "1"}
+    for minor in (2, 3):
+        index.publish(files | {path: text.format(minor)}, f"1.{minor}")
+    assert path in migrated(old_file(tmp_path, files), fetch=["acme"]).report.warnings[0]
+
+
+def test_one_release_that_cannot_be_read_does_not_end_the_search(index, tmp_path):
+    releases = growing(index, 5, every=1)
+    del index.files["acme-1.2-py3-none-any.whl"]
+    new = migrated(old_file(tmp_path, releases[4]), fetch=["acme"])
+    assert carried(new) == {"acme": "1.4"}
+    assert "1.2 could not be tried" in new.report.warnings[0]
+
+
 @pytest.mark.parametrize("key", ["version", "acme_version"])
 def test_a_release_that_the_file_states_is_taken(index, tmp_path, key):
     for minor in range(9):
-        index.publish(gain(forward=f"x * {minor}"), f"1.{minor}")
-    old = old_file(tmp_path, gain(forward="x * 2"), wrap=lambda m: {"model": m, key: "1.2"})
+        index.publish(gain(forward=f"x * {minor}"), f"8.0.{minor}")
+    old = old_file(tmp_path, gain(forward="x * 2"), wrap=lambda m: {"model": m, key: "8.0.2"})
     assert torch.equal(migrated(old, fetch=["acme"]).load()["model"](X), old.outputs)
     assert len(index.downloads) == 1
 
@@ -188,6 +230,25 @@ class TestWhatMayBeFetched:
         assert carried(new) == {"acme": "1.0", "maths": "1.0"}
         assert not any("plots" in request.target for request in index.requests)
 
+    @pytest.mark.parametrize(
+        ("top", "requirement"),
+        [
+            ("try: from maths import triple\nexcept ImportError: triple = abs", "maths"),
+            ("from maths import triple", "acme-maths"),
+            (
+                "import importlib\ndef optional_import(name): return importlib.import_module(name)\n"
+                "maths = optional_import('maths')\ntriple = lambda x: maths.triple(x)",
+                "maths; extra == 'all'",
+            ),
+        ],
+    )
+    def test_a_dependency_comes_however_it_is_imported(self, index, tmp_path, top, requirement):
+        maths = {"maths/__init__.py": "def triple(x): return x * 3"}
+        files = gain(forward="triple(x)", top=top)
+        index.publish(files, "1.0", requires=[requirement])
+        index.publish(maths, "1.0", name=requirement.partition(";")[0])
+        migrated(old_file(tmp_path, files | maths), fetch=["acme"]).assert_comes_back()
+
     def test_a_library_that_a_release_does_not_declare_is_not_fetched(self, index, tmp_path):
         maths = {"maths/__init__.py": "def triple(x): return x * 3"}
         files = gain(forward="maths.triple(x)", top="import maths")
@@ -220,7 +281,9 @@ class TestDownloads:
         (links := tmp_path / "links").mkdir()
         filename = index.publish(ACME, "1.0")
         (links / filename).write_bytes(index.files[filename])
-        (tmp_path / "pip.conf").write_text(f"[global]\nno-index = yes\nfind-links = {links}\n")
+        (tmp_path / "pip.conf").write_text(
+            f"[global]\nquiet = 1\nno-index = yes\nfind-links = {links}\n"
+        )
         monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
         migrated(old_file(tmp_path, ACME), fetch=["acme"]).assert_comes_back()
         assert not index.requests
@@ -298,6 +361,11 @@ class TestOtherVerbs:
             modelarchive.load(io.BytesIO(old.data), fetch=["acme"])
         model = modelarchive.load(io.BytesIO(old.data), fetch=["acme"], trust=digest)
         assert torch.equal(model(X), old.outputs)
+
+    def test_a_state_dict_is_built_on_a_fetched_library(self, index, tmp_path):
+        index.publish(ACME, "1.0")
+        old = old_file(tmp_path, ACME, wrap=lambda model: model.state_dict())
+        migrated(old, build="acme:Gain()", fetch=["acme"], trust=True).assert_comes_back()
 
     def test_the_commands(self, index, tmp_path, run):
         index.publish(ACME, "1.0")

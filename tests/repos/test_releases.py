@@ -126,6 +126,14 @@ CORE = """
         "for name in ['seven']:\n    core.TABLE[name] = lambda x: x * 7",
         "core.Gain.step = lambda self, x: x * 7",
         "core.extend(core.Gain)",
+        "table = core.TABLE\ntable['seven'] = lambda x: x * 7",
+        "FOUND = core.TABLE.setdefault('seven', lambda x: x * 7)",
+        "for cls in [core.Gain]:\n    setattr(cls, 'step', lambda self, x: x * 7)",
+        "def fill(table): table.update(seven=lambda x: x * 7)\nfill(core.TABLE)",
+        "def table(): return core.TABLE\ntable()['seven'] = lambda x: x * 7",
+        "class Entry:\n    def __init__(self, f): core.register(f)\n@Entry\ndef seven(x): return x * 7",
+        "class Meta(type):\n    def __init__(cls, name, *rest): core.TABLE[name] = cls.run\n"
+        "class seven(metaclass=Meta):\n    run = staticmethod(lambda x: x * 7)",
         "@core.patch\ndef step(self: core.Gain, x): return x * 7",
         "class Seven(core.Backend):\n    run = staticmethod(lambda x: x * 7)",
     ],
@@ -138,6 +146,28 @@ def test_what_importing_does_to_the_forward_path_is_kept(tmp_path, effect):
     }
     new = from_wheel(tmp_path, files)
     assert new.assert_comes_back()(torch.ones(1)) == 7
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "def load():\n    from . import extras\nload()",
+        "import importlib\nfor name in ['extras']:\n    importlib.import_module('acme.' + name)",
+    ],
+)
+def test_a_module_that_no_import_statement_leads_to_may_have_effects(tmp_path, start):
+    files = {
+        "acme/__init__.py": f"from .core import Gain\n{start}",
+        "acme/core.py": CORE,
+        "acme/extras.py": "from . import core\ncore.TABLE['seven'] = lambda x: x * 7",
+    }
+    assert from_wheel(tmp_path, files).assert_comes_back()(torch.ones(1)) == 7
+
+
+def test_skipping_a_change_of_what_the_model_reads_is_a_warning(tmp_path):
+    files = gain(forward="x * W", top="W = torch.ones(4)\nW[:] = vars(torch)['gone']")
+    with pytest.warns(modelarchive.ArchiveWarning, match="KeyError: 'gone'.*skipped"):
+        from_wheel(tmp_path, gain(), files).load()
 
 
 def test_a_statement_that_fails_today_costs_only_what_needs_it(tmp_path):

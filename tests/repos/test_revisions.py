@@ -90,6 +90,15 @@ def test_a_working_tree_that_fits_is_used(tmp_path, clone):
     migrated(written_with(tmp_path, edited), source=clone.folder).assert_comes_back()
 
 
+def test_a_working_tree_that_only_sets_more_is_kept_with_a_warning(tmp_path, clone):
+    clone.commit(TWO | {"ops.py": "def scale(x): return x * 9"})
+    clone.commit({"net.py": TWO["net.py"].replace("self.b = 2", "self.b = self.c = 2")})
+    write_files(clone.folder, {"ops.py": TWO["ops.py"]})
+    old = written_with(tmp_path, TWO)
+    with pytest.warns(modelarchive.ArchiveWarning, match="runs on the working tree.*ops.scale"):
+        assert torch.equal(migrated(old, source=clone.folder).load()(X), old.outputs)
+
+
 def test_files_that_git_does_not_track_are_still_found(tmp_path, clone):
     clone.commit({"net.py": TWO["net.py"]})
     clone.commit({"net.py": THREE["net.py"]})

@@ -6,6 +6,7 @@ import json
 
 from modelarchive.contents import Contents
 from modelarchive.environment.installed import distributions, is_platform, locate
+from modelarchive.environment.well_known import can_be_fetched
 from modelarchive.releases import public
 
 
@@ -48,10 +49,7 @@ def advice(contents: Contents) -> str:
         found = ", ".join(f"{name} {installed[name].version}" for name in moved)
         pins = " ".join(pin(contents, name) for name in moved)
         parts.append(f"It was saved with other releases than {found}: pip install {pins}")
-    if names := [
-        name
-        for name in [*missing, *moved]
-        if not any(map(is_platform, contents.requirements[name]))
-    ]:
+    tops = {name: contents.requirements[name] for name in [*missing, *moved]}
+    if names := [n for n in tops if all(can_be_fetched(t) and not is_platform(t) for t in tops[n])]:
         parts.append(f"Or have the archive carry them: migrate with fetch={json.dumps(names)}.")
     return "\n".join(parts)

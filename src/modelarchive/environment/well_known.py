@@ -8,6 +8,7 @@ from __future__ import annotations
 from packaging.utils import canonicalize_name
 
 from modelarchive.environment.installed import distribution_of
+from modelarchive.environment.provenance import has_binaries
 
 _NAMED_AS_THEIR_MODULE = """
     accelerate addict allennlp asteroid asteroid_filterbanks catalyst compressai darts demucs
@@ -45,6 +46,14 @@ def likely_distribution(top: str) -> str:
     installed = distribution_of(top)
     named = WELL_KNOWN.get(top) or _OTHERWISE_NAMED.get(top) or canonicalize_name(top)
     return installed.name if installed else named
+
+
+def can_be_fetched(top: str) -> bool:
+    """False for a library that is known to be compiled at its core."""
+    installed = distribution_of(top)
+    return top in WELL_KNOWN or not (
+        top in _OTHERWISE_NAMED or (installed and has_binaries(installed))
+    )
 
 
 def fetch_argument(tops: list[str]) -> str:

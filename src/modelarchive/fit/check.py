@@ -15,6 +15,9 @@ from modelarchive.syntax.nodes import FunctionNode, parameters
 from modelarchive.syntax.scopes import Scopes
 
 _CALLED = ("forward", "__call__")
+_PREDICTING = ("predict", "predict_proba", "transform")
+#: What it counts for, beside one saved value, that a class has a `forward`.
+_IF_CALLABLE = 10
 _PLAIN = (str, bool, int, float, type(None))
 
 
@@ -64,9 +67,13 @@ class Check:
         def misfit(kind: Kind, name: str, use: Use) -> Misfit:
             return Misfit(kind, str(alike.cls), name, use.module, use.method, tuple(alike.nodes))
 
-        called = shape.reads(self._entries)
+        # A fitted estimator has attributes such as `coef_`, and needs all that `fit` sets.
+        is_fitted = "fit" in shape.methods() and any(
+            n[-1:] == "_" != n[0] for n in alike.attributes
+        )
+        called = shape.reads([*self._entries, *(_PREDICTING if is_fitted else ())])
         for name in sorted((called.keys() | shape.constructed.keys()) - alike.attributes):
-            if found := self._lack(shape, name, called.get(name)):
+            if found := self._lack(shape, name, called.get(name), is_fitted):
                 yield misfit(found[0], name, found[1])
         own = Use(shape.lineage[0].module.name, "")
         for name in sorted(alike.attributes) if shape.is_whole else ():
@@ -76,19 +83,21 @@ class Check:
             if not (is_free or shape.knows(name) or self._is_set_outside(name)):
                 yield misfit(Kind.UNUSED_MEMBER if is_member else Kind.UNKNOWN, name, own)
 
-    def _lack(self, shape: ClassShape, name: str, read: Use | None) -> tuple[Kind, Use] | None:
+    def _lack(
+        self, shape: ClassShape, name: str, read: Use | None, is_fitted: bool
+    ) -> tuple[Kind, Use] | None:
         made = shape.constructed.get(name)
         if made is None:
-            is_provided = shape.redirects or shape.may_set(name) or shape.knows_from_torch(name)
+            is_set = name in shape.expected_absent if is_fitted else shape.may_set(name)
+            is_provided = shape.redirects or is_set or shape.knows_from_torch(name)
             if read and read.is_certain and shape.is_whole and not is_provided:
                 is_lacking = not (shape.defines(name) or self._is_set_outside(name))
-                return (Kind.NEEDED, read) if is_lacking else None
+                return (Kind.READ if is_fitted else Kind.NEEDED, read) if is_lacking else None
             return None
         if shape.may_store_otherwise(name):
             return None
-        # Code that spells the name, as in `hasattr(self, "name")`, is ready for its absence.
-        is_spelled = name in shape.spelled_later or name in shape.set_later
-        if is_spelled or shape.redirects or shape.defines(name):
+        is_ready = name in shape.expected_absent or name in shape.set_later
+        if is_ready or shape.redirects or shape.defines(name):
             return Kind.UNREAD, made
         if read and read.is_certain and not self._is_set_outside(name):
             return Kind.NEEDED, read
@@ -100,6 +109,7 @@ class Check:
         count = 0
         for alike in instances:
             shape = self.shape(alike.cls)
+            count += _IF_CALLABLE * bool(shape and "forward" in shape.methods())
             for name, value in attributes_of(alike.nodes[0]).items():
                 if shape and type(value) in _PLAIN:
                     count += type(value) is str and value in shape.strings

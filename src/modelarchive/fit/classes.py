@@ -89,11 +89,25 @@ class ClassShape:
         return _strings_among(self._nodes)
 
     @cached_property
-    def spelled_later(self) -> set[str]:
-        """Its strings outside its constructor and that one's helpers."""
-        members = (m for each in self.lineage for m in each.node.body)
-        later = (member for member in members if member not in self._constructing)
-        return _strings_among(node for member in later for node in ast.walk(member))
+    def expected_absent(self) -> set[str]:
+        """The attributes that it asks for by name, as `hasattr` and `__setstate__` do."""
+        asking = [
+            node
+            for node in self._nodes
+            if dotted_name(getattr(node, "func", node)) in ("hasattr", "getattr")
+            or (isinstance(node, ast.Compare) and "__dict__" in ast.unparse(node))
+            or (isinstance(node, FunctionNode) and node.name == "__setstate__")
+        ]
+        return _strings_among(part for node in asking for part in ast.walk(node))
+
+    @cached_property
+    def _stored_otherwise(self) -> set[str]:
+        members = [member for each in self.lineage for member in each.node.body]
+        if self.redirects:
+            handling = [member for member in members if member not in self._constructing]
+        else:
+            handling = [m for m in members if getattr(m, "name", "") == "__getstate__"]
+        return _strings_among(node for member in handling for node in ast.walk(member))
 
     @cached_property
     def _named(self) -> set[str]:
@@ -132,12 +146,10 @@ class ClassShape:
 
     def may_store_otherwise(self, name: str) -> bool:
         """Whether setting an attribute may leave nothing under its name in the saved state."""
-        is_handled = self.redirects or self._method("__getstate__", 0)
         is_deleted = any(
             _own_attribute(node) == name and _has_context(node, ast.Del) for node in self._nodes
         )
-        is_renamed = is_handled and name in self.spelled_later
-        return bool(self._method(name, 0) or is_deleted or is_renamed)
+        return bool(self._method(name, 0) or is_deleted or name in self._stored_otherwise)
 
     def defines(self, name: str) -> bool:
         """Whether it is an attribute of the class itself."""

@@ -50,8 +50,8 @@ class Misfit:
 
     @property
     def is_felt(self) -> bool:
-        """Whether some method of the instance fails for it."""
-        return self.kind in (Kind.NEEDED, Kind.READ)
+        """Whether some method of the instance fails for it, or leaves out one of its layers."""
+        return self.kind in (Kind.NEEDED, Kind.READ, Kind.UNUSED_MEMBER)
 
     def __str__(self) -> str:
         return f"{self.subject} {self.kind.wording.format(self.member)}"

@@ -27,10 +27,12 @@ class ReleaseSearch:
             self.tried[index] = self._look(index)
         return self.tried[index]
 
-    def run(self) -> None:
+    def run(self, more: int = 0) -> None:
+        """With `more`, make just so many more tries."""
+        most = len(self.tried) + more if more else None
         if not self.tried:
             self.try_one(self._middle(range(len(self._chances))))
-        while len(self.tried) < self._allowance() * self._patience:
+        while len(self.tried) < (most or self._allowance() * self._patience):
             if (index := self._next()) is None:
                 break
             self.try_one(index)
@@ -78,7 +80,9 @@ class ReleaseSearch:
         outward = [gap for gap in gaps if gap.start == last + 1]
         outward += [gap[::-1] for gap in gaps if gap.stop == first]
         if not outward:
-            return None
+            # The code may have changed within the range, and changed back.
+            inner = [gap for gap in gaps if first < gap.start < last]
+            return self._middle(max(inner, key=self._mass)) if inner else None
         gap = max(outward, key=lambda gap: self._mass(gap[: last - first + 3]))
         is_closed = gap.stop in self.tried
         return gap[min(2 * (last - first), len(gap) // 2 if is_closed else len(gap) - 1)]

@@ -101,13 +101,13 @@ def _wheel(files: Files) -> ReleaseBundle:
 
 
 def _sdist(files: Files) -> ReleaseBundle:
-    """setuptools leaves its metadata beside the packages. Other tools have them in `src`."""
+    """setuptools leaves its metadata beside the packages. Other tools have them in a few places."""
     listings = [PurePosixPath(path) for path in files if path.endswith(".egg-info/top_level.txt")]
     listing = min(listings, key=lambda path: len(path.parts), default=None)
     info = {path: read for path, read in files.items() if "/" not in path and is_license_file(path)}
     info |= _under(files, f"{listing.parent}/") if listing else {}
     roots = [str(listing.parent.parent)] if listing else []
-    for root in [*roots, "src", "."]:
+    for root in [*roots, "src", "lib", "python", "."]:
         placed = files if root == "." else _under(files, f"{root}/")
         if _tops(placed):
             break

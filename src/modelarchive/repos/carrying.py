@@ -7,6 +7,7 @@ import ast
 from modelarchive.contents import Codebase, LibraryPart, text_digest
 from modelarchive.environment.installed import is_platform, locate
 from modelarchive.environment.provenance import license_files, license_of
+from modelarchive.environment.well_known import WELL_KNOWN
 from modelarchive.repos.modules import ReleaseModule
 from modelarchive.syntax.slicing.reach import reached_names
 from modelarchive.syntax.slicing.rings import Ring
@@ -58,3 +59,16 @@ def _has_no_source(slicer: Slicer, found: OutsideImport) -> bool:
     is_open = origin.stars() or origin.lazy_loaders or origin.scopes.has_hidden_names
     is_bound = any(found.entry not in binder.imports for binder in origin.binders(name))
     return origin.is_package and not (is_bound or is_open)
+
+
+def compiled_doubts(code: Codebase) -> list[str]:
+    """The well-known libraries have their models in Python. Others may be compiled at the core."""
+    lacking = sorted(code.absent & code.optional)
+    return [
+        f"{name} {library.version} has compiled parts, such as {compiled[0]}, which no archive can "
+        f"carry, so its copy may not load. If so, install {name}=={library.version} and migrate "
+        "the first file without fetching it."
+        for name, library in code.libraries.items()
+        if library.untried and name not in WELL_KNOWN.values()
+        if len(compiled := [m for m in lacking if m.partition(".")[0] in library.modules]) > 1
+    ]

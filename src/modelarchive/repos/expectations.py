@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -22,10 +22,15 @@ from modelarchive.repos.hints import ClassText
 from modelarchive.repos.modules import RepoModule
 from modelarchive.syntax.nodes import dotted_name
 from modelarchive.syntax.scopes import Scopes
+from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.reach import reached_names, ring_at
 from modelarchive.syntax.slicing.rings import Ring
-from modelarchive.syntax.slicing.sameness import Sameness
+from modelarchive.syntax.slicing.sameness import Sameness, outline
 from modelarchive.syntax.slicing.slicer import Find, Slicer
+from modelarchive.syntax.slicing.statements import Statement
+
+#: The statements that are kept for what they do on import, with their modules.
+Acting = Mapping[Statement, SlicedModule]
 
 #: The chance of a library's release halves with each such span before or after its torch's time.
 #: People keep a torch for longer than the small libraries that they install beside it.
@@ -39,6 +44,8 @@ class Shown:
     contents: Contents
     quotes: dict[Name, ClassText]
     entry_points: Collection[str]
+    #: What `build=` calls, if it is given.
+    built: Sequence[Name] = ()
 
     @cached_property
     def names(self) -> list[Name]:
@@ -156,7 +163,9 @@ def uses_of(slicer: Slicer, top: str) -> dict[tuple[str, bool], set[str]]:
     return uses
 
 
-def changed_in(slicer: Slicer, is_its: Callable[[str], bool], other: Find) -> list[str]:
+def changed_in(
+    slicer: Slicer, acting: Acting, is_its: Callable[[str], bool], other: Find
+) -> list[str]:
     """The names on the forward path that have other code in another state of a library or repo."""
     sameness = Sameness(slicer.find, other, lambda method: method in ("forward", "__call__"))
     reached = reached_names(slicer, Ring.FORWARD).items()
@@ -168,4 +177,14 @@ def changed_in(slicer: Slicer, is_its: Callable[[str], bool], other: Find) -> li
     )
     # A definition says more than the import that leads to it.
     ordered = sorted(changed, key=lambda each: not each[0].is_definition(each[1].split(".")[-1]))
-    return [name for _, name in ordered]
+    effects = [
+        source.place(statement.node.lineno)
+        for statement, source in acting.items()
+        if is_its(source.name)
+        if outline(statement.written) not in map(outline, _statements_of(other(source.name)))
+    ]
+    return [name for _, name in ordered] + effects
+
+
+def _statements_of(source: SlicedModule | None) -> list[ast.stmt]:
+    return source.tree.body if source else []

@@ -15,6 +15,7 @@ from modelarchive.graph.nodes import Name
 from modelarchive.graph.walk import globals_in
 from modelarchive.releases import Release, public
 from modelarchive.report import Report
+from modelarchive.repos.carrying import compiled_doubts
 from modelarchive.repos.comparison import differing
 from modelarchive.repos.expectations import Shown
 from modelarchive.repos.folders import SourceFolders
@@ -68,6 +69,7 @@ class Finding:
         ]
         names = [*building[:1], *(node.name for node in globals_in(graph)), *named]
         analysed: dict[tuple[str, str], ReleaseModule] = {}
+        self._shown.built = building[:1]
         self._go_to_fitting_commits()
         while True:
             self.search = Search(names, code, self._shown.quotes, self.folders, self._looks_around)
@@ -82,7 +84,9 @@ class Finding:
         """Source that has been ported is not meant to fit."""
         for folder in [] if self._hints.source_for else self.folders.given:
             if revision := better_revision(folder, self._shown, self._hints, self._report):
-                self.folders.replace(folder, self.folders.unpack(revision.snapshot, revision.label))
+                if revision.is_taken:
+                    revision.folder = self.folders.unpack(revision.snapshot(), revision.label)
+                    self.folders.replace(folder, revision.folder)
                 self._revisions.append(revision)
 
     def _assume_python_2(self) -> bool:
@@ -123,8 +127,12 @@ class Finding:
     def conclude(self) -> list[str]:
         """Record and report where the code came from. Returns the doubts about that."""
         slicer, written_for = self.gathering.slicer, self._contents.history.written_for
-        doubts = [doubt for revision in self._revisions if (doubt := revision.doubt(slicer))]
-        doubts += self.fetcher.conclude(slicer, self._report) if self.fetcher else []
+        acting = self.gathering.acting
+        doubts = [d for each in self._revisions if (d := each.doubt(slicer, acting))]
+        doubts += (
+            self.fetcher.conclude(slicer, self.code, acting, self._report) if self.fetcher else []
+        )
+        doubts += compiled_doubts(self.code)
         for top, name in self._overlaid.items():
             doubts += self._about_overlay(top, name)
         for name, library in self.code.libraries.items():

@@ -32,7 +32,7 @@ from modelarchive.syntax.nodes import DefinitionNode
 from modelarchive.syntax.parse import words_of
 from modelarchive.syntax.python2 import with_original_lines
 from modelarchive.syntax.slicing.library_effects import LibraryEffects
-from modelarchive.syntax.slicing.modules import DRAWS, reads_outside
+from modelarchive.syntax.slicing.modules import DRAWS, SlicedModule, reads_outside
 from modelarchive.syntax.slicing.rationing import Rationing, without_bodies
 from modelarchive.syntax.slicing.reach import complete, want_graph
 from modelarchive.syntax.slicing.registrations import changes_torch, last_words
@@ -80,6 +80,11 @@ class Gathering:
                 slicer.keep(source, statement, Ring.NONE, Use.NAMED)
         modules = cache(self._folders.modules)
         self._registrations = complete(slicer, graph, modules, strings, self._effects)
+
+    @property
+    def acting(self) -> dict[Statement, SlicedModule]:
+        """The statements that are kept because they alter what the model reads."""
+        return self._registrations.altering | self._effects.acting
 
     def finish(self) -> None:
         """Take what the libraries' other functions need, once it is known which they are."""
@@ -132,10 +137,11 @@ class Gathering:
         }
         self._add_files(code, graph)
         carry_libraries(self.slicer, code)
+        acting = dict.fromkeys(self._effects.acting.values())
         graph.setup += [
             construct("set_attributes", Global(Name(source.name, "", MAIN_CODEBASE)), {})
-            for source in self._registrations.order.importers
-            if source in self._effects.acting
+            for source in dict.fromkeys([*self._registrations.order.importers, *acting])
+            if source in acting
         ]
         self.doubts += [*self._unrecorded_settings(), *self._unkept_registrations()]
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import stat
+import weakref
 import zlib
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, timezone
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,15 +46,9 @@ class History:
         self._entries = cache(self._read_entries)
         try:
             self._repo = Repo(str(top))
+            weakref.finalize(self, self._repo.close)
         except Exception as error:
             self.faults.append(f"it cannot be read ({type(error).__name__}: {error}).")
-
-    def __enter__(self) -> History:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        if self._repo is not None:
-            self._repo.close()
 
     def _object(self, id: bytes) -> Any:
         """None for one that a shallow or partial clone lacks."""
@@ -105,9 +100,12 @@ class History:
         return found.data if isinstance(found, objects.Blob) else b""
 
     def is_tracked(self, path: str) -> bool:
+        return bool(self._head and self._entry(self._head.tree, path)[0])
+
+    @cached_property
+    def _head(self) -> Any:
         head = self._repo.get_refs().get(b"HEAD")
-        commit = head and self._object(head)
-        return bool(commit and self._entry(commit.tree, path)[0])
+        return head and self._object(head)
 
     def files(self, commit: Commit, folder: str) -> dict[str, Callable[[], bytes]]:
         """The plain files under a folder, but for those too large to archive."""

@@ -3,142 +3,86 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from modelarchive.environment.installed import is_platform, locate
+from modelarchive.environment.installed import is_platform
 from modelarchive.fit.misfits import Kind, Misfit, cost, inexactness, worst
 from modelarchive.fit.saved import stated_commits
 from modelarchive.fit.search import ReleaseSearch
 from modelarchive.report import Report
-from modelarchive.repos.expectations import Expectation, Shown, changed_in, month_of
-from modelarchive.repos.folders import SourceFolders, code_files, comes_installed, library_of
+from modelarchive.repos.expectations import Acting, Shown, changed_in, month_of
 from modelarchive.repos.hints import Hints
 from modelarchive.repos.modules import FoundModule, RepoModule
-from modelarchive.repos.snapshots import Snapshot, assigned_outside
+from modelarchive.repos.snapshots import Snapshot
+from modelarchive.repos.working_tree import WorkingTree
 from modelarchive.syntax.slicing.slicer import Slicer
 
 if TYPE_CHECKING:
     from modelarchive.repos.git import Commit, History
 
-#: Of the commits that fit alike, this many are compared with the one that is taken.
-_MOST_RIVALS = 8
+#: So many states of the code are compared with the one that runs.
+_MOST_RIVALS = 40
 #: A date gives a commit a chance of up to 2. A tag multiplies it; the file's word outweighs it.
 _LEAST_CHANCE, _IF_TAGGED, _IF_STATED = 0.02, 10, 1e9
 
 
-@dataclass
-class Revision:
-    label: str
-    snapshot: Snapshot
-    is_its: Callable[[str], bool]
-    flaws: set[Misfit]
-    #: Other commits that fit as well, by their labels.
-    rivals: dict[str, Callable[[str], RepoModule | None]]
-
-    def doubt(self, slicer: Slicer) -> str:
-        reasons = list(filter(None, [inexactness(self.flaws)]))
-        for label, find in self.rivals.items():
-            if changed := changed_in(slicer, self.is_its, find):
-                reasons.append(f"{label} fits as well, with other code in {changed[0]}.")
-                break
-        return " ".join(reasons) and (
-            f"The model runs on {self.label}, which may not be the one that wrote it. "
-            f"{' '.join(reasons)} To settle it, pass a checkout of the right commit as source=."
-        )
-
-
 def better_revision(folder: Path, shown: Shown, hints: Hints, report: Report) -> Revision | None:
-    """None unless `folder` is in a git checkout, and some commit fits better than it does."""
+    """None unless `folder` is in a git checkout, and some commit may be what wrote the file."""
     top = next((each for each in [folder, *folder.parents] if (each / ".git").exists()), None)
-    if top is None or not any(not is_platform(name.module) for name in shown.names):
+    if top is None or all(is_platform(name.module) for name in shown.names):
         return None
-    tree = _WorkingTree(folder, top, shown, hints)
+    tree = WorkingTree(folder, top, shown, hints)
     misfits = tree.misfits(tree.module)
-    if all(each.is_slight for each in misfits):
+    if all(each.is_slight for each in misfits) and not stated_commits(shown.contents.graph):
         return None
     from modelarchive.repos.git import History
 
-    with History(top) as history:
-        revision = _Search(tree, history, shown).best(misfits)
-        if revision is not None:
-            reason = worst(misfits - revision.flaws, 1)[0]
-            report.notes.append(f"Took {revision.label}, since in the working tree {reason}.")
-        elif history.faults and any(tree.is_its(each.subject) for each in misfits if tree.paths):
-            report.warnings.append(
-                f"Only some of the history of {top} was searched: {history.faults[0]}"
-            )
+    history = History(top)
+    revision = Revision(tree, history, shown, misfits)
+    if revision.is_taken:
+        reason = worst(misfits - revision.flaws, 1)[0]
+        report.notes.append(f"Took {revision.label}, since in the working tree {reason}.")
+    elif history.faults and tree.paths and any(map(_is_grave, misfits)):
+        report.warnings.append(
+            f"Only some of the history of {top} was searched: {history.faults[0]}"
+        )
     return revision
 
 
-class _WorkingTree:
-    def __init__(self, folder: Path, top: Path, shown: Shown, hints: Hints) -> None:
-        self.folder, self.top = folder, top
-        self.prefix = "".join(f"{part}/" for part in folder.relative_to(top).parts)
-        self._folders = SourceFolders([folder], [])
-        others = SourceFolders(
-            [p for p in hints.source if p.absolute() != folder and p.is_dir()], []
-        )
-        #: Where the file's own modules are in the repo, if it has them now.
-        self.paths: dict[str, str] = {}
-        self._tops: set[str] = set()
-        for module in dict.fromkeys(name.module for name in shown.names):
-            first = module.partition(".")[0]
-            if is_platform(module) and module != "__main__":
-                continue
-            if found := self._found(module, shown):
-                self.paths[module] = found.relative_to(top).as_posix()
-            is_elsewhere = module == "__main__" or comes_installed(first) or others.locate(first)
-            if found or (not is_elsewhere and locate(first) is None) or self._folders.locate(first):
-                self._tops.add(first)
-        self.module = cache(self._module)
-        self._set_outside = cache(
-            lambda: assigned_outside(f.read_bytes().decode("latin-1") for f in code_files(folder))
-        )
-        self._expected = Expectation(shown, self.is_its, lambda name: None, {}, hints.is_hooked)
-
-    def _found(self, module: str, shown: Shown) -> Path | None:
-        wanted = [name.qualname.partition(".")[0] for name in shown.names if name.module == module]
-        files = [
-            each
-            for each in self._folders.candidates(module, "")
-            if each.file and each.file.suffix == ".py" and library_of(module, each) is None
-        ]
-        defining = [each for each in files if any(f"class {name}" in each.text for name in wanted)]
-        likely = defining if module == "__main__" else defining or files
-        # Where several files may be meant, the search for source says so in its turn.
-        is_clear = len(likely) == 1 or (likely and self._folders.locate(module))
-        return likely[0].file if is_clear else None
-
-    def is_its(self, module: str) -> bool:
-        first = module.partition(".")[0]
-        return first in self._tops or (not is_platform(first) and bool(self._folders.locate(first)))
-
-    def paths_of(self, module: str) -> list[str]:
-        stem = self.prefix + module.replace(".", "/")
-        return [*filter(None, [self.paths.get(module)]), f"{stem}/__init__.py", f"{stem}.py"]
-
-    def _module(self, name: str) -> RepoModule | None:
-        files = (self.top / path for path in self.paths_of(name))
-        file = next((file for file in files if file.is_file()), None)
-        return RepoModule(name, FoundModule.read(file, "given")) if file else None
-
-    def misfits(self, find: Callable[[str], RepoModule | None]) -> set[Misfit]:
-        check = self._expected.check(find, lambda name: name in self._set_outside())
-        return self._expected.misfits(find, check)
-
-    def likeness(self, find: Callable[[str], RepoModule | None]) -> int:
-        check = self._expected.check(find, lambda name: True)
-        return check.likeness(self._expected.instances(check))
+def _is_grave(misfit: Misfit) -> bool:
+    """The right code may well set an attribute that was deleted, or that it has gained since."""
+    return not misfit.is_slight and misfit.kind not in (Kind.UNREAD, Kind.UNUSED_MEMBER)
 
 
-class _Search:
-    def __init__(self, tree: _WorkingTree, history: History, shown: Shown) -> None:
+class Revision:
+    """The commit that fits best. It is taken only if the working tree is plainly wrong."""
+
+    def __init__(
+        self, tree: WorkingTree, history: History, shown: Shown, misfits: set[Misfit]
+    ) -> None:
         self._tree, self._history, self._shown = tree, history, shown
         self._stated = tuple(stated_commits(shown.contents.graph))
         self._modules: dict[tuple[str, str], RepoModule] = {}
+        #: The folder that the code is read from, and how far that falls short.
+        self.folder, self.flaws = tree.folder, misfits
+        self._taken: Commit | None = None
+        #: The other commits that may fit as well.
+        self._rivals: list[Commit] = []
+        if states := self._states(misfits):
+            self._choose(states)
+
+    @property
+    def is_taken(self) -> bool:
+        return self._taken is not None
+
+    @property
+    def label(self) -> str:
+        return (
+            self._label(self._taken)
+            if self._taken
+            else f"the working tree of {self._tree.top.name}"
+        )
 
     def _finder(self, commit: Commit) -> Callable[[str], RepoModule | None]:
         def find(name: str) -> RepoModule | None:
@@ -171,10 +115,8 @@ class _Search:
         by_date = self._shown.chance(month_of(commit.day)) + _LEAST_CHANCE
         return by_date * (_IF_TAGGED if commit.is_tagged else 1) + _IF_STATED * is_stated
 
-    def best(self, misfits: set[Misfit]) -> Revision | None:
-        tree, states = self._tree, self._states(misfits)
-        if not states:
-            return None
+    def _choose(self, states: list[list[Commit]]) -> None:
+        tree, misfits = self._tree, self.flaws
         chances = [sum(map(self._chance, alike)) for alike in states]
         search = ReleaseSearch(chances, lambda i: tree.misfits(self._finder(states[i][0])), 5)
         search.run()
@@ -184,10 +126,6 @@ class _Search:
                 break
             search.try_one(index)
         search.run()
-        # A class that the working tree has must not be lost for the sake of another.
-        is_worse = any(each.kind is Kind.UNDEFINED for each in search.flaws - misfits)
-        if is_worse or cost(search.flaws) >= cost(misfits):
-            return None
         likeness = {index: tree.likeness(self._finder(states[index][0])) for index in search.best}
         ranks = {
             commit: (commit.id.startswith(self._stated), likeness[index], self._chance(commit))
@@ -195,25 +133,57 @@ class _Search:
             for commit in states[index]
         }
         chosen = max(ranks, key=ranks.__getitem__)
-        alike = [] if ranks[chosen][0] else list(ranks)
-        rivals = [*alike[:1], *alike[-1:], *alike[:: max(1, len(alike) // _MOST_RIVALS)]]
-        return Revision(
-            self._label(chosen),
-            self._snapshot(chosen),
-            tree.is_its,
-            next(search.tried[index] for index in search.best if chosen in states[index]),
-            {self._label(commit): self._finder(commit) for commit in rivals if commit != chosen},
+        flaws = next(search.tried[index] for index in search.best if chosen in states[index])
+        # A class that the working tree has must not be lost for the sake of another.
+        is_worse = any(each.kind is Kind.UNDEFINED for each in flaws - misfits)
+        is_better, is_stated = cost(flaws) < cost(misfits) and not is_worse, ranks[chosen][0]
+        if is_better and any(map(_is_grave, misfits - flaws)):
+            self._taken, self.flaws = chosen, flaws
+            alike = states[search.best[0] : search.best[-1] + 1]
+            self._rivals = [] if is_stated else [commit for state in alike for commit in state]
+        elif is_stated or (is_better and not all(each.is_slight for each in misfits - flaws)):
+            self._rivals = [chosen]
+
+    def doubt(self, slicer: Slicer, acting: Acting) -> str:
+        reasons = [inexactness(self.flaws) * self.is_taken, self._rivalry(slicer, acting)]
+        return " ".join(filter(None, reasons)) and (
+            f"The model runs on {self.label}, which may not be the one that wrote it. "
+            f"{' '.join(filter(None, reasons))} To settle it, pass as source= a copy of the right "
+            "code that is outside the checkout."
         )
+
+    def _rivalry(self, slicer: Slicer, acting: Acting) -> str:
+        """A sentence on the first other commit that fits, and that differs on the forward path."""
+        tree = self._tree
+        own = {
+            s.name: s.file for s in slicer.reached if s.file and s.file.is_relative_to(self.folder)
+        }
+        tree.paths |= {
+            n: tree.prefix + f.relative_to(self.folder).as_posix() for n, f in own.items()
+        }
+        distinct = {tuple(self._file(commit, n)[1] for n in own): commit for commit in self._rivals}
+        for commit in list(distinct.values())[:: len(distinct) // _MOST_RIVALS + 1]:
+            find = self._finder(commit)
+            # A file that no commit has is the same for all of them.
+            changed = changed_in(slicer, acting, lambda n: n in own and self._is_in_git(n), find)
+            if changed and cost(tree.misfits(find)) <= cost(self.flaws):
+                return f"{self._label(commit)} fits too, with other code in {changed[0]}."
+        return ""
+
+    def _is_in_git(self, module: str) -> bool:
+        is_in_it = self._taken and self._file(self._taken, module)[1]
+        return bool(is_in_it) or self._history.is_tracked(self._tree.paths[module])
 
     def _label(self, commit: Commit) -> str:
         return f"commit {commit.id[:12]} of {self._tree.top.name} ({commit.day})"
 
-    def _snapshot(self, commit: Commit) -> Snapshot:
+    def snapshot(self) -> Snapshot:
         """With the files that git does not track, such as a script of the user's own."""
         tree, history = self._tree, self._history
+        assert self._taken is not None
         files = {
             file.relative_to(tree.folder).as_posix(): file.read_bytes
-            for file in code_files(tree.folder)
+            for file in tree.files()
             if not history.is_tracked(file.relative_to(tree.top).as_posix())
         }
-        return Snapshot(files | history.files(commit, tree.prefix))
+        return Snapshot(files | history.files(self._taken, tree.prefix))

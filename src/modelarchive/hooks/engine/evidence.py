@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,6 +20,9 @@ from modelarchive.syntax.nodes import COMPREHENSIONS, FUNCTIONS, dotted_name, fu
 from modelarchive.syntax.scopes import Scopes
 
 _ASKS_FOR_A_LIBRARY = re.compile(r"(?i)avail|installed|find_spec|\b_?has_")
+_ASKS_FOR_WINDOWS = re.compile(
+    r"(os\.name|sys\.platform|platform\.system\(\)) == '(nt|win32|Windows)'"
+)
 _MAY_SKIP = (ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.For, ast.While, ast.Match, *COMPREHENSIONS)
 
 
@@ -65,6 +69,8 @@ def mentions(editor: Editor) -> Iterator[Mention]:
             trail = editor.branches.trail_at(node)
             if isinstance(node, ast.stmt) and _is_provided_for(editor, name, node):
                 continue
+            if _is_for_another_system(scopes, node):
+                continue
             if trail is not None and not editor.branches.is_tentative(node):
                 is_import = isinstance(node, ast.Import | ast.ImportFrom)
                 line, is_eager = vars(node)["lineno"], _always_runs(editor.scopes, node)
@@ -79,6 +85,16 @@ def _is_provided_for(editor: Editor, name: str, statement: ast.AST) -> bool:
     tests = (outer.test for outer, _ in editor.scopes.ancestors(statement) if type(outer) is ast.If)
     is_asked = any(_ASKS_FOR_A_LIBRARY.search(ast.unparse(test)) for test in tests)
     return is_asked or editor.branches.is_tentative(statement)
+
+
+def _is_for_another_system(scopes: Scopes, node: ast.AST) -> bool:
+    """Python lacks Windows' functions elsewhere."""
+    branches = (
+        (o.test, inner in o.body) for o, inner in scopes.ancestors(node) if type(o) is ast.If
+    )
+    return os.name != "nt" and any(
+        is_taken and _ASKS_FOR_WINDOWS.fullmatch(ast.unparse(test)) for test, is_taken in branches
+    )
 
 
 def _always_runs(scopes: Scopes, node: ast.AST) -> bool:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache, cached_property, partial
+from typing import Any
 
 from modelarchive.contents import MAIN_CODEBASE, Contents
 from modelarchive.environment.installed import is_platform
-from modelarchive.environment.well_known import fetch_argument
+from modelarchive.environment.well_known import can_be_fetched, fetch_argument
 from modelarchive.fit.check import Check
 from modelarchive.fit.misfits import Kind, Misfit
 from modelarchive.fit.saved import Instances, instances_in, stated_versions
-from modelarchive.graph.nodes import Object
 from modelarchive.graph.places import places
 from modelarchive.graph.walk import globals_in
 from modelarchive.hooks.run import doubts
@@ -27,8 +28,9 @@ from modelarchive.syntax.scopes import Scopes
 
 _UNKNOWN_RELEASE = "unknown release"
 _MOST_LISTED = 20
+_FOR_TRAINING = re.compile(r"(?i)loss|criteri|metric|^total_(ops|params)$")
 #: What makes an object a model, or a step before one, although it is no `nn.Module`.
-_COMPUTES = frozenset({"__call__", "forward", "predict", "transform", "inverse_transform"})
+_COMPUTES = frozenset({"__call__", "forward", "predict", "fit"})
 
 
 class Fit:
@@ -116,11 +118,15 @@ class Fit:
         stated = self._stated.get(name) or self._stated.get(library_name(top))
         if stated and public(stated) == installed:
             return ""
+        fetch = f"migrate with {fetch_argument([top])}, which finds the release that fits"
+        stating = (a for a in self._instances if any(k.endswith("_version") for k in a.attributes))
+        classes = sorted({a.cls.qualname for a in stating if top_level(a.cls.module) == top})
+        stated = stated and stated + f" (in {', '.join(classes)})" * bool(classes)
         known = f"states {name} {stated}" if stated else f"does not say which {name} wrote it"
         return (
             f"The file {known}, and the model runs on the installed {name}, so outputs may differ."
-            f"{ADVICE}, migrate with {fetch_argument([top])}, which finds the release that fits, "
-            f'or with saved_with="{name}=={installed}" if you know that this one is right.'
+            f"{ADVICE}, {fetch if can_be_fetched(top) else 'install that release'}, "
+            f'or pass saved_with="{name}=={installed}" if you know that this one is right.'
         )
 
     @cached_property
@@ -136,14 +142,12 @@ class Fit:
         report = self._run.report
         for warning in warnings:
             add_once(report.warnings, warning)
-        carried = self._run.libraries.carried
-        for found in by_owner.values():
-            # A model on its own release may have lost a layer that its caller never comes to.
-            fatal = [
-                m for m in found if m.kind is Kind.NEEDED and top_level(m.module) not in carried
-            ]
-            if fatal:
-                add_once(report.problems, f"The model fails if it is run here, since {fatal[0]}.")
+        for top, found in by_owner.items():
+            # Inside a model, a layer may have lost a part that its caller never comes to.
+            is_sure = top not in self._run.libraries.carried
+            fatal = (m for m in found if is_sure or self._contents.graph.root in m.nodes)
+            if first := next((each for each in fatal if each.kind is Kind.NEEDED), None):
+                add_once(report.problems, f"The model fails if it is run here, since {first}.")
         return warnings
 
     def _owner(self, misfit: Misfit) -> str:
@@ -154,25 +158,25 @@ class Fit:
     def _misfits(self) -> Iterator[Misfit]:
         for alike in self._instances:
             for misfit in self._check(alike.cls.codebase or MAIN_CODEBASE).of_instances(alike):
-                if misfit.is_felt and (
-                    self._contents.origin or self._owner(misfit) in self._libraries
-                ):
+                owner = self._owner(misfit)
+                if not misfit.is_felt or not (self._contents.origin or owner in self._libraries):
+                    continue
+                if misfit.kind is not Kind.UNUSED_MEMBER or not self._may_be_added(misfit.member):
                     yield misfit
+
+    def _may_be_added(self, member: str) -> bool:
+        """A training script often gives a model its loss, and a wrapper may use a layer's parts."""
+        texts = (module.text for module in self._contents.modules() if not module.part)
+        return bool(_FOR_TRAINING.search(member)) or any(f".{member}" in text for text in texts)
 
     def _warning(self, top: str, found: list[Misfit]) -> str:
         where = places(self._contents.graph)
-        lacks: dict[str, dict[str, None]] = {}
-        nodes: dict[str, dict[Object, None]] = {}
-        for misfit in sorted(found, key=lambda misfit: misfit.kind is not Kind.NEEDED):
-            lacks.setdefault(misfit.subject, {})[f"{misfit.member} (read by {misfit.method})"] = (
-                None
-            )
-            nodes.setdefault(misfit.subject, {}).update(dict.fromkeys(misfit.nodes))
-        lines = []
-        for cls, (first, *others) in list(nodes.items())[:_MOST_LISTED]:
-            at = (where.get(first) or "(root)") + f" and {len(others)} more" * bool(others)
-            lines.append(f"{cls} at {at} lacks {', '.join(lacks[cls])}.")
-        lines += [f"So do {len(nodes) - len(lines)} more classes."] * (len(nodes) > len(lines))
+        by_class: dict[str, list[Misfit]] = {}
+        for misfit in sorted(found, key=lambda misfit: -misfit.kind.weight):
+            by_class.setdefault(misfit.subject, []).append(misfit)
+        lines = [_line(alike, where) for alike in list(by_class.values())[:_MOST_LISTED]]
+        if more := len(by_class) - len(lines):
+            lines.append(f"{more} more classes do not fit.")
         if not top:
             remedy = "Pass the code that wrote the file as source=, or its git clone"
             start = "The source"
@@ -185,5 +189,19 @@ class Fit:
             name = self._libraries[top]
             start = f"The installed {name} {self._run.libraries.version(name)}"
             remedy = f"Migrate with {fetch_argument([top])} to carry the release that fits"
+            remedy = remedy if can_be_fetched(top) else "Install the release that wrote the file"
         lines.append(f"{remedy}, or register a hook that fills them in.")
         return "\n".join([f"{start} does not fit the file:", *lines])
+
+
+def _line(misfits: list[Misfit], where: Mapping[Any, str]) -> str:
+    """All that does not fit about one class."""
+    first, *others = dict.fromkeys(node for misfit in misfits for node in misfit.nodes)
+    at = (where.get(first) or "(root)") + f" and {len(others)} more" * bool(others)
+    unused = dict.fromkeys(m.member for m in misfits if m.kind is Kind.UNUSED_MEMBER)
+    lacks = {
+        m.member: f"{m.member} (read by {m.method})" for m in misfits if m.member not in unused
+    }
+    parts = [f"lacks {', '.join(lacks.values())}"] * bool(lacks)
+    parts += [Kind.UNUSED_MEMBER.wording.format(", ".join(unused))] * bool(unused)
+    return f"{misfits[0].subject} at {at} {', and '.join(parts)}."

@@ -9,7 +9,7 @@ from modelarchive.carried import requirements
 from modelarchive.contents import Contents
 from modelarchive.environment.installed import is_platform
 from modelarchive.environment.pandas_moves import as_pandas_reads
-from modelarchive.environment.well_known import WELL_KNOWN, fetch_argument
+from modelarchive.environment.well_known import WELL_KNOWN, can_be_fetched, fetch_argument
 from modelarchive.graph.nodes import FORMAT_MODULE, Global, Graph, Name, Object, reductions_in
 from modelarchive.graph.places import places
 from modelarchive.graph.walk import globals_in, walk
@@ -25,6 +25,8 @@ from modelarchive.report.doubts import Doubt
 from modelarchive.syntax.imports import lineage
 from modelarchive.util.text import closest
 
+_NOT_FETCHED = re.compile(r"\S+ was not fetched|Nothing of .* was fetched")
+
 
 def remedy(run: Run, contents: Contents) -> str:
     names = (node.name for graph in contents.graphs() for node in globals_in(graph))
@@ -35,7 +37,11 @@ def remedy(run: Run, contents: Contents) -> str:
         if not is_platform(name.module) and name.module != "__main__"
         if run.libraries.is_gone(dotted(name)) or run.libraries.lacks_module(name.module)
     ]
-    known = [top for top in tops if top in WELL_KNOWN or run.libraries.library_of(top)]
+    known = [
+        top
+        for top in tops
+        if top in WELL_KNOWN or (run.libraries.library_of(top) and can_be_fetched(top))
+    ]
     # A module of the user's own may have a stranger's namesake on the index.
     fetch = fetch_argument(known) if known else 'fetch=["<its name>"]'
     advice = (
@@ -46,7 +52,10 @@ def remedy(run: Run, contents: Contents) -> str:
         "register a hook that says what the name has become."
     )
     tensors = 'modelarchive.open() gives the tensors, and load(missing="keep") all that is there.'
-    return "\n".join(filter(None, [f"{advice} {tensors}", requirements.advice(contents)]))
+    unfetched = [s for s in [*run.report.warnings, *run.report.notes] if _NOT_FETCHED.match(s)]
+    return "\n".join(
+        filter(None, [*unfetched, f"{advice} {tensors}", requirements.advice(contents)])
+    )
 
 
 def is_missing(name: Name, run: Run, codebases: Codebases) -> bool:
@@ -87,7 +96,8 @@ def check_graph(graph: Graph, names: list[Name], run: Run, codebases: Codebases)
 
 def _reason(name: Name, run: Run) -> str:
     if name.codebase is not None:
-        return "the source does not define it"
+        is_carried = top_level(name.module) in run.libraries.carried
+        return f"the {'release that was taken' if is_carried else 'source'} does not define it"
     top = top_level(name.module)
     if top == "__main__":
         return "it was defined in the script or notebook that saved the file"
@@ -121,7 +131,7 @@ def doubt_about(mention: Mention, run: Run, contents: Contents, is_archived: boo
         message = f"{op_spelling(name)} is gone, and nothing is known to replace it"
         if saved := requirements.saved_release(contents, name):
             message += f". It was saved with {saved}"
-        if not is_platform(name):
+        if not is_platform(name) and can_be_fetched(top_level(name)):
             message += f". {fetch_argument([top_level(name)])} carries a release that has it"
         suggestion = _suggestion(name, run, last_part(name)[0].isupper(), mention.is_called)
         add_once(run.report.suggestions, suggestion)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from modelarchive.carried.requirements import absent, pin
 from modelarchive.contents import Contents, History
 from modelarchive.environment.installed import distribution_of, is_platform
+from modelarchive.environment.well_known import can_be_fetched
 from modelarchive.hooks.registry import FOUNDATIONS, load_packs
 from modelarchive.hooks.run.units import Run
 from modelarchive.releases import Release, public, release_numbers
@@ -102,7 +103,9 @@ def _doubt(contents: Contents, run: Run, library: str, release: Release, install
             f"{start} its hooks cover only {'.'.join(map(str, limit))}. Upgrade their pack, or "
             "replay examples to check the outputs."
         )
-    fetch = f', or migrate with fetch=["{library}"] to carry it' * (library not in FOUNDATIONS)
+    tops = contents.requirements.get(library, ())
+    is_fetchable = library not in FOUNDATIONS and all(map(can_be_fetched, tops))
+    fetch = f', or migrate with fetch=["{library}"] to carry it' * is_fetchable
     return (
         f"{start} no hook knows what changed. Replay examples to check the outputs, or install "
         f"{library} {public(release.version)}{fetch}."

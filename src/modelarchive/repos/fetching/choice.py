@@ -2,47 +2,31 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 from functools import cache
 from itertools import pairwise
 
-from packaging.markers import Marker
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import canonicalize_name
+from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from modelarchive.contents import Codebase
 from modelarchive.errors import MigrationError
-from modelarchive.fit.misfits import Kind, Misfit, inexactness, worst
+from modelarchive.fit.misfits import Kind, Misfit, cost, inexactness, worst
 from modelarchive.fit.search import ReleaseSearch
-from modelarchive.releases import RELEASED, Release, public, release_numbers
+from modelarchive.releases import Release, public, release_numbers
 from modelarchive.repos.bundles import ReleaseBundle, open_bundle
-from modelarchive.repos.expectations import Expectation, changed_in, month_of
+from modelarchive.repos.expectations import Acting, Expectation, changed_in, month_of
 from modelarchive.repos.fetching.cache import Offer
 from modelarchive.repos.fetching.index import Index
+from modelarchive.repos.fetching.requirements import against_torch
 from modelarchive.syntax.slicing.slicer import Slicer
 
 #: The share of all chances that is spread evenly, since dates can mislead.
 _EVEN_SHARE = 0.15
 #: Releases that were not tried are worth a warning once they have this share of the chances.
 _NOTABLE_SHARE = 0.1
-
-
-def requirements_of(bundle: ReleaseBundle) -> Iterator[tuple[str, SpecifierSet, bool]]:
-    """Each with its allowed releases, and whether only an extra asks for it."""
-    for line in bundle.requirements:
-        if match := re.match(r"\s*([\w.-]+)\s*(?:\[.*?\])?\s*\(?([^;)]*)\)?(.*)", line):
-            allowed = SpecifierSet()
-            with suppress(InvalidSpecifier):
-                allowed = SpecifierSet(match[2], prereleases=True)
-            marker = match[3].partition(";")[2]
-            with suppress(ValueError):
-                # A backport for an older Python is not needed on this one.
-                if "python_version" in marker and not Marker(marker).evaluate({"extra": ""}):
-                    continue
-            yield canonicalize_name(match[1]), allowed, "extra" in marker
+_MOST_PRERELEASES = 4
 
 
 def _is_same(offer: Offer, version: str) -> bool:
@@ -54,6 +38,10 @@ def _is_same(offer: Offer, version: str) -> bool:
 class ReleaseChoice:
     """`allowed` is what the libraries that need this one ask of its release."""
 
+    _search: ReleaseSearch
+    _chances: list[float]
+    _chosen: int
+
     def __init__(
         self, name: str, index: Index, expected: Expectation, allowed: SpecifierSet
     ) -> None:
@@ -61,7 +49,8 @@ class ReleaseChoice:
         self._all = index.offers(name)
         self.offers = [o for o in self._all if not Version(o.version).is_prerelease] or self._all
         self.bundle = cache(self._bundle)
-        self._likeness: dict[int, int] = {}
+        self._likeness: dict[Offer, int] = {}
+        self._unreadable: dict[Offer, MigrationError] = {}
         #: Why no search was needed.
         self._settled_by = ""
 
@@ -75,55 +64,81 @@ class ReleaseChoice:
     def offer(self) -> Offer:
         return self.offers[self._chosen]
 
-    def take_pinned(self, pin: Release) -> None:
-        """A pin such as "0.4" stands for the last release that starts so, if none is just that."""
-        depth = public(pin.version).count(".") + 1
+    def pin(self, pin: Release) -> None:
+        """Leave only that release. If none is just "0.4", that stands for all that start so."""
+        wanted, depth = release_numbers(pin.version), public(pin.version).count(".") + 1
         within = [
-            offer
-            for offer in self.offers
-            if release_numbers(".".join(offer.version.split(".")[:depth]))
-            == release_numbers(pin.version)
+            o
+            for o in self.offers
+            if release_numbers(".".join(o.version.split(".")[:depth])) == wanted
         ]
         exact = [offer for offer in self._all if _is_same(offer, pin.version)]
         if not (exact or within):
-            older = [o.version for o in self.offers if not _is_later(o.version, pin.version)]
+            older = [o.version for o in self.offers if release_numbers(o.version) <= wanted]
             near = [*older[-2:], *(o.version for o in self.offers[len(older) :][:2])]
             raise MigrationError(
                 f"No index has {self.name} {pin.version}. The nearest are {', '.join(near)}.",
                 remedy="Give one of them in saved_with=, or pass that very code as source=.",
             )
-        self.offers = (exact or within)[-1:]
-        self._start()
-        self._search.try_one(0)
-        self._chosen, self._settled_by = 0, "it was saved with that release"
+        self.offers = self._all = exact or within
+        self._settled_by = "it was saved with that release" * (len(self.offers) == 1)
 
-    def search(self, stated: list[str], is_quick: bool) -> None:
-        """If `is_quick`, the likeliest release that has all the names will do."""
+    def search(self, stated: list[str], is_dependency: bool) -> None:
+        """`stated` are the releases that the file names."""
         self.offers = [
             offer
             for offer in self._all
             if offer in self.offers or any(_is_same(offer, version) for version in stated)
         ]
         self._start()
-        search, indices = self._search, range(len(self.offers))
-        allowed = [i for i in indices if self.offers[i].version in self._allowed]
-        firsts = {
-            i: "the file states it" for i in indices for v in stated if _is_same(self.offers[i], v)
-        }
-        if len(allowed) == 1 and len(self.offers) > 1:
-            firsts.setdefault(allowed[0], "the library that needs it pins it")
-        if is_quick:
-            firsts.setdefault(max(indices, key=self._chances.__getitem__), "it is of that time")
-        for index, reason in firsts.items():
-            if all(each.is_slight for each in search.try_one(index)) and (
-                is_quick or not search.tried[index] or self._has_no_better_neighbour(index)
-            ):
-                self._chosen, self._settled_by = index, reason
-                return
-        search.run()
-        self._chosen = max(search.best, key=lambda i: (self._likeness[i], self._chances[i]))
+        if self._settled_by or not self._take_at_once(stated, is_dependency):
+            self._search.run()
+            self._try_prereleases()
+            ranks = {
+                i: (self._likeness.get(self.offers[i], 0), self._chances[i])
+                for i in self._search.best
+            }
+            self._chosen = max(ranks, key=ranks.__getitem__)
+        if self.offer in self._unreadable or (self._unreadable and self.has_failed):
+            raise self._unreadable.get(self.offer) or next(iter(self._unreadable.values()))
 
-    def _has_no_better_neighbour(self, index: int) -> bool:
+    def _take_at_once(self, stated: list[str], is_dependency: bool) -> bool:
+        """Whether a release that something points to fits, so that no other need be tried."""
+        search, offers, indices = self._search, self.offers, range(len(self.offers))
+        firsts = {
+            i: "the file states it" for i in indices for v in stated if _is_same(offers[i], v)
+        }
+        allowed = [i for i in indices if offers[i].version in self._allowed]
+        if len(allowed) == 1 and len(offers) > 1:
+            firsts.setdefault(allowed[0], "the library that needs it pins it")
+        for index, reason in firsts.items():
+            found = search.try_one(index)
+            if all(each.is_slight for each in found) and (not found or self._is_unbeaten(index)):
+                self._chosen, self._settled_by = index, reason
+                return True
+        likeliest = max(indices, key=self._chances.__getitem__)
+        if is_dependency and all(each.is_slight for each in search.try_one(likeliest)):
+            # The release of a helper such as `packaging` is not worth a search, or a warning.
+            texts = (
+                r() for p, r in self.bundle(offers[likeliest]).files.items() if p.endswith(".py")
+            )
+            if not any(b"import torch" in text for text in texts):
+                self._chosen, self._settled_by = likeliest, "it is of that time, and uses no torch"
+        return bool(self._settled_by)
+
+    def _try_prereleases(self) -> None:
+        """Few people install one, so they are tried only where no full release fits."""
+        first, offers, chances = self._search, self.offers, self._chances
+        if not first.flaws or len(offers) == len(self._all):
+            return
+        self.offers = self._all
+        self._start()
+        self._search.tried = {self._all.index(offers[i]): found for i, found in first.tried.items()}
+        self._search.run(_MOST_PRERELEASES)
+        if cost(self._search.flaws) >= cost(first.flaws):
+            self._search, self.offers, self._chances = first, offers, chances
+
+    def _is_unbeaten(self, index: int) -> bool:
         """A config keeps the release that first wrote it, and a later one adds attributes."""
         later = {min(index + step, len(self.offers) - 1) for step in (4, len(self.offers) // 5)}
         own = self._search.tried[index]
@@ -150,27 +165,22 @@ class ReleaseChoice:
         self._search = ReleaseSearch(self._chances, self._look)
 
     def _look(self, index: int) -> set[Misfit]:
-        expected, bundle = self._expected, self.bundle(self.offers[index])
+        expected, offer = self._expected, self.offers[index]
+        try:
+            bundle = self.bundle(offer)
+        except MigrationError as error:
+            # One file that has gone from an index must not end the search, but an outage should.
+            if self._unreadable:
+                raise
+            self._unreadable[offer] = error
+            return {Misfit(Kind.UNDEFINED, "anything that can be read")}
         check = expected.check(bundle.module, lambda name: name in bundle.set_outside)
-        self._likeness[index] = check.likeness(expected.instances(check))
-        found = expected.misfits(bundle.module, check) | set(self._against_torch(bundle))
+        self._likeness[offer] = check.likeness(expected.instances(check))
+        torch = expected.shown.contents.history.written_for.get("torch")
+        found = expected.misfits(bundle.module, check).union(against_torch(bundle, torch))
         if not any(map(expected.is_its, bundle.tops)):
             found.add(Misfit(Kind.UNDEFINED, "its package"))
         return found
-
-    def _against_torch(self, bundle: ReleaseBundle) -> Iterator[Misfit]:
-        torch = self._expected.shown.contents.history.written_for.get("torch")
-        for name, allowed, is_extra in requirements_of(bundle):
-            if name != "torch" or is_extra or torch is None:
-                continue
-            minors = [v for v in RELEASED["torch"] if torch.straddles(v)]
-            minors += [(torch.earliest or "0") if torch.basis == "inferred" else torch.version]
-            possible = [".".join([*v.split(".")[:2], str(p)]) for v in minors for p in range(3)]
-            asked = max((each.version for each in allowed), key=release_numbers, default="0")
-            is_later = _is_later(asked, max(minors, key=release_numbers))
-            is_open = torch.basis == "inferred" and torch.before is None and is_later
-            if not (is_open or any(map(allowed.contains, filter(_is_version, possible)))):
-                yield Misfit(Kind.TOO_NEW if is_later else Kind.TOO_OLD, "it", "another torch")
 
     @property
     def flaws(self) -> set[Misfit]:
@@ -209,16 +219,25 @@ class ReleaseChoice:
                 found.append(f"with {self.offers[index].version}, {reason}")
         return found + [f"even so, {each}" for each in worst(self.flaws, 3)]
 
-    def rivals(self, slicer: Slicer) -> dict[str, str]:
-        """The other releases that fit as well, each with a name whose code it has otherwise."""
+    def rivals(self, slicer: Slicer, code: Codebase, acting: Acting) -> dict[str, str]:
+        """The other releases that fit as well, each with something that it has otherwise."""
         others = [] if self._settled_by else [self.offers[i] for i in self._search.best]
-        is_its = self._expected.is_its
-        return {
-            offer.version: changed[0]
-            for offer in others
-            if offer != self.offer
-            if (changed := changed_in(slicer, is_its, self.bundle(offer).module))
+        is_its, found = self._expected.is_its, dict[str, str]()
+        files = {
+            path: data for path, data in code.data_files().items() if is_its(path.split("/")[0])
         }
+        for offer in (each for each in others if each != self.offer):
+            bundle = self.bundle(offer)
+            changed = changed_in(slicer, acting, is_its, bundle.module)
+            changed += [p for p in files if p not in bundle.files or bundle.files[p]() != files[p]]
+            found |= {offer.version: changed[0]} if changed else {}
+        return found
+
+    def untried(self) -> list[str]:
+        """The releases that may fit too, the likeliest first."""
+        span = () if self._settled_by else self._search.span()
+        indices = sorted(set(span) - self._search.tried.keys(), key=lambda i: -self._chances[i])
+        return [self.offers[index].version for index in indices]
 
     def doubt(self, rivals: dict[str, str]) -> str:
         """Empty if there is none."""
@@ -228,15 +247,16 @@ class ReleaseChoice:
                 f"{', '.join(rivals)} would fit as well, with other code where the model goes, as "
                 f"in {next(iter(rivals.values()))}."
             )
-        elif untried := self._untried():
+        elif untried := self._open_ends():
             reasons.append(f"{untried} may fit as well, and were not tried.")
+        reasons += [f"{each.version} could not be tried." for each in self._unreadable]
         return " ".join(reasons) and (
             f"The model runs on {self.name} {self.offer.version}, which may not be the release "
             f"that wrote it. {' '.join(reasons)} To settle it, migrate the first file again with "
             f'saved_with="{self.name}==<release>", or with examples= that have its old outputs.'
         )
 
-    def _untried(self) -> str:
+    def _open_ends(self) -> str:
         if self._settled_by:
             return ""
         span, best = self._search.span(), self._search.best
@@ -244,11 +264,3 @@ class ReleaseChoice:
         share = sum(self._chances[i] for i in outer) / sum(self._chances[i] for i in span)
         ends = (self.offers[index].version for index in (span[0], span[-1]))
         return "Some from {} to {}".format(*ends) if share > _NOTABLE_SHARE else ""
-
-
-def _is_later(version: str, other: str) -> bool:
-    return release_numbers(version) > release_numbers(other)
-
-
-def _is_version(text: str) -> bool:
-    return re.fullmatch(r"[\d.]+", text) is not None

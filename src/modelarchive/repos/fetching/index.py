@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import logging
+import os
 import re
 import ssl
 import subprocess
@@ -38,6 +39,7 @@ _PIP_SECTIONS = ("global", "install", "download", ":env:")
 def pip_settings() -> dict[str, str]:
     # In the working folder, a file named pip.py would be run in its place.
     command = [sys.executable, "-m", "pip", "config", "list"]
+    command.append("-vvvvvvvvv")  # With `quiet` among its settings, pip would print none of them.
     done = subprocess.run(command, capture_output=True, text=True, cwd=sys.prefix)
     if done.returncode:
         summary = f"pip's configuration cannot be read: {(done.stderr or done.stdout).strip()}"
@@ -63,7 +65,7 @@ class Index:
         return pip_settings()
 
     def _listed(self, key: str) -> list[str]:
-        return self._settings.get(key, "").split()
+        return list(map(os.path.expanduser, self._settings.get(key, "").split()))
 
     @cached_property
     def _index_urls(self) -> list[str]:
@@ -78,17 +80,25 @@ class Index:
 
     def _session(self) -> PyPIClient:
         settings = self._settings
-        context = ssl.create_default_context(cafile=settings.get("cert"))
-        if "client-cert" in settings:
-            context.load_cert_chain(settings["client-cert"])
-        return PyPIClient(
-            auth=MultiDomainBasicAuth(prompting=False, index_urls=self._index_urls),
-            trusted_hosts=self._listed("trusted-host"),
-            verify=context,
-            proxy=settings.get("proxy") or None,
-            timeout=float(settings.get("timeout", 15)),
-            follow_redirects=True,
-        )
+        cert, proxy = os.path.expanduser(settings.get("cert", "")), settings.get("proxy", "")
+        try:
+            place = {"capath" if os.path.isdir(cert) else "cafile": cert or None}
+            context = ssl.create_default_context(**place)  # type: ignore[arg-type]
+            if "client-cert" in settings:
+                context.load_cert_chain(os.path.expanduser(settings["client-cert"]))
+            return PyPIClient(
+                auth=MultiDomainBasicAuth(prompting=False, index_urls=self._index_urls),
+                trusted_hosts=self._listed("trusted-host"),
+                verify=context,
+                proxy=(proxy if "://" in proxy else f"http://{proxy}") if proxy else None,
+                timeout=float(settings.get("timeout", 15)),
+                follow_redirects=True,
+            )
+        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+            raise MigrationError(
+                f"pip's certificate, proxy or timeout cannot be used ({type(error).__name__}).",
+                remedy="Check what `pip config list` shows.",
+            ) from None
 
     def offers(self, name: str) -> list[Offer]:
         """One file of each release, oldest first. Offline, those that were listed last time."""
@@ -119,7 +129,7 @@ class Index:
                     finder = PackageFinder(session, ignore_compatibility=True, **source)  # type: ignore[arg-type]
                     found = finder.find_all_packages(name, allow_yanked=True)
                     links += [(p.version, p.link) for p in found if p.version and _rank(p.link)]
-                except (httpx2.HTTPError, OSError, ValueError) as error:
+                except Exception as error:
                     # pip passes over a folder of links that is not there.
                     faults += [f"{where}: {error}"] * ("://" in where)
             said = [record.getMessage() for record in complaints]

@@ -76,6 +76,14 @@ class MissingValue:
             raise AttributeError(name)
         return self._absorb()
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` reads this, and the model's code must not branch on the answer."""
+        frame = sys._getframe(1)
+        if HANDLE in frame.f_globals and frame.f_code.co_flags & CO_OPTIMIZED:
+            self._refuse()
+        return MissingValue
+
     def __mro_entries__(self, bases: object) -> tuple[type]:
         refusing = dict.fromkeys(("__new__", "__class_getitem__"), staticmethod(self._refuse))
         return (type("MissingBase", (), {**refusing, "__init_subclass__": _ignore}),)
@@ -174,9 +182,10 @@ def _tolerant(
 
 def _skipping(statement: Statement, error: str, names: Iterable[str] | None = None) -> ast.stmt:
     """`names` are what it may alter: by default, all that it calls or assigns into."""
+    is_read = names is not None
     names = statement.changes | statement.eager.calls if names is None else names
     touched = sorted({name.partition(".")[0] for name in names})
-    skip = f"{HANDLE}.skip(globals(), {sorted(statement.binds)}, {touched})"
+    skip = f"{HANDLE}.skip(globals(), {sorted(statement.binds)}, {touched}, {is_read})"
     [attempt] = statements_at([f"try: pass\nexcept {error}: {skip}"], statement.node)
     assert isinstance(attempt, ast.Try)
     attempt.body = [statement.node]
@@ -184,11 +193,15 @@ def _skipping(statement: Statement, error: str, names: Iterable[str] | None = No
 
 
 def skip(
-    namespace: Namespace, variables: dict[str, Any], bound: list[str], touched: list[str]
+    namespace: Namespace,
+    variables: dict[str, Any],
+    bound: list[str],
+    touched: list[str],
+    is_read: bool,
 ) -> None:
     """Make the variables that a failed statement binds raise when they are used.
 
-    `touched` are those that it calls or alters.
+    `touched` are those that it calls or alters, and `is_read` says that the model reads them.
     """
     error = sys.exc_info()[1]
     if not isinstance(error, ImportError):
@@ -196,7 +209,8 @@ def skip(
     for value in (variables.get(name) for name in touched if name not in bound):
         home = value.__name__ if isinstance(value, ModuleType) else type(value).__module__
         home = value.__module__ if isinstance(value, FunctionType | type) else home
-        if isinstance(value, dict | list | set) or home.startswith(namespace.prefix):
+        is_own = isinstance(value, dict | list | set) or home.startswith(namespace.prefix)
+        if is_own or (is_read and not isinstance(value, ModuleType | MissingValue)):
             frame = sys._getframe(1)
             place = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
             _warn(f"{_reason(error)}. {place} needs it, and was skipped")

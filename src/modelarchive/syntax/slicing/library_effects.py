@@ -8,16 +8,21 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 
-from modelarchive.syntax.imports import lineage
-from modelarchive.syntax.nodes import DefinitionNode, decorator_names, parameters
+from modelarchive.syntax.imports import imports_of, lineage
+from modelarchive.syntax.nodes import (
+    DefinitionNode,
+    dotted_name,
+    names_bound,
+)
 from modelarchive.syntax.slicing.modules import SlicedModule
-from modelarchive.syntax.slicing.registrations import changes_torch, full_name, last_words
+from modelarchive.syntax.slicing.registrations import full_name, last_words
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.slicer import Slicer
-from modelarchive.syntax.slicing.statements import CodeUses, Statement, Use
+from modelarchive.syntax.slicing.statements import Statement
+from modelarchive.syntax.slicing.writes import Summary, Writes, run_on_import
 
 _ALWAYS_CALLED = {"forward", "__call__", "__getattr__", "__setstate__", "__torch_function__"}
 #: Calls that write files, start programs or use the network.
@@ -26,51 +31,79 @@ _REACHES_OUT = re.compile(
     r"|create_connection|socket|urlopen|urlretrieve|post"
 )
 
+_SETS_THE_DTYPE = ("set_default_dtype", "set_default_tensor_type")
+#: Each module sets up its library's logging anew, and that makes no difference to outputs.
+_NEVER_WATCHED = re.compile(r"\.__all__$|\.logging\._|(?i:[._]log(ger)?)$")
+#: Stands among a module's words if it may assign into something of another's.
+_PATCHES = "<patches>"
+_IMPORTS_BY_NAME = frozenset({"import_module", "__import__", "iter_modules", "walk_packages"})
+
 
 class LibraryEffects:
     def __init__(self, slicer: Slicer) -> None:
-        self._slicer = slicer
-        #: The modules that must be imported for what they do.
-        self.acting: dict[SlicedModule, None] = {}
-        self._own_writes, self._callees = cache(self._find_writes), cache(self._find_callees)
-        self._top_level_words = cache(_top_level_words)
+        self._slicer, self._writes = slicer, Writes(slicer.names)
+        #: The statements that are kept for what they do.
+        self.acting: dict[Statement, SlicedModule] = {}
+        self._signs, self._imported_by = cache(_signs_of), cache(self._find_imported)
 
-    def keep_all(self, imported: Iterable[SlicedModule]) -> None:
-        """`imported` are the modules that importing the whole library runs."""
-        slicer, imported = self._slicer, [each for each in imported if each.is_rationed]
-        if not imported:
+    def keep_all(
+        self, imported: Iterable[SlicedModule], modules: Callable[[], Collection[str]]
+    ) -> None:
+        """`imported` are the modules that the library's import statements lead to."""
+        slicer, sources = self._slicer, {each: None for each in imported if each.is_rationed}
+        if not sources:
             return
         self._watch()
-        words = last_words([*self._variables, *self._classes]) | {"torch", "nn", "F", "Tensor"}
-        for source in [each for each in slicer.reached if each.is_rationed]:
-            for statement in source.statements:
-                bodies = statement.bodies.values()
-                if any(self._matters(w) for body in bodies for w in self._writes(source, body)):
-                    words |= statement.binds
-        for source in imported:
-            if source in slicer.reached or not words.isdisjoint(self._top_level_words(source)):
-                for statement in source.statements:
-                    if self._alters(source, statement):
+        for package in [each for each in sources if each.is_package]:
+            sources |= dict.fromkeys(self._imported_by(package, modules))
+        words = last_words([*self._variables, *self._classes]) | self._ways_to_them()
+        for source in sources:
+            signs = self._signs(source)
+            if source in slicer.reached or _PATCHES in signs or not words.isdisjoint(signs):
+                nodes = {node for node in source.tree.body if self._alters(source, node)}
+                for statement in source.statements if nodes else ():
+                    if statement.written in nodes:
                         slicer.reach(source)
                         slicer.keep(source, statement, self._ring_of(statement))
-                        self.acting[source] = None
+                        self.acting[statement] = source
 
     def reaches_out(self, source: SlicedModule, statement: Statement) -> bool:
         """Whether running it would touch the user's files or the network, as for settings."""
         if isinstance(statement.node, DefinitionNode) or not statement.eager.calls:
             return False
-        starts = [(source, statement.eager)] + [
-            (home, body)
-            for name in self._resolved(source, statement.eager, statement.eager.calls)
-            for home, definition in self._definitions(name)
-            if isinstance(definition.node, ast.ClassDef) and "__init__" in definition.bodies
-            for method, body in definition.bodies.items()
-            if method == "__init__" or method in definition.bodies["__init__"].attributes
-        ]
-        run = [body for _, body in starts] + [
-            b for each in starts for _, _, b in self._reach(*each)
-        ]
-        return any(map(_REACHES_OUT.fullmatch, last_words(c for body in run for c in body.calls)))
+        calls = self._writes.of_statement(source.scopes, statement.written).calls
+        return any(map(_REACHES_OUT.fullmatch, calls))
+
+    def _find_imported(
+        self, package: SlicedModule, modules: Callable[[], Collection[str]]
+    ) -> list[SlicedModule]:
+        """What a package imports through its functions, or by a computed name."""
+        nodes, names = package.tree.body, set[str]()
+        running = (node for node in nodes if isinstance(node, ast.Expr | ast.For))
+        calls = {
+            c for node in running for c in self._writes.of_statement(package.scopes, node).calls
+        }
+        if calls & _IMPORTS_BY_NAME:
+            names.update(name for name in modules() if name.startswith(f"{package.name}."))
+        for node in nodes:
+            if isinstance(node, ast.FunctionDef) and node.name in calls:
+                names.update(
+                    n for entry in imports_of(node, package.package) for n in entry.candidates()
+                )
+        return [each for each in map(self._slicer.find, sorted(names)) if each and each.is_rationed]
+
+    def _ways_to_them(self) -> set[str]:
+        """The names of the definitions through which other modules can alter what is watched."""
+        words = set()
+        for source in [each for each in self._slicer.reached if each.is_rationed]:
+            own = last_words(n for n in self._variables if n.rpartition(".")[0] == source.name)
+            for statement in source.statements:
+                bodies = statement.bodies.values()
+                named = {path[0] for body in bodies for path, _ in body.uses}
+                named.update(*(body.changes for body in bodies))
+                is_heir = any(path[0] in words for path, _ in statement.frame)
+                words |= statement.binds if named & own or is_heir else set()
+        return words
 
     def _ring_of(self, statement: Statement) -> Ring:
         """The model may never call what is registered, unless it spells its name."""
@@ -86,14 +119,14 @@ class LibraryEffects:
         slicer = self._slicer
         self._variables: set[str] = set()
         self._classes: set[str] = set()
-        running = slicer.running(Ring.FORWARD)
-        self._read = _ALWAYS_CALLED.union(*(code.attributes for code, _, _ in running))
+        self._running = slicer.running(Ring.FORWARD)
+        self._read = _ALWAYS_CALLED.union(*(code.attributes for code, _, _ in self._running))
         for source, path, ring, _, _ in slicer.needs:
             if ring is Ring.FORWARD and path and not source.imports_binding(path[0]):
                 nodes = [binder.node for binder in source.binders(path[0])]
                 is_class = any(isinstance(node, ast.ClassDef) for node in nodes)
-                if nodes and path[0] != "__all__" and not source.name.endswith(".logging"):
-                    (self._classes if is_class else self._variables).add(f"{source.name}.{path[0]}")
+                if nodes and not _NEVER_WATCHED.search(name := f"{source.name}.{path[0]}"):
+                    (self._classes if is_class else self._variables).add(name)
 
     def _matters(self, written: str) -> bool:
         owner, _, attribute = written.rpartition(".")
@@ -112,135 +145,77 @@ class LibraryEffects:
             return attribute in self._read
         return attribute in self._read and any(
             full_name(self._slicer, source, ".".join(path), via).startswith("torch.")
-            for code, source, _ in self._slicer.running(Ring.FORWARD)
+            for code, source, _ in self._running
             for path, via in code.uses
             if path[-1] == attribute
         )
 
-    def _alters(self, source: SlicedModule, statement: Statement) -> bool:
-        if source.defines_operators(statement):
-            return "ops" in self._read
-        if isinstance(statement.node, ast.Expr) and changes_torch(source, statement):
-            return True
-        if any(map(self._matters, self._writes(source, statement.eager))):
-            return True
-        return self._is_noticed_heir(source, statement) or self._patches(source, statement)
-
-    def _is_noticed_heir(self, source: SlicedModule, statement: Statement) -> bool:
-        """A class may keep a list of its subclasses, or ask Python for them."""
-        bases = (path for (path, _), use in statement.frame.items() if Use.INHERITED in use)
-        for base in (full_name(self._slicer, source, ".".join(path)) for path in bases):
-            for home, definition in self._definitions(base) if base in self._classes else ():
-                hook = definition.bodies.get("__init_subclass__")
-                if self._is_asked_for_heirs(base) or (hook and self._writes(home, hook)):
-                    return True
-        return False
-
-    def _is_asked_for_heirs(self, cls: str) -> bool:
-        name = cls.rpartition(".")[2]
-        return "__subclasses__" in self._read and any(
-            "__subclasses__" in code.attributes and any(name in path for path, _ in code.uses)
-            for code, _, _ in self._slicer.running(Ring.FORWARD)
-        )
-
-    def _patches(self, source: SlicedModule, statement: Statement) -> bool:
-        """As `add_methods(Net)` does, or `@patch` above `def norm(self: Net)`."""
-        node = statement.node
-        if isinstance(node, DefinitionNode):
-            if isinstance(node, ast.ClassDef) or node.name not in self._read:
-                return False
-            calls, given = decorator_names(node), [".".join(p) for p, _ in statement.eager.uses]
-        else:
-            calls = sorted(statement.changes & statement.eager.calls)
-            given = sorted(statement.eager.passed)
-        targets = (full_name(self._slicer, source, name) for name in given if calls)
-        is_torch_s = isinstance(node, DefinitionNode)
-        if not any(
-            each in self._classes
-            or each in self._variables
-            or (is_torch_s and each.startswith("torch."))
-            for each in targets
-        ):
+    def _alters(self, source: SlicedModule, node: ast.stmt) -> bool:
+        if isinstance(node, ast.Import | ast.ImportFrom):
             return False
-        called = self._reach(source, statement.eager)
-        return any("regist" in call for call in calls) or any(
-            "setattr" in code.calls or _assigns_to_a_parameter(definition)
-            for _, definition, code in called
+        summary = self._writes.of_statement(source.scopes, node)
+        own = {f"{source.name}.{name}" for name in names_bound(node)}
+        writes = {name for name in summary.writes if own.isdisjoint(lineage(name))}
+        return (
+            any(map(self._matters, writes))
+            or (not summary.calls.isdisjoint(_SETS_THE_DTYPE) and isinstance(node, ast.Expr))
+            or ("ops" in self._read and self._defines_operators(source, node))
+            or (any(w.startswith("os.environ") for w in writes) and self._sets_what_is_read(node))
+            or (isinstance(node, ast.ClassDef) and self._is_asked_for(source, node))
+            or (isinstance(node, ast.FunctionDef) and self._is_a_patch(source, node, summary))
         )
 
-    def _writes(self, source: SlicedModule, code: CodeUses) -> set[str]:
-        """The full names that it assigns into or adds to, itself or through what it calls."""
-        others = (self._own_writes(home, body) for home, _, body in self._reach(source, code))
-        return self._own_writes(source, code).union(*others)
+    def _defines_operators(self, source: SlicedModule, node: ast.stmt) -> bool:
+        statements = source.statements if "library" in source.raw_text else ()
+        return any(source.defines_operators(each) for each in statements if each.written is node)
 
-    def _reach(
-        self, source: SlicedModule, code: CodeUses
-    ) -> list[tuple[SlicedModule, Statement, CodeUses]]:
-        found = dict.fromkeys(self._callees(source, code))
-        for home, _, body in (pending := list(found)):
-            fresh = [each for each in self._callees(home, body) if each not in found]
-            found |= dict.fromkeys(fresh)
-            pending += fresh
-        return list(found)
+    def _sets_what_is_read(self, node: ast.stmt) -> bool:
+        """Whether it names a variable of the environment that the forward path reads."""
+        slicer, keys = self._slicer, {_string(part) for part in ast.walk(node)}
+        return any(
+            key.isupper() and key in statement.strings and statement.written is not node
+            for statement in slicer.kept
+            for code in statement.code()
+            if slicer.ring_of(code) is Ring.FORWARD and code.attributes & {"environ", "getenv"}
+            for key in keys
+        )
 
-    def _resolved(
-        self, source: SlicedModule, code: CodeUses, names: Iterable[str]
-    ) -> Iterator[str]:
-        starts = {path[0]: via for path, via in code.uses}
-        for name in sorted(names):
-            first = name.partition(".")[0]
-            if first in starts or source.binders(first):
-                yield full_name(self._slicer, source, name, starts.get(first))
+    def _is_asked_for(self, source: SlicedModule, node: ast.ClassDef) -> bool:
+        """Whether the forward path asks one of its bases for `__subclasses__`."""
+        bases = (
+            self._slicer.names.bases(source.scopes, node) if "__subclasses__" in self._read else ()
+        )
+        names = last_words(self._classes.intersection(bases))
+        return bool(names) and any(
+            "__subclasses__" in code.attributes and any(names & {*path} for path, _ in code.uses)
+            for code, _, _ in self._running
+        )
 
-    def _find_callees(
-        self, source: SlicedModule, code: CodeUses
-    ) -> list[tuple[SlicedModule, Statement, CodeUses]]:
-        return [
-            (home, definition, definition.bodies[""])
-            for name in self._resolved(source, code, code.calls)
-            for home, definition in self._definitions(name)
-            if isinstance(definition.node, ast.FunctionDef) and "" in definition.bodies
-        ]
-
-    def _find_writes(self, source: SlicedModule, code: CodeUses) -> set[str]:
-        assigned = set(self._resolved(source, code, code.changes - code.calls))
-        adding = {call for call in code.calls if call in code.changes or "regist" in call}
-        owners = (call.rpartition(".")[0] for call in adding if not call.endswith(".__init__"))
-        added_to = self._resolved(source, code, filter(None, owners))
-        return assigned | {name for name in added_to if self._slicer.find(name.partition(".")[0])}
-
-    def _definitions(self, name: str) -> list[tuple[SlicedModule, Statement]]:
-        module, _, last = name.rpartition(".")
-        home = self._slicer.find(module) if module else None
-        return [(home, binder) for binder in home.binders(last)] if home else []
+    def _is_a_patch(self, source: SlicedModule, node: ast.FunctionDef, summary: Summary) -> bool:
+        """As `@patch` is above `def norm(self: Net)`."""
+        if node.name not in self._read or "setattr" not in summary.calls:
+            return False
+        named = [*(each.annotation for each in node.args.args[:1]), *node.decorator_list]
+        parts = (part for each in named if each for part in ast.walk(each))
+        targets = {name for part in parts for name in self._writes.origins(source.scopes, part)}
+        return any(name in self._classes or name.startswith("torch.") for name in targets)
 
 
-def _top_level_words(source: SlicedModule) -> set[str]:
-    """The names in the statements that can act on import. This costs less than analysing them."""
-    acting: list[ast.AST] = []
-    for node in source.tree.body:
-        if isinstance(node, DefinitionNode):
-            acting += [*node.decorator_list, *getattr(node, "bases", ())]
-            acting += (
-                [node.args] if isinstance(node, ast.FunctionDef) and node.decorator_list else []
-            )
-        elif not isinstance(node, ast.Assign) or not isinstance(node.targets[0], ast.Name):
-            acting.append(node)
-    parts = (part for node in acting for part in ast.walk(node))
-    words = {getattr(part, "id", None) or getattr(part, "attr", "") for part in parts}
-    calls_its_own = any(
-        isinstance(n, ast.FunctionDef) and n.name in words for n in source.tree.body
-    )
-    return source.words if calls_its_own else words
+def _signs_of(source: SlicedModule) -> set[str]:
+    """The words of what a module runs on import. Reading them costs less than analysing it."""
+    nodes = [part for node in source.tree.body for part in run_on_import(node)]
+    words = {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes}
+    functions = [node for node in source.tree.body if isinstance(node, ast.FunctionDef)]
+    if any(function.name in words for function in functions):
+        words |= source.words
+    is_stored = (type(n) is ast.Attribute and type(n.ctx) is ast.Store for n in nodes)
+    if any(is_stored) or not words.isdisjoint({"setattr", "environ", "library", *_SETS_THE_DTYPE}):
+        words.add(_PATCHES)
+    annotated = (a.annotation for f in functions if f.decorator_list for a in f.args.args[:1])
+    for name in (dotted_name(each) or "" for each in annotated if each):
+        words |= {name.rpartition(".")[2], _PATCHES * name.endswith(("Tensor", "Module"))}
+    return words
 
 
-def _assigns_to_a_parameter(function: Statement) -> bool:
-    node = function.node
-    names = {each.arg for each in parameters(node)} if isinstance(node, ast.FunctionDef) else set()
-    return any(
-        isinstance(part, ast.Attribute | ast.Subscript)
-        and isinstance(part.ctx, ast.Store)
-        and getattr(part.value, "id", None) in names
-        and getattr(part, "attr", "") != "__doc__"
-        for part in ast.walk(node)
-    )
+def _string(node: ast.AST) -> str:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""

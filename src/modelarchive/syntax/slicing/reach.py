@@ -65,7 +65,7 @@ def complete(
         follow_computed_imports(slicer, spelled, modules)
         slicer.solve()
         registrations.keep_all()
-        effects.keep_all(registrations.order.importers)
+        effects.keep_all(registrations.order.importers, modules)
         slicer.solve()
     return registrations
 
