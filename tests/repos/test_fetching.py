@@ -71,10 +71,12 @@ def test_a_pin_of_a_series_is_searched_within(index, tmp_path):
 
 
 def test_a_prerelease_is_taken_only_if_it_fits_better(index, tmp_path):
-    for version, files in {"1.0": gain(), "2.0rc1": gain("a"), "2.1rc1": gain()}.items():
+    for version, files in {"1.0": gain(), "2.0rc1": gain("newer"), "2.1rc1": gain()}.items():
         index.publish(files, version)
     assert carried(migrated(old_file(tmp_path, gain()), fetch=["acme"])) == {"acme": "1.0"}
-    assert carried(migrated(old_file(tmp_path, gain("a")), fetch=["acme"])) == {"acme": "2.0rc1"}
+    assert carried(migrated(old_file(tmp_path, gain("newer")), fetch=["acme"])) == {
+        "acme": "2.0rc1"
+    }
 
 
 def test_a_round_version_may_be_the_checkpoint_s_own(index, tmp_path):
@@ -236,7 +238,8 @@ class TestWhatMayBeFetched:
             ("try: from maths import triple\nexcept ImportError: triple = abs", "maths"),
             ("from maths import triple", "acme-maths"),
             (
-                "import importlib\ndef optional_import(name): return importlib.import_module(name)\n"
+                "import importlib\n"
+                "def optional_import(name): return importlib.import_module(name)\n"
                 "maths = optional_import('maths')\ntriple = lambda x: maths.triple(x)",
                 "maths; extra == 'all'",
             ),
@@ -387,3 +390,10 @@ class TestOtherVerbs:
         run("migrate", "old", "--out", "new", "--fetch-only", "acme", "-j", "2")
         outputs = [modelarchive.load(f"new/{minor}.marz", trust=True)(X) for minor in (0, 5)]
         assert torch.equal(torch.stack(outputs), torch.stack([X, X + 2]))
+
+
+def test_a_release_that_may_replace_the_class_fits_less_well(index, tmp_path):
+    replacing = {"acme/__init__.py": gain()["acme/__init__.py"] + "if nn.Mish: Gain = nn.Mish"}
+    for version, files in {"1.0": replacing, "1.1": replacing, "1.2": gain()}.items():
+        index.publish(files, version)
+    migrated(old_file(tmp_path, gain()), fetch=["acme"]).assert_comes_back()

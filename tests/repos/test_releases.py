@@ -131,7 +131,8 @@ CORE = """
         "for cls in [core.Gain]:\n    setattr(cls, 'step', lambda self, x: x * 7)",
         "def fill(table): table.update(seven=lambda x: x * 7)\nfill(core.TABLE)",
         "def table(): return core.TABLE\ntable()['seven'] = lambda x: x * 7",
-        "class Entry:\n    def __init__(self, f): core.register(f)\n@Entry\ndef seven(x): return x * 7",
+        "class Entry:\n    def __init__(self, f): core.register(f)\n"
+        "@Entry\ndef seven(x): return x * 7",
         "class Meta(type):\n    def __init__(cls, name, *rest): core.TABLE[name] = cls.run\n"
         "class seven(metaclass=Meta):\n    run = staticmethod(lambda x: x * 7)",
         "@core.patch\ndef step(self: core.Gain, x): return x * 7",

@@ -146,7 +146,7 @@ def restore_trusted(
     try:
         objects = _built(contents, builder, keeping if trusted else None)
     except MigrationError as error:
-        raise _explained(error, contents, input) from error.__cause__
+        raise _explained(error, contents, input, report.warnings) from error.__cause__
     doubts = [*report.warnings, *builder.doubts, *builder.placement.doubts()]
     return objects, (keeping.doubts() if keeping else []) + doubts, outcome.unproved
 
@@ -177,8 +177,10 @@ def _refusal(
     return error
 
 
-def _explained(error: MigrationError, contents: Contents, input: Input) -> MigrationError:
-    """The same error, with the releases that the file was saved with."""
+def _explained(
+    error: MigrationError, contents: Contents, input: Input, doubts: list[str]
+) -> MigrationError:
+    """The same error, with the releases that the file was saved with and what does not fit."""
     cause, advice = error.__cause__, requirements.advice(contents)
     lacked = (cause.name or "") if isinstance(cause, ModuleNotFoundError) else ""
     top = lacked.partition(".")[0]
@@ -191,7 +193,8 @@ def _explained(error: MigrationError, contents: Contents, input: Input) -> Migra
         summary = f"{input.name} needs {lacked}, which is not in {found.name} {found.version}."
         remedy = f"Register a hook that says what it has become. {_KEEP}"
         return MigrationError(summary, remedy=f"{remedy}\n{advice}".strip())
-    return MigrationError(error.summary, error.problems, f"{error.remedy}\n{advice}".strip())
+    problems = [*error.problems, *doubts]
+    return MigrationError(error.summary, problems, f"{error.remedy}\n{advice}".strip())
 
 
 def warn_of(doubts: list[str]) -> None:

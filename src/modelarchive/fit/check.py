@@ -11,7 +11,7 @@ from modelarchive.fit.misfits import Kind, Misfit
 from modelarchive.fit.saved import Instances
 from modelarchive.graph.nodes import Name, attributes_of
 from modelarchive.syntax.names import NameResolver
-from modelarchive.syntax.nodes import FunctionNode, parameters
+from modelarchive.syntax.nodes import FunctionNode, dotted_name, parameters
 from modelarchive.syntax.scopes import Scopes
 
 _CALLED = ("forward", "__call__")
@@ -44,8 +44,16 @@ class Check:
         for name in names:
             if self.names.load(name.module) is None or self.names.lacks(str(name)):
                 yield Misfit(Kind.UNDEFINED, str(name))
-            elif self.shape(name) and self.names.follow(str(name)).name != str(name):
+            elif self._may_be_another(name):
                 yield Misfit(Kind.MOVED, str(name))
+
+    def _may_be_another(self, name: Name) -> bool:
+        """Whether its module imports it, or may replace it as in `Mish = nn.Mish`."""
+        module = self.names.load(name.module)
+        bindings = self.names.globals_named(module, name.qualname) if module else []
+        return name.qualname[:1].isupper() and any(
+            each.imported or dotted_name(each.value or each.node) for each in bindings
+        )
 
     def of_use(self, name: str, keywords: Iterable[str], is_needed: bool) -> Iterator[Misfit]:
         """For a name that other code takes from this, and the keywords that it calls it with."""

@@ -46,7 +46,7 @@ def warnings_of(doubts: Iterable[Doubt]) -> list[str]:
     lines = as_warnings(d._replace(message=d.cause.removeprefix(OFF_THE_PATH)) for d in aside)
     heading = "Off the forward path, the carried libraries' methods may give other results:"
     warnings = _by_cause(doubt for doubt in doubts if doubt not in aside)
-    return warnings + ["\n".join([heading, *lines])] * bool(aside)
+    return warnings + ["\n".join([heading, *sorted(lines)])] * bool(aside)
 
 
 def _by_cause(doubts: Iterable[Doubt]) -> list[str]:

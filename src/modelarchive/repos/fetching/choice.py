@@ -50,7 +50,7 @@ class ReleaseChoice:
         self.offers = [o for o in self._all if not Version(o.version).is_prerelease] or self._all
         self.bundle = cache(self._bundle)
         self._likeness: dict[Offer, int] = {}
-        self._unreadable: dict[Offer, MigrationError] = {}
+        self._unreadable: list[Offer] = []
         #: Why no search was needed.
         self._settled_by = ""
 
@@ -85,6 +85,18 @@ class ReleaseChoice:
 
     def search(self, stated: list[str], is_dependency: bool) -> None:
         """`stated` are the releases that the file names."""
+        try:
+            self._choose(stated, is_dependency)
+        except MigrationError as error:
+            # One file that has gone from an index must not end the search, but an outage should.
+            self._all = [offer for offer in self._all if offer not in self._unreadable]
+            if not (self._unreadable and set(self._all) & set(self.offers)):
+                raise
+            self._choose(stated, is_dependency)
+            if self.has_failed:
+                raise error from None
+
+    def _choose(self, stated: list[str], is_dependency: bool) -> None:
         self.offers = [
             offer
             for offer in self._all
@@ -99,8 +111,6 @@ class ReleaseChoice:
                 for i in self._search.best
             }
             self._chosen = max(ranks, key=ranks.__getitem__)
-        if self.offer in self._unreadable or (self._unreadable and self.has_failed):
-            raise self._unreadable.get(self.offer) or next(iter(self._unreadable.values()))
 
     def _take_at_once(self, stated: list[str], is_dependency: bool) -> bool:
         """Whether a release that something points to fits, so that no other need be tried."""
@@ -168,12 +178,9 @@ class ReleaseChoice:
         expected, offer = self._expected, self.offers[index]
         try:
             bundle = self.bundle(offer)
-        except MigrationError as error:
-            # One file that has gone from an index must not end the search, but an outage should.
-            if self._unreadable:
-                raise
-            self._unreadable[offer] = error
-            return {Misfit(Kind.UNDEFINED, "anything that can be read")}
+        except MigrationError:
+            self._unreadable.append(offer)
+            raise
         check = expected.check(bundle.module, lambda name: name in bundle.set_outside)
         self._likeness[offer] = check.likeness(expected.instances(check))
         torch = expected.shown.contents.history.written_for.get("torch")

@@ -36,6 +36,8 @@ _SETS_THE_DTYPE = ("set_default_dtype", "set_default_tensor_type")
 _NEVER_WATCHED = re.compile(r"\.__all__$|\.logging\._|(?i:[._]log(ger)?)$")
 #: Stands among a module's words if it may assign into something of another's.
 _PATCHES = "<patches>"
+#: A call, or the keyword that names a metaclass.
+_RUNNING = (ast.Call, ast.keyword)
 _IMPORTS_BY_NAME = frozenset({"import_module", "__import__", "iter_modules", "walk_packages"})
 
 
@@ -206,7 +208,10 @@ def _signs_of(source: SlicedModule) -> set[str]:
     nodes = [part for node in source.tree.body for part in run_on_import(node)]
     words = {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes}
     functions = [node for node in source.tree.body if isinstance(node, ast.FunctionDef)]
-    if any(function.name in words for function in functions):
+    run = [getattr(n, "func", None) or getattr(n, "value", n) for n in nodes if type(n) in _RUNNING]
+    run += [each for node in nodes for each in getattr(node, "decorator_list", ())]
+    called = {(dotted_name(node) or "").partition(".")[0] for node in run}
+    if any(isinstance(n, DefinitionNode) and n.name in called for n in source.tree.body):
         words |= source.words
     is_stored = (type(n) is ast.Attribute and type(n.ctx) is ast.Store for n in nodes)
     if any(is_stored) or not words.isdisjoint({"setattr", "environ", "library", *_SETS_THE_DTYPE}):
