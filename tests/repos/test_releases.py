@@ -165,6 +165,13 @@ def test_a_module_that_no_import_statement_leads_to_may_have_effects(tmp_path, s
     assert from_wheel(tmp_path, files).assert_comes_back()(torch.ones(1)) == 7
 
 
+def test_other_methods_find_the_subclasses_that_they_ask_for(tmp_path):
+    text = gain(top="class Backend: pass\nclass Fast(Backend): pass")["acme/__init__.py"]
+    text += "    def backends(self):\n        return Backend.__subclasses__()\n"
+    model = from_wheel(tmp_path, {"acme/__init__.py": text}).assert_comes_back()
+    assert [each.__name__ for each in model.backends()] == ["Fast"]
+
+
 def test_skipping_a_change_of_what_the_model_reads_is_a_warning(tmp_path):
     files = gain(forward="x * W", top="W = torch.ones(4)\nW[:] = vars(torch)['gone']")
     with pytest.warns(modelarchive.ArchiveWarning, match="KeyError: 'gone'.*skipped"):

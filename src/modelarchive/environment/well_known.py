@@ -35,6 +35,7 @@ WELL_KNOWN: dict[str, str] = {
 _OTHERWISE_NAMED = {
     "PIL": "pillow",
     "cv2": "opencv-python",
+    "pywt": "pywavelets",
     "skimage": "scikit-image",
     "sklearn": "scikit-learn",
     "yaml": "pyyaml",

@@ -6,15 +6,22 @@ import ast
 import importlib
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from modelarchive.fit.methods import (
+    ends_in_raise,
+    has_context,
+    loads,
+    may_return,
+    own_attribute,
+    registered,
+    strings_among,
+)
 from modelarchive.syntax.names import NameResolver
 from modelarchive.syntax.nodes import (
-    COMPREHENSIONS,
-    FUNCTIONS,
     FunctionNode,
     defaults_of,
     dotted_name,
@@ -23,11 +30,9 @@ from modelarchive.syntax.nodes import (
 )
 from modelarchive.syntax.scopes import Scopes
 
-_REGISTERS = ("add_module", "register_buffer", "register_module", "register_parameter")
 #: With one of these, an attribute need not be stored under its name.
 _REDIRECTS = ("__getattr__", "__getattribute__", "__setattr__")
 _CONTAINER = re.compile(r"Sequential|(Module|Parameter)(List|Dict)")
-_MAY_SKIP = (ast.If, ast.IfExp, ast.While, ast.For, ast.BoolOp, ast.Try, ast.Match, ast.Assert)
 
 
 class Definition(NamedTuple):
@@ -86,7 +91,7 @@ class ClassShape:
 
     @cached_property
     def strings(self) -> set[str]:
-        return _strings_among(self._nodes)
+        return strings_among(self._nodes)
 
     @cached_property
     def expected_absent(self) -> set[str]:
@@ -98,7 +103,7 @@ class ClassShape:
             or (isinstance(node, ast.Compare) and "__dict__" in ast.unparse(node))
             or (isinstance(node, FunctionNode) and node.name == "__setstate__")
         ]
-        return _strings_among(part for node in asking for part in ast.walk(node))
+        return strings_among(part for node in asking for part in ast.walk(node))
 
     @cached_property
     def _stored_otherwise(self) -> set[str]:
@@ -107,12 +112,12 @@ class ClassShape:
             handling = [member for member in members if member not in self._constructing]
         else:
             handling = [m for m in members if getattr(m, "name", "") == "__getstate__"]
-        return _strings_among(node for member in handling for node in ast.walk(member))
+        return strings_among(node for member in handling for node in ast.walk(member))
 
     @cached_property
     def _named(self) -> set[str]:
         """The attributes that it reads or sets on itself."""
-        return {name for node in self._nodes if (name := _own_attribute(node))}
+        return {name for node in self._nodes if (name := own_attribute(node))}
 
     @cached_property
     def set_later(self) -> set[str]:
@@ -147,7 +152,7 @@ class ClassShape:
     def may_store_otherwise(self, name: str) -> bool:
         """Whether setting an attribute may leave nothing under its name in the saved state."""
         is_deleted = any(
-            _own_attribute(node) == name and _has_context(node, ast.Del) for node in self._nodes
+            own_attribute(node) == name and has_context(node, ast.Del) for node in self._nodes
         )
         return bool(self._method(name, 0) or is_deleted or name in self._stored_otherwise)
 
@@ -168,7 +173,7 @@ class ClassShape:
         """False if it makes up the names of its children, as a `Sequential` does."""
         if any(_CONTAINER.fullmatch(cls.__name__) for cls in self._platform or ()):
             return False
-        given = (name for node in self._nodes if (name := _registered(node)))
+        given = (name for node in self._nodes if (name := registered(node)))
         return all(isinstance(name, ast.Constant) for name in given)
 
     @cached_property
@@ -219,19 +224,19 @@ class ClassShape:
         for statement in block:
             if isinstance(statement, ast.If):
                 sides = [statement.body, statement.orelse]
-                ways = [self._set_in(s, at, use) for s in sides if not _ends_in_raise(s)] or [{}]
+                ways = [self._set_in(s, at, use) for s in sides if not ends_in_raise(s)] or [{}]
                 found |= {name: ways[0][name] for name in ways[0] if name in ways[-1]}
             elif isinstance(statement, ast.With):
                 found |= self._set_in(statement.body, at, use)
             elif isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
-                if isinstance(name := _registered(call), ast.Constant):
+                if isinstance(name := registered(call), ast.Constant):
                     found[str(name.value)] = use
                 elif called := self._method_at(call.func, at):
                     found |= self._set_by(*called)
             elif isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
-                stores = (n for n in in_scope([statement]) if _has_context(n, ast.Store))
-                found |= dict.fromkeys(filter(None, map(_own_attribute, stores)), use)
-            if _may_return(statement):
+                stores = (n for n in in_scope([statement]) if has_context(n, ast.Store))
+                found |= dict.fromkeys(filter(None, map(own_attribute, stores)), use)
+            if may_return(statement):
                 break
         return {name: use for name, use in found.items() if not name.startswith("__")}
 
@@ -241,12 +246,12 @@ class ClassShape:
         pending = [(*method, True) for name in entries if (method := self._method(name, 0))]
         for at, function, is_reached in pending:
             module = self.lineage[at].module
-            for node, is_certain in _loads(module, function):
+            for node, is_certain in loads(module, function):
                 use = Use(module.name, function.name, is_reached and is_certain)
                 if (method := self._method_at(node, at)) and function.name != "__init__":
                     if (*method, use.is_certain) not in pending:
                         pending.append((*method, use.is_certain))
-                elif (name := _own_attribute(node)) and (use.is_certain or name not in found):
+                elif (name := own_attribute(node)) and (use.is_certain or name not in found):
                     found[name] = use
         return found
 
@@ -254,61 +259,6 @@ class ClassShape:
         """All but its constructor."""
         members = (member for each in self.lineage for member in each.node.body)
         return {each.name for each in members if isinstance(each, FunctionNode)} - {"__init__"}
-
-
-def _loads(module: Scopes, function: FunctionNode) -> Iterator[tuple[ast.Attribute, bool]]:
-    """Each attribute that a function reads, and whether it always does."""
-    is_certain = True
-    for statement in function.body:
-        for node in ast.walk(statement):
-            if isinstance(node, ast.Attribute) and _has_context(node, ast.Load):
-                yield node, is_certain and _always_runs(module, node, function)
-        is_certain = is_certain and not _may_return(statement)
-
-
-def _always_runs(module: Scopes, node: ast.AST, function: FunctionNode) -> bool:
-    for outer, inner in module.ancestors(node):
-        if outer is function:
-            break
-        fields = vars(outer)
-        first = fields.get("test") or fields.get("iter") or (fields.get("values") or [None])[0]
-        if isinstance(outer, (*FUNCTIONS, *COMPREHENSIONS, ast.ClassDef)) or (
-            isinstance(outer, _MAY_SKIP) and inner is not first
-        ):
-            return False
-    return True
-
-
-def _strings_among(nodes: Iterable[ast.AST]) -> set[str]:
-    values = (node.value for node in nodes if isinstance(node, ast.Constant))
-    return {value for value in values if isinstance(value, str)}
-
-
-def _has_context(node: ast.AST, context: type) -> bool:
-    return isinstance(getattr(node, "ctx", None), context)
-
-
-def _may_return(statement: ast.stmt) -> bool:
-    return any(isinstance(node, ast.Return) for node in in_scope([statement]))
-
-
-def _ends_in_raise(block: list[ast.stmt]) -> bool:
-    return bool(block) and isinstance(block[-1], ast.Raise)
-
-
-def _own_attribute(node: ast.AST) -> str | None:
-    is_own = isinstance(node, ast.Attribute) and dotted_name(node.value) == "self"
-    return vars(node)["attr"] if is_own else None
-
-
-def _registered(node: ast.AST) -> ast.expr | None:
-    """The name in a call such as `self.register_buffer(name, value)`."""
-    match node:
-        case ast.Call(func=ast.Name(id="setattr"), args=[ast.Name(id="self"), name, _]):
-            return name
-        case ast.Call(func=method, args=[name, *_]) if _own_attribute(method) in _REGISTERS:
-            return name
-    return None
 
 
 def _platform_class(name: str) -> type | None:

@@ -109,7 +109,7 @@ def _add(finding: Finding, contents: Contents, hints: Hints, report: Report) -> 
     ]
     gathering.add_to(code, contents.graph)
     if search.problems:
-        raise incomplete(list(map(folders.with_labels, search.problems)))
+        raise incomplete(list(map(folders.unpacked.labelled, search.problems)))
     # These doubts go with the archive, so that every load repeats them.
     doubts = [*finding.conclude(), *search.doubts, *as_warnings(gathering.doubts)]
     for doubt in map(folders.without_paths, doubts):
@@ -117,8 +117,8 @@ def _add(finding: Finding, contents: Contents, hints: Hints, report: Report) -> 
         add_once(report.warnings, doubt)
     said = Report(warnings=search.warnings, notes=gathering.notes)
     _report(search, finding.stack, bool(hints.source_for), said)
-    report.warnings += map(folders.with_labels, said.warnings)
-    report.notes += map(folders.with_labels, said.notes)
+    report.warnings += map(folders.unpacked.labelled, said.warnings)
+    report.notes += map(folders.unpacked.labelled, said.notes)
     for module in code.modules.values():
         # What the user has ported is their own source.
         for name in hints.source_for if module.part and module.name not in before else ():

@@ -85,7 +85,7 @@ class Finding:
         for folder in [] if self._hints.source_for else self.folders.given:
             if revision := better_revision(folder, self._shown, self._hints, self._report):
                 if revision.is_taken:
-                    revision.folder = self.folders.unpack(revision.snapshot(), revision.label)
+                    revision.folder = self.folders.unpacked.add(revision.snapshot(), revision.label)
                     self.folders.replace(folder, revision.folder)
                 self._revisions.append(revision)
 

@@ -27,10 +27,9 @@ from modelarchive.repos.bundles import ReleaseBundle, is_bundle, open_bundle
 from modelarchive.repos.comparison import differing
 from modelarchive.repos.hints import ClassText
 from modelarchive.repos.modules import FoundModule, RepoModule, TrainingScript
-from modelarchive.repos.snapshots import Snapshot
+from modelarchive.repos.snapshots import Unpacked
 from modelarchive.syntax.nodes import in_scope, names_bound
 from modelarchive.syntax.slicing.slicer import Slicer
-from modelarchive.util.scratch import Scratch
 
 _NEVER_SOURCE = re.compile(r"\..*|site-packages|dist-packages|node_modules|__pycache__")
 
@@ -73,13 +72,11 @@ def library_of(name: str, found: FoundModule) -> Distribution | None:
 
 class SourceFolders:
     def __init__(self, given: Sequence[Path], notes: list[str], model_file: str = "") -> None:
-        self._scratch = cache(Scratch)
-        #: What to call each folder that was made here.
-        self._labels: dict[Path, str] = {}
+        self.unpacked = Unpacked()
         #: By top-level module, the folders of libraries, which hold nothing else that is wanted.
         self._libraries: dict[str, Path] = {}
         given = [Path(os.path.abspath(path)) for path in given]
-        given = [self.unpack(open_bundle(p), p.name) if is_bundle(p) else p for p in given]
+        given = [self.unpacked.add(open_bundle(p), p.name) if is_bundle(p) else p for p in given]
         self._folders = [path for path in given if path.is_dir()]
         self._files = [path for path in given if not path.is_dir()]
         #: What stood on `sys.path` when the file was saved, as far as is known.
@@ -87,20 +84,8 @@ class SourceFolders:
         self._notes, self._model_file = notes, os.path.basename(model_file)
         self._read, self._locate = cache(_read), cache(locate)
 
-    def unpack(self, snapshot: Snapshot, label: str) -> Path:
-        """A folder with its files, which lasts as long as this object."""
-        folder = self._scratch().path / str(len(self._labels))
-        folder.mkdir()
-        try:
-            snapshot.write(folder)
-        except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
-            summary = f"{label} cannot be unpacked, since it has a file and a folder of one name."
-            raise MigrationError(summary, remedy="Pass a folder of its code as source=.") from error
-        self._labels[folder] = label
-        return folder
-
     def add_release(self, bundle: ReleaseBundle) -> None:
-        self.add_library(self.unpack(bundle, f"{bundle.name} {bundle.version}"), bundle.tops)
+        self.add_library(self.unpacked.add(bundle, f"{bundle.name} {bundle.version}"), bundle.tops)
 
     def add_library(self, root: Path, tops: Iterable[str]) -> None:
         free = [top for top in tops if not is_platform(top) and self.locate(top) is None]
@@ -116,7 +101,7 @@ class SourceFolders:
     @property
     def given(self) -> list[Path]:
         """The user's own folders."""
-        return [folder for folder in self._folders if folder not in self._labels]
+        return [folder for folder in self._folders if folder not in self.unpacked.labels]
 
     def locate(self, name: str) -> Location | None:
         """The module that `import name` would have found. It may be a namespace package."""
@@ -151,7 +136,9 @@ class SourceFolders:
         if len(roots) != 1:
             return None
         self._roots += roots
-        self._notes.append(self.with_labels(f"Took {name} from the folder {self._roots[-1]}."))
+        self._notes.append(
+            self.unpacked.labelled(f"Took {name} from the folder {self._roots[-1]}.")
+        )
         return self.locate(name)
 
     def choose(
@@ -179,7 +166,9 @@ class SourceFolders:
         assert best.file is not None
         self._roots.insert(0, roots.get(best.file) or _root_of(best.file))
         if direct is None or best.file != direct.file:
-            add_once(self._notes, self.with_labels(f"Took the module {name} from {best.file}."))
+            add_once(
+                self._notes, self.unpacked.labelled(f"Took the module {name} from {best.file}.")
+            )
         return best
 
     def _best(
@@ -206,7 +195,7 @@ class SourceFolders:
         if len({_slice(found, name, wanted) for found in best}) > 1:
             raise MigrationError(
                 f"Several files could be the module {name}:",
-                [self.with_labels(str(found.file)) for found in best],
+                [self.unpacked.labelled(str(found.file)) for found in best],
                 "Add the right one to source=, as source=[folder, file].",
             )
         return best[0]
@@ -233,12 +222,6 @@ class SourceFolders:
             [*self._roots, *self._libraries.values()], key=lambda root: len(root.parts)
         ):
             message = message.replace(f"{root}{os.sep}", "")
-        return message
-
-    def with_labels(self, message: str) -> str:
-        """`message`, with each temporary folder named after what was unpacked there."""
-        for folder, label in self._labels.items():
-            message = re.sub(rf"{re.escape(str(folder))}\b", label.replace("\\", "/"), message)
         return message
 
     def mentioning(self, test: Callable[[str], bool]) -> Iterable[tuple[str, FoundModule]]:

@@ -27,12 +27,12 @@ from modelarchive.repos.modules import (
     is_script,
 )
 from modelarchive.repos.search import Search
+from modelarchive.repos.statements import doubts_about_effects, doubts_about_variables
 from modelarchive.syntax.imports import Import
 from modelarchive.syntax.nodes import DefinitionNode
-from modelarchive.syntax.parse import words_of
 from modelarchive.syntax.python2 import with_original_lines
 from modelarchive.syntax.slicing.library_effects import LibraryEffects
-from modelarchive.syntax.slicing.modules import DRAWS, SlicedModule, reads_outside
+from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.rationing import Rationing, without_bodies
 from modelarchive.syntax.slicing.reach import complete, want_graph
 from modelarchive.syntax.slicing.registrations import changes_torch, last_words
@@ -152,23 +152,7 @@ class Gathering:
                 f"Assumed Python {python.version} for {source.name}: {python.evidence[0]}."
             )
         kept = [statement for statement in source.statements if statement in self.slicer.kept]
-        self.doubts += [
-            Doubt(
-                source.place(statement.node.lineno),
-                f"{HERE} changes torch itself, so loading the model does that to the whole "
-                "process.",
-            )
-            for statement in kept
-            if changes_torch(source, statement)
-        ]
-        self.doubts += [
-            Doubt(
-                source.place(statement.node.lineno),
-                f"{HERE} may install packages as the model is loaded. Take that out of the source.",
-            )
-            for statement in kept
-            if _installs(statement)
-        ]
+        self.doubts += doubts_about_effects(source, kept)
         return SourceModule(
             source.name,
             module_path(source.name, source.is_package),
@@ -190,7 +174,7 @@ class Gathering:
         if parsers := [s for s in kept if reached & {*s.code()} and parses_command_line(s.node)]:
             sliced = self._without_command_line(source, sliced, parsers)
         if isinstance(source, TrainingScript):
-            self.doubts += _doubts_about_variables(source, running)
+            self.doubts += doubts_about_variables(source, running)
         if source.text == source.raw_text:
             return sliced
         return with_original_lines(sliced, source.text, source.raw_text)
@@ -317,30 +301,6 @@ class Gathering:
             if each.ring is Ring.FORWARD or comes_with_modelarchive(each.module)
             if not each.entry.optional and self.slicer.find(each.entry.top_level) is None
         ]
-
-
-def _doubts_about_variables(script: TrainingScript, running: list[Statement]) -> Iterator[Doubt]:
-    for name, statement in script.unsettled.items():
-        yield Doubt(
-            script.place(statement.node.lineno),
-            f"The model reads the variable {name}, which {HERE} sets while training. That is not "
-            "run, so give the variable its final value there.",
-        )
-    for statement in running:
-        draws = any(DRAWS.fullmatch(call.rpartition(".")[2]) for call in statement.eager.calls)
-        if draws or (reads_outside(statement) and not parses_command_line(statement.node)):
-            yield Doubt(
-                script.place(statement.node.lineno),
-                f"The model depends on {HERE}, which "
-                f"{'draws random numbers' if draws else 'reads from outside the script'} anew on "
-                "every load. The file does not record the value that it had.",
-            )
-
-
-def _installs(statement: Statement) -> bool:
-    """As `os.system("pip install ...")` does where an import has failed."""
-    starts = last_words(statement.eager.calls) & {"system", "run", "call", "check_call", "Popen"}
-    return bool(starts) and {"pip", "install"} <= words_of(" ".join(statement.strings))
 
 
 def _saves(text: str) -> bool:

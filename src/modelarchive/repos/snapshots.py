@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 
+from modelarchive.errors import MigrationError
 from modelarchive.repos.modules import FoundModule, RepoModule
 from modelarchive.util.paths import stays_inside
+from modelarchive.util.scratch import Scratch
 
 
 class Snapshot:
@@ -42,6 +44,33 @@ class Snapshot:
             file = folder / path
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(read())
+
+
+class Unpacked:
+    """Snapshots in temporary folders."""
+
+    def __init__(self) -> None:
+        self._scratch = cache(Scratch)
+        #: What to call each folder.
+        self.labels: dict[Path, str] = {}
+
+    def add(self, snapshot: Snapshot, label: str) -> Path:
+        """A folder with its files, which lasts as long as this object."""
+        folder = self._scratch().path / str(len(self.labels))
+        folder.mkdir()
+        try:
+            snapshot.write(folder)
+        except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+            summary = f"{label} cannot be unpacked, since it has a file and a folder of one name."
+            raise MigrationError(summary, remedy="Pass a folder of its code as source=.") from error
+        self.labels[folder] = label
+        return folder
+
+    def labelled(self, message: str) -> str:
+        """`message`, with each temporary folder named after what was unpacked there."""
+        for folder, label in self.labels.items():
+            message = re.sub(rf"{re.escape(str(folder))}\b", label.replace("\\", "/"), message)
+        return message
 
 
 #: Text is searched, since parsing a whole library takes too long.

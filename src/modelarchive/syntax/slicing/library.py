@@ -11,7 +11,7 @@ from modelarchive.syntax.nodes import AssignmentNode, decorator_names, is_docstr
 from modelarchive.syntax.slicing.modules import SlicedModule
 from modelarchive.syntax.slicing.registrations import changes_torch
 from modelarchive.syntax.slicing.rings import Ring
-from modelarchive.syntax.slicing.statements import AccessPath, Statement
+from modelarchive.syntax.slicing.statements import AccessPath, Statement, Use
 
 #: Calls that tell Python or torch how to treat a class, in tables that no archive can store.
 _TELLS_THE_PLATFORM = re.compile(r".*\.register|copyreg\..*|.*register_pytree_node")
@@ -27,6 +27,12 @@ class LibraryModule(SlicedModule):
 
     def providers(self, path: AccessPath, ring: Ring, deferred: bool) -> list[Statement]:
         added = [*self._declarers.get(path[0], ()), *self._fillers(path[0])]
+        if f"{path[0]}.__subclasses__" in self.raw_text:
+            added += [
+                s
+                for s in self.statements
+                if Use.INHERITED in s.frame.get((path[:1], None), Use.NAMED)
+            ]
         if self.may_have(path[0]) and not (
             self.binders(path[0]) or self.stars() or "__" in path[0]
         ):
