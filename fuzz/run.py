@@ -17,7 +17,7 @@ import torch
 
 RESULTS = Path(__file__).parents[1] / "build" / "fuzz"
 HANG_SECONDS, MEMORY_MIB = 30, 2048
-PARSERS = ("graph", "container", "tensors", "formats")
+PARSERS = ("graph", "container", "tensors", "formats", "fit", "repos")
 
 
 def fuzz(name: str, seconds: str) -> None:
