@@ -185,6 +185,16 @@ def test_a_module_that_is_gone_is_not_taken_for_a_name_in_a_star_import(tmp_path
     assert 'fetch=["acme"]' in str(raised.value)
 
 
+def test_a_module_that_the_library_may_make_up_is_a_warning(tmp_path):
+    old = old_file(tmp_path, ACME)
+    making = {"acme/__init__.py": "import sys\nsys.modules['acme.other'] = sys\nfrom os import *"}
+    with library(tmp_path, making, "2.0"):
+        new = migrated(old, saved_with="acme==2.0")
+        assert "no file for acme.layers" in new.report.warnings[0]
+        with pytest.raises(modelarchive.MigrationError, match=r'fetch=\["acme"\]'):
+            new.load()
+
+
 class TestAnUnknownRelease:
     def test_is_a_stored_doubt_until_it_is_given(self, tmp_path):
         old = old_file(tmp_path, ACME)

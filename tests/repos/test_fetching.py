@@ -347,6 +347,11 @@ class TestOtherVerbs:
         assert index.downloads == ["acme-1.0-py3-none-any.whl"]
         assert "acme" not in new.contents.requirements
 
+    def test_true_leaves_an_archive_beside_its_own_release_alone(self, index, tmp_path):
+        with library(tmp_path) as imported:
+            migrated(save(imported().Gain(), carry=False), fetch=True).assert_comes_back()
+        assert not index.requests
+
     def test_the_remedy_of_an_unknown_release_works_on_the_archive(self, index, tmp_path):
         index.publish(ACME, "1.0")
         old = old_file(tmp_path, ACME)

@@ -13,6 +13,7 @@ from modelarchive.carried.choice import Libraries
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.environment.installed import distribution_of, locate
+from modelarchive.environment.well_known import can_be_fetched, fetch_argument
 from modelarchive.errors import ArchiveWarning, MigrationError, UntrustedArchiveError
 from modelarchive.files.inputs import File, Input, open_input
 from modelarchive.limits import Limits
@@ -191,7 +192,8 @@ def _explained(
         )
     if top != lacked and (found := distribution_of(top)):
         summary = f"{input.name} needs {lacked}, which is not in {found.name} {found.version}."
-        remedy = f"Register a hook that says what it has become. {_KEEP}"
+        fetch = f", or pass {fetch_argument([top])}" * can_be_fetched(top)
+        remedy = f"Register a hook that says what it has become{fetch}. {_KEEP}"
         return MigrationError(summary, remedy=f"{remedy}\n{advice}".strip())
     problems = [*error.problems, *doubts]
     return MigrationError(error.summary, problems, f"{error.remedy}\n{advice}".strip())

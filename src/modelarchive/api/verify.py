@@ -73,9 +73,9 @@ def _verify(input: Input, known: Knowledge, trust: Trust, progress: bool, report
         )
     trusted = is_trusted(trust, contents)
     digest = code_digest(contents) if trusted and contents.examples is not None else None
-    carried = {} if contents.rivals else carried_in(contents)
+    carried, has_fetched = carried_in(contents), bool(contents.rivals)
     outcome = pipeline.update(contents, known, report, keep_original=False)
-    is_as_read = not report.changes and carried_in(contents) == carried
+    is_as_read = not (report.changes or has_fetched) and carried_in(contents) == carried
     if contents.examples is None:
         report.notes.append("The file has no examples to replay.")
     elif not trusted:

@@ -34,7 +34,8 @@ def carry_libraries(slicer: Slicer, code: Codebase) -> None:
             code.optional.update([found.module] * (not found.entry.optional))
         elif _has_no_source(slicer, found):
             # The binaries of whatever release is installed would not fit the carried source.
-            code.absent.add(found.module)
+            is_own = found.entry.top_level in found.importer.distribution.modules
+            code.absent.update([found.module] * is_own)
             code.optional.update([found.module] * (not found.entry.optional))
 
 

@@ -138,9 +138,8 @@ class Finding:
         for name, library in self.code.libraries.items():
             if name not in written_for and name not in self._overlaid.values():
                 written_for[name] = Release(library.version, "given")
-                if public(stated := self._shown.versions.get(name, library.version)) != public(
-                    library.version
-                ):
+                stated = self._shown.versions.get(name, library.version)
+                if public(stated) != public(library.version):
                     doubts.append(
                         f"The file states {name} {stated}, and source= has {library.version}. If "
                         f'that is right, pass saved_with="{name}=={library.version}". If not, '

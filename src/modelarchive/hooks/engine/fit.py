@@ -139,6 +139,7 @@ class Fit:
         for misfit in self._misfits():
             by_owner.setdefault(self._owner(misfit), []).append(misfit)
         warnings = [self._warning(top, found) for top, found in sorted(by_owner.items())]
+        warnings += self._of_lost_modules()
         report = self._run.report
         for warning in warnings:
             add_once(report.warnings, warning)
@@ -149,6 +150,24 @@ class Fit:
             if first := next((each for each in fatal if each.kind is Kind.NEEDED), None):
                 add_once(report.problems, f"The model fails if it is run here, since {first}.")
         return warnings
+
+    def _of_lost_modules(self) -> list[str]:
+        """These are an error, except in a library that makes modules up as it is imported."""
+        names = (node.name for node in globals_in(self._contents.graph) if self._libraries)
+        modules = {
+            n.module for n in names if not n.codebase and top_level(n.module) in self._libraries
+        }
+        by_top: dict[str, list[str]] = {}
+        for module in sorted(modules):
+            if self._run.libraries.find(module).module != module and can_be_fetched(
+                top_level(module)
+            ):
+                by_top.setdefault(top_level(module), []).append(module)
+        return [
+            f"The installed {self._libraries[top]} has no file for {', '.join(lost)}, so the model "
+            f"may not load. Migrate with {fetch_argument([top])} to carry the release that fits."
+            for top, lost in by_top.items()
+        ]
 
     def _owner(self, misfit: Misfit) -> str:
         """The top-level module of a library. Empty for the user's own source."""

@@ -100,7 +100,7 @@ class Fetcher:
         return known[name] if name in known and known[name].basis != "inferred" else None
 
     def _must_stay_installed(self, name: str, top: str) -> bool:
-        """An archive's library may be needed for its compiled code, or hooks have moved it on."""
+        """An archive may have been moved on by hooks, or be right as it is."""
         contents, pin, installed = self._shown.contents, self._pin(name), distribution_of(top)
         histories = [contents.history, *(module.history for module in contents.modules())]
         words = {w for h in histories for hook in h.applied for w in re.findall(r"[\w-]+", hook)}
@@ -110,8 +110,14 @@ class Fetcher:
                 "it. Migrate the first file again."
             )
             return True
-        return bool(
-            pin and installed and pin.is_exactly(installed.version) and has_binaries(installed)
+        # A pack's reducer has stored its objects, for whichever release is installed.
+        if any(
+            each.module.startswith(f"modelarchive_migrations.{top}") for each in self._shown.names
+        ):
+            return True
+        is_here = bool(pin and installed and pin.is_exactly(installed.version))
+        return is_here and bool(
+            name not in self._allowed.named or (installed and has_binaries(installed))
         )
 
     def _give_up(self, fault: MigrationError, name: str) -> bool:
