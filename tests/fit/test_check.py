@@ -95,6 +95,8 @@ def test_misfits(kind, parts):
         ),
         code(init="self.gain = 1", more="def __getstate__(self): return without(self, 'gain')"),
         code(init="self.add_module(f'a{flag}', None)", members="a1"),
+        code(base="nn.LSTM", members="weight_ih_l0"),
+        code(base="nn.Conv2d", members="weight_g weight_v"),
         code(base="nn.Sequential", members="0 1"),
     ],
 )

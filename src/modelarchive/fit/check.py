@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 
@@ -18,6 +19,10 @@ _CALLED = ("forward", "__call__")
 _PREDICTING = ("predict", "predict_proba", "transform")
 #: What it counts for, beside one saved value, that a class has a `forward`.
 _IF_CALLABLE = 10
+#: By weight norm, spectral norm, pruning, parametrization and quantization.
+_ADDED_BY_TORCH = re.compile(
+    r"\w+_([guv]|orig|mask|fake_quant)|parametrizations|activation_post_process|qconfig"
+)
 _PLAIN = (str, bool, int, float, type(None))
 
 
@@ -88,6 +93,7 @@ class Check:
             is_member = name in alike.members
             # Each release of torch gives its modules other private attributes.
             is_free = not shape.names_its_members if is_member else name.startswith("_")
+            is_free = is_free or bool(_ADDED_BY_TORCH.fullmatch(name))
             if not (is_free or shape.knows(name) or self._is_set_outside(name)):
                 yield misfit(Kind.UNUSED_MEMBER if is_member else Kind.UNKNOWN, name, own)
 

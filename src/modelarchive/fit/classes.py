@@ -32,7 +32,7 @@ from modelarchive.syntax.scopes import Scopes
 
 #: With one of these, an attribute need not be stored under its name.
 _REDIRECTS = ("__getattr__", "__getattribute__", "__setattr__")
-_CONTAINER = re.compile(r"Sequential|(Module|Parameter)(List|Dict)")
+_CONTAINER = re.compile(r"Sequential|(Module|Parameter)(List|Dict)|RNNBase")
 
 
 class Definition(NamedTuple):
@@ -173,6 +173,8 @@ class ClassShape:
         """False if it makes up the names of its children, as a `Sequential` does."""
         if any(_CONTAINER.fullmatch(cls.__name__) for cls in self._platform or ()):
             return False
+        if not self._constructing:
+            return False  # With no constructor, it is filled from outside.
         given = (name for node in self._nodes if (name := registered(node)))
         return all(isinstance(name, ast.Constant) for name in given)
 

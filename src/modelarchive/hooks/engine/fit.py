@@ -24,6 +24,7 @@ from modelarchive.releases import library_name, public
 from modelarchive.report import add_once
 from modelarchive.report.doubts import ADVICE, Doubt
 from modelarchive.syntax.imports import imports_of
+from modelarchive.syntax.parse import words_of
 from modelarchive.syntax.scopes import Scopes
 
 _UNKNOWN_RELEASE = "unknown release"
@@ -186,7 +187,7 @@ class Fit:
     def _may_be_added(self, member: str) -> bool:
         """A training script often gives a model its loss, and a wrapper may use a layer's parts."""
         texts = (module.text for module in self._contents.modules() if not module.part)
-        return bool(_FOR_TRAINING.search(member)) or any(f".{member}" in text for text in texts)
+        return bool(_FOR_TRAINING.search(member)) or any(member in words_of(text) for text in texts)
 
     def _warning(self, top: str, found: list[Misfit]) -> str:
         where = places(self._contents.graph)
