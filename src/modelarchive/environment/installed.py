@@ -81,7 +81,7 @@ class Distribution(PathDistribution):
 
     @cached_property
     def version(self) -> str:
-        return super().version
+        return next(iter(self.metadata.get_all("Version") or ()), "0")
 
     @cached_property
     def needs(self) -> list[str]:

@@ -60,9 +60,11 @@ class Unpacked:
         folder.mkdir()
         try:
             snapshot.write(folder)
-        except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
-            summary = f"{label} cannot be unpacked, since it has a file and a folder of one name."
-            raise MigrationError(summary, remedy="Pass a folder of its code as source=.") from error
+        except OSError as error:
+            raise MigrationError(
+                f"{label} cannot be unpacked into a temporary folder: {error.strerror}.",
+                remedy="Pass a folder of its code as source=.",
+            ) from error
         self.labels[folder] = label
         return folder
 
