@@ -182,6 +182,8 @@ class Contents:
     unknown_members: dict[str, Storage] = field(default_factory=dict)
     #: By fetched library, its other releases that fit as well and have other code. Not stored.
     rivals: dict[str, list[str]] = field(default_factory=dict)
+    #: Under `build=`, the keys and indices that led to each state dict, by its name. Not stored.
+    checkpoint_places: dict[str, tuple[str | int, ...]] = field(default_factory=dict)
 
     def graphs(self) -> list[Graph]:
         """The graphs that can be restored."""

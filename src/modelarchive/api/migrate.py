@@ -149,7 +149,7 @@ class _Job:
         if self.build is not None:
             from modelarchive import state_dicts
 
-            contents = state_dicts.build_model(contents, self.build, report)
+            contents = state_dicts.build_model(contents, self.build, report).contents
         checked = has_examples and trusted and self.check is not False
         if has_examples and not trusted and self.check is None:
             report.warnings.append(pipeline.NOT_REPLAYED)

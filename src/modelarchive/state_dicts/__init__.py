@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import re
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from modelarchive.contents import Contents
@@ -16,8 +17,22 @@ from modelarchive.graph.nodes import Global, Graph, Name
 from modelarchive.report import Report
 from modelarchive.repos import find_source
 from modelarchive.repos.hints import Hints
-from modelarchive.state_dicts.candidates import state_dicts_in
+from modelarchive.state_dicts.candidates import Place, spelled, state_dicts_in
 from modelarchive.util.text import counted
+
+
+@dataclass(frozen=True)
+class Built:
+    """A model that `build=` made, and what it takes to make the same one elsewhere."""
+
+    contents: Contents
+    module: str
+    #: Its value in the namespace of `module` is the model. A bare class has gained its `()`.
+    expression: str
+    #: Where the chosen state dict is in the checkpoint.
+    place: Place
+    #: Each of its keys, without the prefixes that were dropped, and before any hook.
+    keys: dict[str, str]
 
 
 class _Recipe(NamedTuple):
@@ -55,7 +70,9 @@ def add_source(contents: Contents, build: str, hints: Hints, report: Report) -> 
             "build= needs a state dict, and the file holds none.",
             remedy="If it holds a whole model, leave build= out.",
         )
-    contents.graph, contents.original_graph = Graph(dict(candidates.items())), None
+    places = contents.checkpoint_places = {spelled(place): place for place in candidates}
+    contents.graph = Graph({name: candidates[place] for name, place in places.items()})
+    contents.original_graph = None
     constants = (getattr(node, "value", None) for node in ast.walk(recipe.call))
     strings = [value for value in constants if isinstance(value, str)]
     find_source(contents, hints, report, building=recipe.names(), strings=strings)
@@ -68,7 +85,7 @@ def add_source(contents: Contents, build: str, hints: Hints, report: Report) -> 
     contents.graph.root = [Global(Name(recipe.module, "", home)), contents.graph.root]
 
 
-def build_model(contents: Contents, build: str, report: Report) -> Contents:
+def build_model(contents: Contents, build: str, report: Report) -> Built:
     """Run the call, load the weights into what it makes, and capture that."""
     from modelarchive.capture import capture
     from modelarchive.hooks.engine import module_hooks_due
@@ -77,7 +94,8 @@ def build_model(contents: Contents, build: str, report: Report) -> Contents:
     from modelarchive.state_dicts.weights import load_best
 
     module, candidates = Builder(contents.codebases, map_location="cpu").build(contents.graph)
-    call = _Recipe.parse(build).call
+    recipe = _Recipe.parse(build)
+    call = recipe.call
     model = make(module, call, seed=0)
     if drawn := differing_between(model, lambda: make(module, call, seed=1)):
         doubt = (
@@ -92,12 +110,13 @@ def build_model(contents: Contents, build: str, report: Report) -> Contents:
         for hook in module_hooks_due(contents.history, {type(m) for m in model.modules()})
     ]
     try:
-        place = load_best(model, candidates, report)
+        fit = load_best(model, candidates, report)
     except MigrationError as error:
         raise MigrationError(error.summary, [*error.problems, *skipped], error.remedy) from None
     contents.history.doubts += skipped
     report.warnings += skipped
     model.eval()
+    place = fit.place
     report.notes.append(
         f"Built {build} with {counted(len(candidates[place]), 'tensor')} from "
         f"{place or 'the file'}, in evaluation mode."
@@ -106,4 +125,6 @@ def build_model(contents: Contents, build: str, report: Report) -> Contents:
     built = capture(model, carry=True, report=report)
     built.origin, built.metadata = contents.origin, contents.metadata
     built.history.doubts += contents.history.doubts
-    return built
+    return Built(
+        built, recipe.module, ast.unparse(call), contents.checkpoint_places[place], fit.keys
+    )

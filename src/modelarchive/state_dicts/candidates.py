@@ -6,32 +6,40 @@ from collections import deque
 
 from modelarchive.graph.nodes import ORDERED_DICT, Global, Graph, Node, Object, Tensor
 
+#: The keys, indices and attribute names that lead to a state dict in a checkpoint.
+Place = tuple[str | int, ...]
 
-def _entries(node: Node) -> dict[Node, Node]:
+
+def spelled(place: Place) -> str:
+    return ".".join(map(str, place))
+
+
+def _entries(node: Node) -> dict[str | int, Node]:
     """A dictionary's, a subclass's or an object's, such as a Namespace; a sequence's by index."""
     if type(node) is Object:
         is_module = type(node.state) is dict and "_modules" in node.state
-        return node.entries or ({} if is_module else _entries(node.state))
+        return _entries(node.entries or (None if is_module else node.state))
     if isinstance(node, list | tuple):
-        return {str(index): item for index, item in enumerate(node)}
-    return node if type(node) is dict else {}
+        return dict(enumerate(node))
+    # An optimizer's state is keyed by number, or by parameter.
+    entries = node if type(node) is dict else {}
+    return {key: value for key, value in entries.items() if isinstance(key, str)}
 
 
 def _is_state(key: str, value: Node) -> bool:
     return type(value) is Tensor or key.endswith("_extra_state") or "_packed_params" in key
 
 
-def state_dicts_in(graph: Graph) -> dict[str, Object]:
+def state_dicts_in(graph: Graph) -> dict[Place, Object]:
     """Each mapping of names to tensors by its place, outermost first, with nothing else in it."""
-    found: dict[str, Object] = {}
+    found: dict[Place, Object] = {}
     seen = {id(graph.root)}
-    pending = deque([("", graph.root)])
+    pending: deque[tuple[Place, Node]] = deque([((), graph.root)])
     while pending:
         place, node = pending.popleft()
-        # An optimizer's state is keyed by number, or by parameter.
-        named = {key: value for key, value in _entries(node).items() if isinstance(key, str)}
+        named = _entries(node)
         state: dict[Node, Node] = {
-            key: value for key, value in named.items() if _is_state(key, value)
+            key: value for key, value in named.items() if _is_state(str(key), value)
         }
         if state and type(node) not in (list, tuple):
             attributes = node.state if type(node) is Object and type(node.state) is dict else {}
@@ -40,5 +48,5 @@ def state_dicts_in(graph: Graph) -> dict[str, Object]:
         for key, value in named.items():
             if key not in state and id(value) not in seen and _entries(value):
                 seen.add(id(value))
-                pending.append((f"{place}.{key}" if place else key, value))
+                pending.append(((*place, key), value))
     return found

@@ -24,6 +24,8 @@ _REMEDY = "Give build= the class and the arguments that the weights were trained
 class _Fit(NamedTuple):
     place: str
     state: State
+    #: Each key in the file, without what was dropped.
+    keys: dict[str, str]
     #: What was dropped from its keys.
     dropped: str
     #: The keys that it shares with the model at the same shape, less those that it does not.
@@ -60,7 +62,8 @@ def _fit(place: str, state: State, own: State) -> _Fit:
         alike = [
             k for k in shared if getattr(own[k], "shape", 0) == getattr(renamed[k], "shape", 0)
         ]
-        fits.append(_Fit(place, renamed, dropped, 2 * len(shared) + len(alike) - len(renamed)))
+        score = 2 * len(shared) + len(alike) - len(renamed)
+        fits.append(_Fit(place, renamed, dict(zip(state, renamed, strict=True)), dropped, score))
     return max(fits, key=lambda fit: (fit.score, not fit.dropped))
 
 
@@ -70,14 +73,20 @@ def _are_equal(first: State, second: State) -> bool:
     )
 
 
-def load_best(model: torch.nn.Module, candidates: Mapping[str, State], report: Report) -> str:
-    """Load the candidate that fits, and return its place in the checkpoint."""
+def load_best(model: torch.nn.Module, candidates: Mapping[str, State], report: Report) -> _Fit:
+    """Load the candidate that fits, and return it."""
     own = model.state_dict()
     fits = [_fit(place, state, own) for place, state in candidates.items()]
     # If none shares a key, the largest says most about what is wrong.
     rank = max((fit.score > 0, fit.score if fit.score > 0 else len(fit.state)) for fit in fits)
     tied = [f for f in fits if (f.score > 0, f.score if f.score > 0 else len(f.state)) == rank]
-    best = min(tied, key=lambda fit: ("ema" in fit.place.lower(), fit.place not in _USUAL_PLACES))
+    best = min(
+        tied,
+        key=lambda fit: (
+            "ema" in fit.place.lower(),
+            fit.place not in _USUAL_PLACES,
+        ),
+    )
     _load(model, best)
     if best.dropped:
         report.notes.append(f"Dropped {best.dropped} from the state dict's keys.")
@@ -86,7 +95,7 @@ def load_best(model: torch.nn.Module, candidates: Mapping[str, State], report: R
             f"The weights are those at {best.place or 'the top'} of the checkpoint, but those at "
             f"{', '.join(rivals)} fit too. To use one of them, save it alone and migrate that."
         )
-    return best.place
+    return best
 
 
 def _load(model: torch.nn.Module, fit: _Fit) -> None:
