@@ -8,7 +8,7 @@ import torch
 
 import modelarchive
 from support.formats import DATA
-from support.repos import write_files
+from support.state_dicts import built
 
 NET = """
 import torch
@@ -31,14 +31,7 @@ STATE = {"fc.weight": torch.tensor([[1.0, 2.0]])}
 @pytest.fixture
 def build(tmp_path):
     def build(checkpoint, call="models.net:Net(2)", files=None, **options):
-        source = write_files(tmp_path / "repo", files or {"models/net.py": NET})
-        old = tmp_path / "weights.pth"
-        if isinstance(checkpoint, bytes):
-            old.write_bytes(checkpoint)
-        else:
-            torch.save(checkpoint, old)
-        options = {"trust": True, **options}
-        return modelarchive.migrate(old, source=source, build=call, **options)
+        return built(tmp_path, checkpoint, call, files or {"models/net.py": NET}, **options)
 
     return build
 

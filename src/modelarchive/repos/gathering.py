@@ -19,6 +19,12 @@ from modelarchive.repos.carrying import carry_libraries
 from modelarchive.repos.command_line import parses_command_line, with_defaults
 from modelarchive.repos.data_files import DataFiles, redirect_paths
 from modelarchive.repos.folders import SourceFolders, library_of
+from modelarchive.repos.held_models import (
+    HoldingModule,
+    HoldingScript,
+    is_bound_only_when_run,
+    is_variable,
+)
 from modelarchive.repos.modules import (
     PYTHON_3,
     ReleaseModule,
@@ -106,15 +112,21 @@ class Gathering:
             part.distribution = distribution
             part.reaches_out = cache(partial(self._effects.reaches_out, part))
             return part
-        module = RepoModule(*arguments)
+        module, script = RepoModule(*arguments), TrainingScript(*arguments)
+        if found.origin not in ("given", "sys.path"):
+            return module
         # A module that a pickle names was imported. The one in build= may never have been.
-        if found.origin in ("given", "sys.path") and (
+        start = next((each.qualname for each in self._building if each.module == name), None)
+        was_run = (
             name == "__main__"
             or (found.file is not None and found.file.suffix == ".ipynb")
-            or (any(name == each.module for each in self._building) and is_script(module))
-        ):
-            return module if module.error else TrainingScript(*arguments)
-        return module
+            or (start and (is_script(module) or is_bound_only_when_run(module, script, start)))
+        )
+        chosen = script if was_run and not module.error else module
+        if start and is_variable(chosen, start):
+            chosen = holder = (HoldingScript if chosen is script else HoldingModule)(*arguments)
+            holder.variable = start
+        return chosen
 
     def reached(self) -> list[RepoModule]:
         return [source for source in self.slicer.reached if isinstance(source, RepoModule)]
@@ -175,6 +187,8 @@ class Gathering:
             sliced = self._without_command_line(source, sliced, parsers)
         if isinstance(source, TrainingScript):
             self.doubts += doubts_about_variables(source, running)
+        if isinstance(source, HoldingScript):
+            self.doubts += source.doubts_about_edits(kept)
         if source.text == source.raw_text:
             return sliced
         return with_original_lines(sliced, source.text, source.raw_text)

@@ -1,93 +1,104 @@
-"""Runs the call that makes a model."""
+"""Gets the model that `build=` names: by a call, or from a variable."""
 
 from __future__ import annotations
 
 import ast
-import random
+import copy
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import cached_property
 from types import ModuleType
 from typing import Any
 
-import numpy as np
 import torch
 
 from modelarchive.errors import MigrationError
-from modelarchive.util.signals import handlers_deferred
+from modelarchive.state_dicts.draws import differing_between, seeded, streams, unsaved_numbers
+from modelarchive.state_dicts.recipe import Recipe
 
 
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """So that migrating twice gives the same archive, and the caller's streams go on unmoved."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    with handlers_deferred(), torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        random.seed(seed)
-        np.random.seed(seed)
+class Making:
+    """`import_again` runs the archived modules anew, apart from those of `first_import`."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        first_import: Callable[[], ModuleType],
+        import_again: Callable[[], ModuleType],
+    ) -> None:
+        self._import_again = import_again
+        #: Its value in the module is the model.
+        self.expression = ast.unparse(recipe.expression)
+        with seeded(0):
+            before = streams()
+            self._module = first_import()
+            self._import_draws = streams() != before
+        found, is_call = self._value(self._module, 0), isinstance(recipe.expression, ast.Call)
+        if not is_call and not isinstance(found, torch.nn.Module) and callable(found):
+            self.expression, is_call = f"{self.expression}()", True
+            found = self._value(self._module, 0)
+        if not isinstance(found, torch.nn.Module):
+            raise MigrationError(
+                f"{self.expression} {'makes' if is_call else 'is'} a {type(found).__name__}, "
+                "not a torch.nn.Module.",
+                remedy="Give build= a call that returns the model alone, or a variable that "
+                "holds it.",
+            )
+        self._found = found
+        # A variable that outlives our imports is the caller's too, and must keep its weights.
+        is_callers = not is_call and self._other is found
+        self.model: torch.nn.Module = copy.deepcopy(found) if is_callers else found
+
+    def _value(self, module: ModuleType, seed: int) -> Any:
         try:
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
+            with seeded(seed):
+                return eval(self.expression, dict(vars(module)))
+        except (Exception, SystemExit) as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            where = f"{frame.name}, line {frame.lineno}: " if frame.line else ""
+            raise MigrationError(
+                f"{self.expression} failed.",
+                [f"{where}{type(error).__name__}: {error}"],
+                "Give build= the call that made the model, with the arguments that it had, or "
+                "the variable that holds it.",
+            ) from error
 
+    def doubts(self) -> list[str]:
+        """What is lost for having been drawn at random. Ask before the weights are loaded."""
+        if not (unsaved := unsaved_numbers(self._found)):
+            return []
+        other = self._other
+        doubts = []
+        if drawn := differing_between(self._found, other):
+            doubts.append(
+                f"The constructor draws {', '.join(drawn)} at random, and no state dict holds "
+                f"{'it' if len(drawn) == 1 else 'them'}. Outputs that depend on that are not the "
+                "old."
+            )
+        shared = self._shared_with(other)
+        if untested := [name for name in unsaved if name.rpartition(".")[0] in shared]:
+            doubts.append(
+                f"No state dict holds {', '.join(untested)}, and {self.expression} cannot be made "
+                "a second time to see whether that is drawn at random. If it is, outputs that "
+                "depend on it are not the old."
+            )
+        return doubts
 
-def make(module: ModuleType, call: ast.Call, seed: int) -> torch.nn.Module:
-    spelled = ast.unparse(call)
-    try:
-        with _seeded(seed):
-            model = eval(spelled, dict(vars(module)))
-    except (Exception, SystemExit) as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{frame.name}, line {frame.lineno}: " if frame.line else ""
-        raise MigrationError(
-            f"{spelled} failed.",
-            [f"{where}{type(error).__name__}: {error}"],
-            "Give build= the call that made the model, with the arguments that it had.",
-        ) from error
-    if not isinstance(model, torch.nn.Module):
-        raise MigrationError(
-            f"{spelled} makes a {type(model).__name__}, not a torch.nn.Module.",
-            remedy="Give build= a call that returns the model alone.",
-        )
-    return model
+    @cached_property
+    def _other(self) -> torch.nn.Module:
+        """The model under another seed. What an import made takes a second import."""
+        other: torch.nn.Module = self._value(self._module, 1)
+        if not self._import_draws and not self._shared_with(other):
+            return other
+        try:
+            with seeded(1):
+                module = self._import_again()
+            other = self._value(module, 1)
+        except MigrationError:
+            pass  # It may register a name with a library, which takes each only once.
+        return other
 
-
-def _numbers(value: Any) -> list[np.ndarray[Any, Any] | torch.Tensor]:
-    """The tensors and arrays that an attribute is or lists. A list of numbers counts as one."""
-    if isinstance(value, list | tuple):
-        if value and all(isinstance(item, int | float) for item in value):
-            return [np.array(value)] if isinstance(value, list) else []
-        return [each for item in value for each in _numbers(item)]
-    return [value] if isinstance(value, torch.Tensor | np.ndarray) else []
-
-
-def _unsaved(model: torch.nn.Module) -> dict[str, list[Any]]:
-    """The numbers that a model holds outside its state dict, by attribute."""
-    saved = {id(value) for value in model.state_dict(keep_vars=True).values()}
-    found = {}
-    for prefix, module in model.named_modules():
-        for name, value in (vars(module) | module._buffers).items():
-            # weight_norm, spectral_norm and pruning compute the weight anew in every call.
-            is_derived = any(name + suffix in module._parameters for suffix in ("_v", "_orig"))
-            numbers = [each for each in _numbers(value) if id(each) not in saved]
-            if numbers and not is_derived:
-                found[f"{prefix}.{name}".lstrip(".")] = numbers
-    return found
-
-
-def _same(first: Any, second: Any) -> bool:
-    try:
-        torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
-    except AssertionError:
-        return False
-    except (TypeError, ValueError):  # Arrays of strings or objects.
-        return repr(first) == repr(second)
-    return True
-
-
-def differing_between(model: torch.nn.Module, remake: Callable[[], torch.nn.Module]) -> list[str]:
-    """The attributes that loading weights leaves alone, and that are not the same when remade."""
-    unsaved = _unsaved(model)
-    again = _unsaved(remake()) if unsaved else {}
-    return [name for name, numbers in unsaved.items() if not _same(numbers, again.get(name))]
+    def _shared_with(self, other: torch.nn.Module) -> set[str]:
+        """The submodules that are the very same objects in `other`."""
+        others = set(map(id, other.modules()))
+        return {name for name, layer in self._found.named_modules() if id(layer) in others}
