@@ -134,15 +134,15 @@ def test_a_feature_test_has_the_old_answer(tmp_path, start, release, act):
 
 
 def test_a_feature_test_whose_old_answer_is_not_known(tmp_path):
-    files = {"net.py": NET.format("x * hasattr(nn, 'Mish')")}
-    [warning], _ = migrated(tmp_path, files, saved_with="torch==1.10.0")
-    assert "asks whether torch.nn.Mish exists" in warning
+    files = {"net.py": NET.format("x * hasattr(nn, 'RMSNorm')")}
+    [warning], _ = migrated(tmp_path, files, saved_with="torch==2.3.0")
+    assert "asks whether torch.nn.RMSNorm exists" in warning
 
 
 @pytest.mark.parametrize(
     ("start", "call"),
     [
-        ("NAME = ['grid_sample']", "getattr(nn.functional, NAME[0])(x, x)"),
+        ("NAME = ['nn.functional.grid_sample']", "eval(NAME[0])(x, x)"),
         ("def sample(x, ops=nn.functional): return ops.grid_sample(x, x)", "sample(x)"),
         ("def backend(): return nn.functional", "backend().grid_sample(x, x)"),
         ("import os\nops = nn.functional if os.sep else torch", "ops.grid_sample(x, x)"),

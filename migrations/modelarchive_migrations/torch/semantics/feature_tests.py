@@ -7,12 +7,16 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
+from itertools import pairwise
+from typing import Any
 
 from modelarchive.hooks import Meta, Source, import_hook
 
 #: An attribute inside one of these may never have been read.
 _MAY_SKIP = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.comprehension)
 _CATCH_ALL = {"Exception", "BaseException"}
+_COLLECTIONS = ("frozenset", "list", "set", "sorted", "tuple")
+_MAY_ASK = re.compile(r"\b(hasattr|getattr|except|dir|vars|__dict__|__all__)\b")
 
 
 @cache
@@ -26,10 +30,18 @@ def _additions() -> dict[str, tuple[str, str]]:
     return found
 
 
+def unless_added(name: Any, added: tuple[str, ...]) -> Any:
+    """A name that nothing has, in place of one that the old torch lacked."""
+    return f"{name} (not in the old torch)" if name in added else name
+
+
 def _only_refuses(source: Source, test: ast.AST) -> bool:
     """Code that would have raised shows that it ran on a release which had the name."""
     statement = next(node for node in source.ancestors(test) if isinstance(node, ast.stmt))
-    return any(isinstance(node, ast.Raise | ast.Assert) for node in ast.walk(statement))
+    branches = [*statement.body, *statement.orelse] if isinstance(statement, ast.If) else []
+    return isinstance(statement, ast.Assert) or any(
+        isinstance(node, ast.Raise) for node in [statement, *branches]
+    )
 
 
 def _survives(attempt: ast.Try, error: str) -> bool:
@@ -43,16 +55,60 @@ def _survives(attempt: ast.Try, error: str) -> bool:
     )
 
 
-def _tests(source: Source) -> Iterator[tuple[ast.AST, str, str]]:
-    """Each test, the name that it asks for, and what it came to without that name."""
-    for call in source.nodes(ast.Call):
-        match call.args:
-            case [owner, ast.Constant(value=str() as attribute), *default]:
-                name = f"{source.resolve(owner)}.{attribute}"
-                if source.is_builtin(call.func, "hasattr") and not _only_refuses(source, call):
-                    yield call, name, "False"
-                elif source.is_builtin(call.func, "getattr") and default:
-                    yield call, name, f"({source.text_of(default[0])})"
+def _public(name: str | None) -> str:
+    """A layer came to `torch.nn` and to the module that defines it at once."""
+    return re.sub(r"^torch\.nn\.modules(\.[a-z_]+)?\b", "torch.nn", name or "")
+
+
+def _listed(source: Source, table: ast.expr, depth: int = 5) -> str:
+    """The module whose members `table` lists, as `dir(nn)` does. Empty for anything else."""
+    match table:
+        case ast.Attribute(value=owner, attr="__dict__" | "__all__"):
+            return _public(source.resolve(owner))
+        case ast.Call(func=function, args=[owner]) if source.is_builtin(function, "dir", "vars"):
+            return _public(source.resolve(owner))
+        case ast.Call(func=function, args=[inner]) if source.is_builtin(function, *_COLLECTIONS):
+            return _listed(source, inner, depth)
+        case ast.Call(func=ast.Attribute(value=inner, attr="keys"), args=[]):
+            return _listed(source, inner, depth)
+        case ast.Name(id=variable) if depth:
+            match source.definitions(variable, table):
+                case [ast.Assign(targets=[ast.Name()], value=value)]:
+                    return _listed(source, value, depth - 1)
+    return ""
+
+
+def _question(source: Source, node: ast.AST) -> tuple[str, ast.expr, str | None] | None:
+    """The module that `node` asks, for which name, and what it gives without one, if anything."""
+
+    def given(default: list[ast.expr], otherwise: str | None) -> str | None:
+        return f"({source.text_of(default[0])})" if default else otherwise
+
+    match node:
+        case ast.Call(func=function, args=[owner, name]) if source.is_builtin(function, "hasattr"):
+            return _public(source.resolve(owner)), name, "False"
+        case ast.Call(func=f, args=[owner, name, *default]) if source.is_builtin(f, "getattr"):
+            return _public(source.resolve(owner)), name, given(default, None)
+        case ast.Call(func=ast.Attribute(value=table, attr="get"), args=[name, *default]):
+            return _listed(source, table), name, given(default, "None")
+        case ast.Compare(left=name, ops=[ast.In() | ast.NotIn() as sign], comparators=[table]):
+            return _listed(source, table), name, str(isinstance(sign, ast.NotIn))
+        case ast.Subscript(value=table, slice=name, ctx=ast.Load()):
+            return _listed(source, table), name, None
+    return None
+
+
+def _is_caught(source: Source, node: ast.AST) -> bool:
+    """Whether the code goes on if the lookup `node` fails."""
+    error = "KeyError" if isinstance(node, ast.Subscript) else "AttributeError"
+    return any(
+        isinstance(outer, ast.Try) and inner in outer.body and _survives(outer, error)
+        for inner, outer in pairwise(source.ancestors(node))
+    )
+
+
+def _attempts(source: Source) -> Iterator[tuple[ast.stmt, str, str]]:
+    """Each statement that a `try` guards, a name that it needs, and the error without that."""
     for attempt in source.nodes(ast.Try):
         for statement in attempt.body:
             match statement:
@@ -67,25 +123,53 @@ def _tests(source: Source) -> Iterator[tuple[ast.AST, str, str]]:
                         continue
                 case _:
                     continue
-            for name in names:
-                yield statement, name, f'raise {error}("torch had no {name}")'
+            yield from ((statement, _public(name), error) for name in names)
 
 
-@import_hook(saved_with="torch<2.13", per="module")
+def _was_absent(source: Source, test: ast.AST, name: str) -> bool:
+    """Whether the old release lacked a name. Warns if the table cannot tell."""
+    earliest, latest = _additions().get(name, ("", ""))
+    if earliest and source.meta.predates(f"torch<{earliest}"):
+        return True
+    if latest and source.meta.predates(f"torch<{latest}"):
+        source.warn(
+            test,
+            f"This asks whether {name} exists, and it came between torch {earliest} and "
+            f"{latest}. If the old release lacked it, another branch ran than will now.",
+        )
+    return False
+
+
+def _likely_members(source: Source, module: str, name: ast.expr) -> list[str]:
+    """The added members of a module that a name may be. Code often changes a name's case."""
+    if isinstance(name, ast.Constant):
+        return [str(name.value)]
+    held = {text.lower() for text in source.strings}
+    added = (each.rpartition(".") for each in _additions())
+    return [member for home, _, member in added if home == module and member.lower() in held]
+
+
+@import_hook(saved_with="torch<2.13", per="module", revision=2)
 def keep_fallbacks(meta: Meta) -> None:
     """Answers a test for a name that torch has gained as the old release did, or warns."""
-    is_asked = re.search(r"\b(hasattr|getattr|except)\b", meta.module_src)
+    is_asked = _MAY_ASK.search(meta.module_src)
     source = meta.parse() if is_asked else None
     if source is None:
         return
-    for node, name, without in _tests(source):
-        earliest, latest = _additions().get(name, ("", ""))
-        if earliest and meta.predates(f"torch<{earliest}"):
+    for node in source.nodes(ast.expr):
+        module, name, without = _question(source, node) or ("", node, None)
+        if not module.startswith("torch") or not (without or _is_caught(source, node)):
+            continue
+        is_spelled = isinstance(name, ast.Constant)
+        if is_spelled and without in ("False", "True") and _only_refuses(source, node):
+            continue
+        members = _likely_members(source, module, name)
+        absent = tuple(each for each in members if _was_absent(source, node, f"{module}.{each}"))
+        if absent and is_spelled and without:
             source.replace(node, without)
-        elif latest and meta.predates(f"torch<{latest}"):
-            source.warn(
-                node,
-                f"This asks whether {name} exists, and it came between torch {earliest} and "
-                f"{latest}. If the old release lacked it, another branch ran than will now.",
-            )
+        elif absent:
+            source.wrap(name, f"{meta.use(unless_added)}(", f", {absent!r})")
+    for statement, dotted, error in _attempts(source):
+        if _was_absent(source, statement, dotted):
+            source.replace(statement, f'raise {error}("torch had no {dotted}")')
     source.commit()

@@ -11,7 +11,6 @@ from functools import cache, partial
 from modelarchive.carried.choice import Choice, Libraries
 from modelarchive.carried.switching import carried_in
 from modelarchive.contents import Contents, History, SourceModule
-from modelarchive.graph.walk import strings_in
 from modelarchive.hooks.adapters.store import is_pack_adapter
 from modelarchive.hooks.engine import missing
 from modelarchive.hooks.engine.carried import Chooser
@@ -21,6 +20,7 @@ from modelarchive.hooks.engine.migration import Migration
 from modelarchive.hooks.engine.moves import doubtful_absences, note_optional_moves, unproved_moves
 from modelarchive.hooks.engine.rewinding import rewind_if_needed
 from modelarchive.hooks.engine.weighing import Weighing
+from modelarchive.hooks.operands.saved import strings_under
 from modelarchive.hooks.registry import FRAMEWORKS, Hook, registered
 from modelarchive.hooks.run.units import Guess, MigrationUnit, Run
 from modelarchive.hooks.targets import name_of, top_level
@@ -112,7 +112,7 @@ def _start(contents: Contents, hooks: list[Hook], report: Report, framework: str
 
 def _strings(contents: Contents) -> set[str]:
     quoted = (re.findall(r"""["'](\w+)["']""", module.text) for module in contents.modules())
-    return strings_in(contents.graph).union(*quoted)
+    return strings_under(contents.graph).union(*quoted)
 
 
 def module_hooks_due(history: History, classes: Iterable[type]) -> list[Hook]:

@@ -134,7 +134,7 @@ class ImportHooks:
                 return release_numbers(library.version) < boundary.numbers
             return unit.predates(text, hook, module.path)
 
-        context = Context(module.path, predates)
+        context = Context(module.path, predates, strings=unit.run.strings)
 
         def use(adapter: Any) -> str:
             return imports.definition(definition_of(adapter, hook))

@@ -7,15 +7,16 @@ objects hold. Anything else, such as a parameter, may be anything.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from modelarchive.graph.nodes import Name
+from modelarchive.graph.nodes import Name, Node
 from modelarchive.hooks.operands import kinds, results
 from modelarchive.hooks.operands.kinds import Kind
 from modelarchive.hooks.operands.saved import SavedValues, union
+from modelarchive.hooks.operands.strings import Strings
 from modelarchive.hooks.operands.uses import Uses
 from modelarchive.syntax.names import NameResolver
 from modelarchive.syntax.nodes import in_scope
@@ -78,6 +79,18 @@ class Operands:
     @cached_property
     def uses(self) -> Uses:
         return Uses(self._module, self._names)
+
+    def strings(self, node: ast.expr, guesses: Callable[[], Collection[str]]) -> set[str]:
+        """What `node` may be. Whatever cannot be followed may be any of `guesses`."""
+
+        def saved(attribute: ast.Attribute) -> list[Node]:
+            owner = self._saved_owner(attribute)
+            return self._saved.held_as(owner, attribute.attr) if owner else []
+
+        def is_changed(name: str) -> bool:
+            return name in self._saved.variables or self._is_assigned(name)
+
+        return Strings(self._module, self._names, saved, is_changed, guesses).of(node)
 
     def of(self, node: ast.AST) -> Value:
         if (scope := self._module.scope_of(node)) not in self._begun:
@@ -187,15 +200,21 @@ class Operands:
         if (owner := self._value(node.value)) != _OBJECT:
             plain = "tuple" if node.attr == "shape" else None
             return Value(results.of_attribute(node.attr, owner.kind), plain)
+        name = self._saved_owner(node)
+        return Value(self._saved.of_attribute(name, node.attr)) if name else _UNKNOWN
+
+    def _saved_owner(self, node: ast.Attribute) -> Name | None:
+        """The class whose saved instances show what an attribute of `self` is."""
         match node.value:
-            case ast.Name(id="self") if not self._is_assigned(node.attr):
+            case ast.Name(id="self") if self._value(node.value) == _OBJECT:
+                if self._is_assigned(node.attr):
+                    return None
                 [parameter, *_] = self._names.bindings(self._module, "self", node)
                 cls, method = self._class_of(parameter.node), self._module.parents[parameter.node]
                 # A constructor that runs again may be given anything.
                 if cls and getattr(self._module.parents.get(method), "name", "") != "__init__":
-                    name = Name(self._module.name, cls.name, self._codebase)
-                    return Value(self._saved.of_attribute(name, node.attr))
-        return _UNKNOWN
+                    return Name(self._module.name, cls.name, self._codebase)
+        return None
 
     def _item(self, owner: Value, index: ast.expr) -> Value:
         parts = index.elts if isinstance(index, ast.Tuple) else [index]

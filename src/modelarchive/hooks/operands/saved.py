@@ -17,7 +17,7 @@ from modelarchive.graph.nodes import (
     attributes_of,
     mapping_of,
 )
-from modelarchive.graph.walk import walk
+from modelarchive.graph.walk import children, walk
 from modelarchive.hooks.operands.kinds import Kind
 from modelarchive.hooks.operands.results import of_layer
 from modelarchive.tensors.dtypes import FROM_NUMPY
@@ -34,6 +34,16 @@ class SavedValues:
     def of_attribute(self, owner: Name, attribute: str) -> Kind:
         """What the saved modules of a class, and of its subclasses, have under a name."""
         return union(_held(node, attribute) for node in self._modules.get(owner, ()))
+
+    def held_as(self, owner: Name, attribute: str) -> list[Node]:
+        """The values themselves. Empty unless each such module has one."""
+        tables = [members_of(node) for node in self._modules.get(owner, ())]
+        is_known = all(attribute in table for table in tables)
+        return [table[attribute] for table in tables] if is_known else []
+
+    @cached_property
+    def strings(self) -> set[str]:
+        return strings_under(self._graph)
 
     @cached_property
     def _modules(self) -> dict[Name, list[Object]]:
@@ -67,6 +77,32 @@ class SavedValues:
 def union(kinds: Iterable[Kind]) -> Kind:
     """With nothing to go by, a value may be anything."""
     return reduce(or_, kinds, Kind.NOTHING) or Kind.ANY
+
+
+def members_of(node: Node) -> dict[Node, Node]:
+    """What a value has by key or as an attribute, a module's tensors and submodules included."""
+    if type(node) is not Object:
+        return mapping_of(node) or {}
+    state = attributes_of(node)
+    tables = [mapping_of(state.get(name)) or {} for name in _TABLES]
+    given = [each for each in node.args if type(each) is dict]
+    return {k: v for each in (*given, *tables, node.entries or {}, state) for k, v in each.items()}
+
+
+def strings_under(start: Node) -> set[str]:
+    """The strings that are data. The names of attributes, such as `mode` or `norm`, are not."""
+    found: set[str] = set()
+    namespaces: set[int] = set()
+    for node in walk(start):
+        if state := attributes_of(node):
+            name = node.maker_name if type(node) is Object else None
+            is_keyed = name is not None and name.qualname.endswith("Dict")
+            tables = [] if is_keyed else [state.get(table) for table in _TABLES]
+            namespaces.update(map(id, [state, *tables]))
+        is_namespace = id(node) in namespaces
+        parts = (mapping_of(node) or {}).values() if is_namespace else children(node)
+        found.update(part for part in parts if type(part) is str)
+    return found
 
 
 def _held(module: Object, attribute: str) -> Kind:

@@ -105,6 +105,11 @@ class Editor:
     def uses_of(self, node: ast.expr, through: Collection[str]) -> set[str]:
         return found.uses.reached(node, through) if (found := self._operands(node)) else {"unknown"}
 
+    def strings_of(self, node: ast.expr, in_source: bool = True) -> set[str]:
+        """The strings that it may be. If that cannot be followed, those that the file holds."""
+        guesses = self.unit.run.strings if in_source else lambda: self._codebases.saved.strings
+        return found.strings(node, guesses) if (found := self._operands(node)) else set(guesses())
+
     def values_of(self, node: ast.expr) -> list[ast.expr] | None:
         if not isinstance(node, ast.Name) or (home := self._home(node)) is None:
             return None

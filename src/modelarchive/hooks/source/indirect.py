@@ -1,4 +1,4 @@
-"""Uses of a library that no name shows: by a computed name, or through a variable that holds it.
+"""Uses of a library that no name shows: through a variable that holds it, or by way of `eval`.
 
 They cannot be rewritten, so a hook that may concern one is reported.
 """
@@ -6,12 +6,19 @@ They cannot be rewritten, so a hook that may concern one is reported.
 from __future__ import annotations
 
 import ast
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from modelarchive.hooks.run.units import Applicability
 from modelarchive.hooks.source.editor import Editor
-from modelarchive.hooks.targets import last_part
+from modelarchive.hooks.source.lookups import lookup_at
+from modelarchive.hooks.targets import TENSOR, last_part
 from modelarchive.syntax.nodes import defaults_of
+
+_IMPORTS = ("importlib.import_module", "builtins.__import__")
+_LOCATORS = ("pydoc.locate", "pkgutil.resolve_name")
+_DOTTED = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\.\w+)*")
 
 
 def doubt_indirect_uses(editor: Editor) -> None:
@@ -34,31 +41,68 @@ def doubt_indirect_uses(editor: Editor) -> None:
 
 
 def _indirect_uses(editor: Editor) -> Iterator[tuple[ast.expr, str]]:
-    scopes, program, run = editor.scopes, editor.sites.program, editor.unit.run
-    held: dict[str, set[str]] = {}
+    held = _held_modules(editor)
+
+    def modules_in(value: ast.expr) -> list[str]:
+        owner = value.func if isinstance(value, ast.Call) else value
+        modules = held.get(getattr(owner, "id", None) or getattr(owner, "attr", ""), set())
+        return sorted(modules - {editor.name_of(value)}) if modules else []
+
+    for node in editor.scopes.nodes:
+        if isinstance(node, ast.Attribute):
+            yield from ((node, f"{module}.{node.attr}") for module in modules_in(node.value))
+        elif (lookup := lookup_at(editor, node)) and lookup.owner and not lookup.is_test:
+            for module in [*modules_in(lookup.owner), *_imported_by(editor, lookup.owner)]:
+                members = {last_part(hook.name) for hook in editor.unit.run.index.under(module)}
+                if members:
+                    names = editor.strings_of(lookup.name, in_source=not editor.module.part)
+                    yield from ((lookup.node, f"{module}.{n}") for n in sorted(members & names))
+        elif isinstance(node, ast.Call) and node.args and not editor.module.part:
+            # A library's own text spells nearly any name, and its imports are mostly lazy ones.
+            yield from ((node, name) for name in sorted(_named_by_text(editor, node)))
+
+
+def _held_modules(editor: Editor) -> dict[str, set[str]]:
+    """The hooked modules that each variable, attribute or function may give."""
+    scopes, held = editor.scopes, defaultdict(set)
     for node in scopes.nodes:
         parent = scopes.parents.get(node)
         if not isinstance(node, ast.Name | ast.Attribute) or isinstance(parent, ast.Attribute):
             continue
-        module = program.name(scopes, node) if isinstance(node.ctx, ast.Load) else None
-        if not module or not run.index.under(module) or not editor.sites.is_module(module):
-            continue
-        match parent:
-            case ast.Call(func=ast.Name(id="getattr"), args=[owner, member, *_]) if owner is node:
-                # Libraries look up a dtype by its name, and their text spells nearly any word.
-                is_dtype = editor.module.part and "dtype" in ast.unparse(member)
-                if not (isinstance(member, ast.Constant) or is_dtype):
-                    members = {last_part(hook.name) for hook in run.index.under(module)}
-                    yield from ((parent, f"{module}.{m}") for m in sorted(members & run.strings()))
-            case _:
-                for holder in _holders(editor, node):
-                    held.setdefault(holder, set()).add(module)
-    for node in scopes.nodes if held else ():
-        if isinstance(node, ast.Attribute):
-            owner = node.value.func if isinstance(node.value, ast.Call) else node.value
-            modules = held.get(getattr(owner, "id", None) or getattr(owner, "attr", ""), ())
-            known = program.name(scopes, node.value)
-            yield from ((node, f"{m}.{node.attr}") for m in sorted(modules) if known != m)
+        module = editor.name_of(node) if isinstance(node.ctx, ast.Load) else None
+        if module and editor.unit.run.index.under(module) and editor.sites.is_module(module):
+            for holder in _holders(editor, node):
+                held[holder].add(module)
+    return dict(held)
+
+
+def _imported_by(editor: Editor, value: ast.expr) -> Iterator[str]:
+    """The modules that a value may be, if it is imported by a computed name."""
+    is_lazy = editor.module.part or editor.name_of(value)
+    for each in [] if is_lazy else editor.values_of(value) or [value]:
+        match each:
+            case ast.Call(func=function, args=[name, *_]) if editor.name_of(function) in _IMPORTS:
+                yield from sorted(editor.strings_of(name))
+            case ast.Subscript(value=table, slice=name) if editor.name_of(table) == "sys.modules":
+                yield from sorted(editor.strings_of(name))
+
+
+def _named_by_text(editor: Editor, call: ast.Call) -> set[str]:
+    """The dotted names that a call may reach, if it is one that finds things by their text."""
+    function, first = editor.name_of(call.func), call.args[0]
+    if function in ("builtins.eval", "builtins.exec"):
+        found = {name for text in editor.strings_of(first) for name in _DOTTED.findall(text)}
+        return {editor.program.follow(f"{editor.module.name}.{name}").name for name in found}
+    if function == "operator.methodcaller":
+        return {f"{TENSOR}.{name}" for name in editor.strings_of(first, in_source=False)}
+    if function in _LOCATORS:
+        return {text.replace(":", ".") for text in editor.strings_of(first)}
+    if editor.name_of(first) == "builtins.getattr" and len(call.args) == 3:
+        # As in `reduce(getattr, path.split("."), torch)`.
+        path, root = call.args[1], editor.name_of(call.args[2])
+        text = getattr(getattr(path, "func", None), "value", path)
+        return {f"{root}.{name}" for name in editor.strings_of(text)} if root else set()
+    return set()
 
 
 def _holders(editor: Editor, value: ast.expr) -> Iterator[str]:

@@ -11,6 +11,7 @@ from modelarchive.hooks.run.units import Applicability
 from modelarchive.hooks.source.editor import Editor
 from modelarchive.hooks.source.imports import repair_import
 from modelarchive.hooks.source.indirect import doubt_indirect_uses
+from modelarchive.hooks.source.lookups import Lookups
 from modelarchive.hooks.source.operators import rewrite_operator
 from modelarchive.hooks.source.sites import NameSite
 from modelarchive.hooks.subjects.terms import (
@@ -39,11 +40,13 @@ class Rewriter:
         patterns = {
             n for case in nodes if isinstance(case, ast.match_case) for n in ast.walk(case.pattern)
         }
+        lookups = Lookups(editor)
         for node in reversed(nodes):
             if node in patterns:
                 continue
             try:
-                self._visit(node, names.get(node))  # type: ignore[call-overload]
+                if not lookups.rewrite(node):
+                    self._visit(node, names.get(node))  # type: ignore[call-overload]
             except (CannotRewrite, ValueError) as error:
                 editor.unit.run.problems.append(
                     f"{editor.place(node)}: cannot be rewritten: {error}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -26,6 +26,16 @@ class NameSite:
     spelling: ast.expr
     meaning: Meaning
     form: Form
+
+
+def owner_of_table(table: ast.expr, name_of: Callable[[ast.expr], str | None]) -> ast.expr | None:
+    """The `x` of `dir(x)`, `vars(x)` or `x.__dict__`."""
+    match table:
+        case ast.Attribute(value=owner, attr="__dict__"):
+            return owner
+        case ast.Call(func=function, args=[owner]):
+            return owner if name_of(function) in ("builtins.vars", "builtins.dir") else None
+    return None
 
 
 class Sites:

@@ -7,9 +7,11 @@ import operator
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from modelarchive.hooks.run.units import Run
+from modelarchive.hooks.source.sites import owner_of_table
 from modelarchive.hooks.targets import last_part, top_level
 from modelarchive.releases import release_numbers
 from modelarchive.syntax.names import NameResolver
@@ -104,6 +106,11 @@ class Evaluation:
                 if decisive not in truths and None in truths:
                     return (any if decisive else all)(map(value, tests))
                 return decisive if decisive in truths else not decisive
+            case ast.Compare(
+                left=left, ops=[ast.In() | ast.NotIn() as op], comparators=[table]
+            ) if owner := owner_of_table(table, partial(self._program.name, module)):
+                has = self._has(self._program.name(module, owner), value(left))
+                return has == isinstance(op, ast.In)
             case ast.Compare(left=left, ops=ops, comparators=others):
                 values = list(map(value, (left, *others)))
                 return all(map(_compared, values, ops, values[1:]))

@@ -50,6 +50,8 @@ class Context:
     keywords: set[str] = field(default_factory=set)
     #: None unless the hook has called `Call.check_guess_at_run_time`.
     floats_agree: bool | None = None
+    #: The strings in the graph and the source.
+    strings: Callable[[], set[str]] = set
 
     def warn_left(self, what: str, reason: CannotRewrite) -> None:
         self.warnings.append((f"{what} could not be rewritten, because {reason}.", None))

@@ -36,6 +36,14 @@ class Source:
         self._module, self._names, self._splicer = module, names, Splicer(module.text)
         self._edits: list[tuple[int, int, int, str]] = []
 
+    @property
+    def strings(self) -> frozenset[str]:
+        """The strings that the saved objects hold and the words that any module quotes.
+
+        A name that the code computes is likely to be among them.
+        """
+        return frozenset(self.meta._context.strings())
+
     def nodes(self, kind: type[_Node], within: ast.AST | None = None) -> Iterator[_Node]:
         """The nodes of a kind, in the whole module or `within` one node."""
         candidates = self._module.nodes if within is None else ast.walk(within)
