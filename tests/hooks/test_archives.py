@@ -242,13 +242,3 @@ def test_an_optimizer_whose_weight_a_hook_changed_is_a_warning(tmp_path):
         register_transposing(1, transposes=True)
         [warning] = migrate(tmp_path / "old.marz", dry_run=True).warnings
     assert "its optimizer's state was not" in warning
-
-
-def test_build_names_the_module_hooks_that_a_state_dict_misses(tmp_path):
-    torch.save({"weight": torch.ones(3, 2)}, tmp_path / "old.pt")
-    (tmp_path / "net.py").write_text("import acme\ndef make(): return acme.Threshold()")
-    with installed(tmp_path, "2.0", ACME_2):
-        modelarchive.register_module_loader("acme.Threshold", saved_with="acme<2")(lambda m: None)
-        options = {"source": tmp_path, "build": "net:make()", "saved_with": "acme==1.0"}
-        [warning] = migrate(tmp_path / "old.pt", trust=True, **options).warnings
-    assert "was not given the state dict" in warning

@@ -77,7 +77,8 @@ def test_an_edit_that_is_left_out_with_the_training_is_a_warning(tmp_path, edit,
         ("encoder.noise = torch.randn(2)\ndef get():\n    return encoder", "net:get()"),
         (
             "NOISE = torch.randn(2)\ndef make():\n"
-            "    made = nn.Sequential(nn.Linear(2, 1, False))\n    made.noise = NOISE\n    return made",
+            "    made = nn.Sequential(nn.Linear(2, 1, False))\n"
+            "    made.noise = NOISE\n    return made",
             "net:make()",
         ),
     ],

@@ -1,7 +1,9 @@
 """Migrating a state dict with `build=`."""
 
+import io
 import warnings
 
+import numpy as np
 import torch
 
 import modelarchive
@@ -23,3 +25,10 @@ def model_of(report):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", modelarchive.ArchiveWarning)
         return modelarchive.load(report.path, trust=True)
+
+
+def undated(state):
+    """The bytes of a file that shows nothing of the torch that wrote it."""
+    file = io.BytesIO()
+    np.savez(file, **{key: value.numpy() for key, value in state.items()})
+    return file.getvalue()

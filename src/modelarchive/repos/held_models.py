@@ -50,7 +50,8 @@ class HoldingModule(RepoModule):
 class HoldingScript(HoldingModule, TrainingScript):
     def providers(self, path: AccessPath, ring: Ring, deferred: bool) -> list[Statement]:
         kept = super().providers(path, ring, deferred)
-        if path[0] == self.variable and self.unsettled.pop(self.variable, None):
+        if path[0] == self.variable and self.variable in self.unsettled:
+            del self.unsettled[self.variable]
             setting = [*self.binders(path[0]), *filter(self._alters, self.changers(path[0]))]
             if left_out := [each for each in setting if each not in kept]:
                 self.unsettled[self.variable] = left_out[0]

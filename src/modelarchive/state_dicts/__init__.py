@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from modelarchive.contents import Contents
 from modelarchive.environment.installed import locate
@@ -17,6 +18,9 @@ from modelarchive.repos.hints import Hints
 from modelarchive.state_dicts.candidates import Place, spelled, state_dicts_in
 from modelarchive.state_dicts.recipe import Recipe
 from modelarchive.util.text import counted
+
+if TYPE_CHECKING:
+    from modelarchive.hooks.engine import Guess
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Built:
     place: Place
     #: Each of its keys, without the prefixes that were dropped, and before any hook.
     keys: dict[str, str]
+    #: The guesses about releases that made a difference to the weights.
+    guesses: tuple[Guess, ...] = ()
 
 
 def add_source(contents: Contents, build: str, hints: Hints, report: Report) -> None:
@@ -58,10 +64,11 @@ def add_source(contents: Contents, build: str, hints: Hints, report: Report) -> 
 def build_model(contents: Contents, build: str, report: Report) -> Built:
     """Make the model, load the weights into it, and capture it."""
     from modelarchive.capture import capture
-    from modelarchive.hooks.engine import module_hooks_due
     from modelarchive.restore.build import Builder
+    from modelarchive.state_dicts.hooked.classes import Classes
+    from modelarchive.state_dicts.loading import load
     from modelarchive.state_dicts.making import Making
-    from modelarchive.state_dicts.weights import load_best
+    from modelarchive.state_dicts.weights import choose
 
     def new_builder() -> Builder:
         return Builder(contents.codebases, map_location="cpu")
@@ -74,19 +81,12 @@ def build_model(contents: Contents, build: str, report: Report) -> Built:
     )
     model, candidates = making.model, builder.build(Graph(state_dicts))
     doubts = making.doubts()
+    classes = Classes(contents)
+    fit = choose(model, candidates, classes, report)
+    loaded = load(model, fit, classes, report)
+    doubts += loaded.doubts
     contents.history.doubts += doubts
     report.warnings += doubts
-    skipped = [
-        f"The hook {hook.id} was not given the state dict, which holds no instance of its class. "
-        "If it renames or changes weights, convert them in the same way first."
-        for hook in module_hooks_due(contents.history, {type(m) for m in model.modules()})
-    ]
-    try:
-        fit = load_best(model, candidates, report)
-    except MigrationError as error:
-        raise MigrationError(error.summary, [*error.problems, *skipped], error.remedy) from None
-    contents.history.doubts += skipped
-    report.warnings += skipped
     model.eval()
     place = fit.place
     report.notes.append(
@@ -96,7 +96,7 @@ def build_model(contents: Contents, build: str, report: Report) -> Built:
     )
     built = capture(model, carry=True, report=report)
     built.origin, built.metadata = contents.origin, contents.metadata
+    built.history.applied |= loaded.applied
     built.history.doubts += contents.history.doubts
-    return Built(
-        built, recipe.module, making.expression, contents.checkpoint_places[place], fit.keys
-    )
+    steps, guesses = contents.checkpoint_places[place], tuple(classes.run.guesses)
+    return Built(built, recipe.module, making.expression, steps, fit.keys, guesses)

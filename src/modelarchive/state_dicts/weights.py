@@ -1,33 +1,37 @@
-"""Chooses the state dict that fits a model, and loads it strictly."""
+"""Chooses the state dict that fits a model."""
 
 from __future__ import annotations
 
 import re
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from modelarchive.errors import MigrationError
 from modelarchive.report import Report
+from modelarchive.state_dicts.hooked.classes import Classes
+from modelarchive.state_dicts.hooked.conversion import Conversion, Converted
+from modelarchive.state_dicts.hooked.entries import is_same, shape_of
 
 State = Mapping[str, Any]
 
 #: What DataParallel, DistributedDataParallel and torch.compile put in front of a module's keys.
 _WRAPPERS = re.compile(r"(?<![^.])(?:module|_orig_mod)\.")
 _USUAL_PLACES = ("state_dict", "model_state_dict", "model", "model_state", "net")
-_REMEDY = "Give build= the class and the arguments that the weights were trained with."
 
 
-class _Fit(NamedTuple):
+class Choice(NamedTuple):
     place: str
+    #: Without what was dropped, and before any hook.
     state: State
     #: Each key in the file, without what was dropped.
     keys: dict[str, str]
     #: What was dropped from its keys.
     dropped: str
+    #: What the hooks make of it at a first look.
+    converted: Converted
     #: The keys that it shares with the model at the same shape, less those that it does not.
     score: int
 
@@ -46,48 +50,55 @@ def _renamed(state: State, dropped: re.Pattern[str] | None) -> State:
     return renamed if len(renamed) == len(state) else state
 
 
-def _fit(place: str, state: State, own: State) -> _Fit:
-    """The best of the keys as they are, without wrappers, and without a prefix that all share."""
-    spellings = {"": None, "the prefix of a wrapper": _WRAPPERS}
-    prefix = ""
+def _spellings(state: State) -> Iterator[tuple[str, State]]:
+    """The keys as they are, without a prefix that all share, and without wrappers."""
+    yield "", (plain := _renamed(state, None))
+    seen, prefix, patterns = [plain.keys()], "", {}
     while len(heads := {key.removeprefix(prefix).partition(".")[:2] for key in state}) == 1:
         if not (head := heads.pop())[1]:
             break
         prefix += "".join(head)
-        spellings[f"the prefix {prefix!r}"] = re.compile("^" + re.escape(prefix))
-    fits = []
-    for dropped, pattern in sorted(spellings.items(), key=lambda item: item[1] is _WRAPPERS):
-        renamed = _renamed(state, pattern)
-        shared = own.keys() & renamed.keys()
-        alike = [
-            k for k in shared if getattr(own[k], "shape", 0) == getattr(renamed[k], "shape", 0)
-        ]
-        score = 2 * len(shared) + len(alike) - len(renamed)
-        fits.append(_Fit(place, renamed, dict(zip(state, renamed, strict=True)), dropped, score))
-    return max(fits, key=lambda fit: (fit.score, not fit.dropped))
+        patterns[f"the prefix {prefix!r}"] = re.compile("^" + re.escape(prefix))
+    patterns["the prefix of a wrapper"] = _WRAPPERS
+    for dropped, pattern in patterns.items():
+        renamed = _renamed(plain, pattern)
+        if renamed.keys() not in seen:
+            seen.append(renamed.keys())
+            yield dropped, renamed
+
+
+def _score(state: State, own: State) -> int:
+    shared = own.keys() & state.keys()
+    alike = [k for k in shared if state[k] is None or shape_of(own[k]) == shape_of(state[k])]
+    return 2 * len(shared) + len(alike) - len(state)
 
 
 def _are_equal(first: State, second: State) -> bool:
     return first.keys() == second.keys() and all(
-        torch.equal(value, second[key]) for key, value in first.items() if torch.is_tensor(value)
+        is_same(value, second[key]) for key, value in first.items() if torch.is_tensor(value)
     )
 
 
-def load_best(model: torch.nn.Module, candidates: Mapping[str, State], report: Report) -> _Fit:
-    """Load the candidate that fits, and return it."""
+def choose(
+    model: torch.nn.Module, candidates: Mapping[str, State], classes: Classes, report: Report
+) -> Choice:
+    """The candidate that fits best, once the hooks have had it."""
     own = model.state_dict()
-    fits = [_fit(place, state, own) for place, state in candidates.items()]
-    # If none shares a key, the largest says most about what is wrong.
-    rank = max((fit.score > 0, fit.score if fit.score > 0 else len(fit.state)) for fit in fits)
-    tied = [f for f in fits if (f.score > 0, f.score if f.score > 0 else len(f.state)) == rank]
-    best = min(
-        tied,
-        key=lambda fit: (
-            "ema" in fit.place.lower(),
-            fit.place not in _USUAL_PLACES,
-        ),
-    )
-    _load(model, best)
+
+    def fits(place: str, state: State) -> Iterator[Choice]:
+        for dropped, renamed in _spellings(state):
+            converted = Conversion(classes, model).run(renamed)
+            keys = dict(zip(state, renamed, strict=True))
+            yield Choice(place, renamed, keys, dropped, converted, _score(converted.state, own))
+
+    def rank(fit: Choice) -> tuple[bool, int]:
+        """If none shares a key, the largest says most about what is wrong."""
+        return fit.score > 0, fit.score if fit.score > 0 else len(fit.state)
+
+    found = [max(fits(*each), key=lambda fit: fit.score) for each in candidates.items()]
+    highest = max(map(rank, found))
+    tied = [fit for fit in found if rank(fit) == highest]
+    best = min(tied, key=lambda fit: ("ema" in fit.place.lower(), fit.place not in _USUAL_PLACES))
     if best.dropped:
         report.notes.append(f"Dropped {best.dropped} from the state dict's keys.")
     if rivals := [fit.place for fit in tied if not _are_equal(fit.state, best.state)]:
@@ -96,16 +107,3 @@ def load_best(model: torch.nn.Module, candidates: Mapping[str, State], report: R
             f"{', '.join(rivals)} fit too. To use one of them, save it alone and migrate that."
         )
     return best
-
-
-def _load(model: torch.nn.Module, fit: _Fit) -> None:
-    """torch decides what fits, since a layer may convert the keys of an older release."""
-    try:
-        model.load_state_dict(fit.state, strict=True)
-    except RuntimeError as error:
-        lines = str(error).split("\n\t")
-        raise MigrationError(
-            f"The state dict{f' at {fit.place}' if fit.place else ''} does not fit the model.",
-            [line.strip() for line in lines[1:] or lines],
-            _REMEDY,
-        ) from None

@@ -69,11 +69,29 @@ _INSTANCE_NORMS = {
 }
 
 
+def _match_saved_stats(module: Module) -> None:
+    """A port may have turned `track_running_stats` on, only to have the saved statistics load."""
+    buffers = module.state["_buffers"]
+    if "running_mean" not in buffers or buffers.get("num_batches_tracked") is not None:
+        return  # It has been saved again by a release that tracks only when asked to.
+    if buffers["running_mean"] is not None and module.predates("torch<0.2"):
+        if module.state["track_running_stats"]:
+            return
+        module.warn(
+            "torch 0.1 evaluated instance normalisation with its running statistics, and this "
+            "layer does not. Give it track_running_stats=True, and pass source_for=."
+        )
+    module.state["track_running_stats"] = False
+    buffers.update(running_mean=None, running_var=None, num_batches_tracked=None)
+
+
 @register_module_loader(*_INSTANCE_NORMS, saved_with="torch<0.4")
 def use_instance_stats(module: Module) -> None:
     """Normalise by each instance's own statistics, in evaluation too."""
     if module.constructions:
         module.target = _INSTANCE_NORMS[module.target]
+    elif module.from_state_dict:
+        _match_saved_stats(module)
     elif module.is_instance and "track_running_stats" not in module.state:
         # torch 0.1 did use its running statistics, once the layer was out of training mode.
         module.state["track_running_stats"] = module.predates("torch<0.2")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from modelarchive.carried.choice import Choice, Libraries
 from modelarchive.carried.switching import carried_in
-from modelarchive.contents import Contents, History, SourceModule
+from modelarchive.contents import Contents, SourceModule
 from modelarchive.hooks.adapters.store import is_pack_adapter
 from modelarchive.hooks.engine import missing
 from modelarchive.hooks.engine.carried import Chooser
@@ -22,8 +22,8 @@ from modelarchive.hooks.engine.rewinding import rewind_if_needed
 from modelarchive.hooks.engine.weighing import Weighing
 from modelarchive.hooks.operands.saved import strings_under
 from modelarchive.hooks.registry import FRAMEWORKS, Hook, registered
-from modelarchive.hooks.run.units import Guess, MigrationUnit, Run
-from modelarchive.hooks.targets import name_of, top_level
+from modelarchive.hooks.run.units import Guess, Run
+from modelarchive.hooks.targets import top_level
 from modelarchive.releases import Stack
 from modelarchive.report import Report, add_once
 from modelarchive.syntax.parse import split_lines
@@ -36,7 +36,7 @@ __all__ = [
     "apply_hooks",
     "edit_live_instance",
     "is_pack_adapter",
-    "module_hooks_due",
+    "run_after",
 ]
 
 
@@ -115,13 +115,12 @@ def _strings(contents: Contents) -> set[str]:
     return strings_under(contents.graph).union(*quoted)
 
 
-def module_hooks_due(history: History, classes: Iterable[type]) -> list[Hook]:
-    """The module hooks of users and other packs that instances of `classes` would have had."""
-    run = Run(list(registered()), Report(), None)
-    unit = MigrationUnit(run, History(history.written_for))
-    names = dict.fromkeys(name_of(base) for cls in classes for base in cls.__mro__)
-    hooks = dict.fromkeys(match.hook for name in names for match in run.index.matches(name))
-    return [h for h in hooks if h.kind == "module" and h.pack != "builtin" and unit.is_due(h)]
+def run_after(contents: Contents, report: Report) -> Run:
+    """A new run, with the hooks that `contents` could have had once its libraries were chosen."""
+    hooks = [h for h in registered() if h.boundary is None or h.boundary.library not in FRAMEWORKS]
+    # A chooser takes the libraries that were put aside out of its contents.
+    contents = replace(contents, codebases=dict(contents.codebases))
+    return _start(contents, Chooser(contents, "auto").hooks_for_the_rest(hooks), report, None)
 
 
 def _diff(module: SourceModule, before: str | None) -> str:

@@ -16,7 +16,8 @@ from modelarchive.hooks.engine.compiled import CompiledCode
 from modelarchive.hooks.engine.evidence import Mention, mentions, narrow, orphans
 from modelarchive.hooks.engine.import_hooks import ImportHooks
 from modelarchive.hooks.engine.rewinding import drop_unused_adapters, triggered
-from modelarchive.hooks.objects.graph import GraphMigration, dotted
+from modelarchive.hooks.objects.graph import GraphMigration
+from modelarchive.hooks.objects.succession import dotted
 from modelarchive.hooks.run.units import Applicability, MigrationUnit, Raised, Run
 from modelarchive.hooks.source.editor import Editor
 from modelarchive.hooks.source.rewriter import Rewriter

@@ -14,7 +14,8 @@ from modelarchive.graph.nodes import FORMAT_MODULE, Global, Graph, Name, Object,
 from modelarchive.graph.places import places
 from modelarchive.graph.walk import globals_in, walk
 from modelarchive.hooks.engine.evidence import Mention
-from modelarchive.hooks.objects.graph import dotted, member_named
+from modelarchive.hooks.objects.graph import member_named
+from modelarchive.hooks.objects.succession import dotted
 from modelarchive.hooks.registry import FOUNDATIONS, registered
 from modelarchive.hooks.run.units import Run
 from modelarchive.hooks.targets import OPS, class_of_method, last_part, op_spelling, top_level

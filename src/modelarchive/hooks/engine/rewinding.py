@@ -67,11 +67,14 @@ def rewind_if_needed(
             )
         return False
     run.report.notes.append("Migrated again from the original.")
+    lasting = _had_by_state_dict(contents, run)
     unreached = _revised_since_saving(contents, records, run)
+    unreached += [hook for hook in lasting if contents.history.applied[hook.id] < hook.revision]
     if contents.original_graph is not None:
         contents.graph, contents.original_graph = contents.original_graph, None
     run.examples_settled = frozenset(contents.history.applied)
     history.forget(contents.history)
+    contents.history.applied = {hook.id: hook.revision for hook in lasting}
     for hook in unreached:
         message = (
             "This was loaded with an earlier revision of a hook and saved again, so the new one "
@@ -84,6 +87,13 @@ def rewind_if_needed(
         module.text, module.original = module.original or module.text, None
     drop_unused_adapters(contents)
     return True
+
+
+def _had_by_state_dict(contents: Contents, run: Run) -> list[Hook]:
+    """Under `build=` there is no original graph, and only the history holds these hooks back."""
+    is_built = contents.origin is not None and contents.original_graph is None
+    unbounded = (hook for hook in run.hooks if hook.kind == "module" and hook.boundary is None)
+    return [hook for hook in unbounded if is_built and hook.id in contents.history.applied]
 
 
 def _revised_since_saving(contents: Contents, records: list[History], run: Run) -> list[Hook]:

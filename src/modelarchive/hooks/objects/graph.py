@@ -11,14 +11,14 @@ from modelarchive.graph.places import places
 from modelarchive.graph.walk import children, rewrite, walk
 from modelarchive.hooks.adapters.guards import as_one_call
 from modelarchive.hooks.objects.drafts import Draft
+from modelarchive.hooks.objects.succession import Target, dotted, retargeted, successions
 from modelarchive.hooks.objects.weights import Ties
 from modelarchive.hooks.registry import Hook
 from modelarchive.hooks.run.conditions import Facts
 from modelarchive.hooks.run.index import Match
 from modelarchive.hooks.run.units import Applicability, AppliedHooks, MigrationUnit
 from modelarchive.hooks.subjects.calls import Call, Context, Refused
-from modelarchive.hooks.subjects.terms import AdapterSource, CannotRewrite, Form, Invocation
-from modelarchive.hooks.targets import normalised
+from modelarchive.hooks.subjects.terms import CannotRewrite, Form, Invocation
 from modelarchive.hooks.uses.arguments import target_of
 from modelarchive.hooks.uses.chain import Chain
 from modelarchive.hooks.uses.codebases import Codebases
@@ -28,10 +28,6 @@ CallsOf = Callable[[Object, Hook, Context], tuple[list[Call], Callable[[], bool]
 
 _GETATTR = Name("builtins", "getattr")
 DICT = "builtins.dict"
-
-
-def dotted(name: Name) -> str:
-    return normalised(str(name))
 
 
 def member_named(node: Node) -> Name | None:
@@ -158,53 +154,21 @@ class GraphMigration:
         return new
 
     def _migrate_instance(self, node: Object, own: Name) -> None:
-        trails = dict.fromkeys(self.codebases.lineage(own), AppliedHooks())
-        done: set[object] = set()
-        while step := self._next_step(trails, done):
-            name, match = step
-            hook = match.hook
-            done.add((hook.function, hook.boundary) if hook.kind == "module" else (hook, name))
-            if hook.kind == "module":
-                target = self._run(match, node)
-            else:
-                target = self._retarget(match, node, name, trails[name], is_own=name == own)
-            if target is None:
-                continue
-            new, trail = self.codebases.name_for(target, name), trails[name].moved_by(hook)
-            # An adapter class is a subclass of what it inherits, whose later hooks still apply.
-            lineage = self.codebases.lineage(new)
-            if name not in lineage:
-                del trails[name]
-            trails |= {ancestor: trail for ancestor in lineage if ancestor not in trails}
+        def step(name: Name, match: Match, trail: AppliedHooks) -> Target:
+            kind, is_own = match.hook.kind, name == own
+            if kind == "module":
+                return self._run(match, node)
+            if not is_own and kind not in ("rename", "adapter"):
+                return None
+            is_called = is_own and not node.new and kind != "rename"
+            chain = self._chain(name, self.place(node), Form.VALUE if is_called else Form.MENTION)
+            return retargeted(chain, name, match, trail)
+
+        lineage = self.codebases.lineage(own)
+        for hook, name, new in successions(self.unit, self.codebases, lineage, step):
             if name == own and new != own:
                 self.unit.change(hook, self.place(node), None, f"{own} -> {new}")
                 node.maker, own = Global(new), new
-
-    def _next_step(
-        self, trails: dict[Name, AppliedHooks], done: set[object]
-    ) -> tuple[Name, Match] | None:
-        run = self.unit.run
-        steps = [
-            (name, match)
-            for name, trail in reversed(trails.items())
-            for match in run.index.matches(dotted(name))
-            if (match.hook.function, match.hook.boundary) not in done
-            and (match.hook, name) not in done
-            and not match.hook.when
-            and self.unit.is_due(match.hook)
-            and trail.allows(match, run.libraries)
-        ]
-        return min(steps, key=lambda step: step[1].hook.order, default=None)
-
-    def _retarget(
-        self, match: Match, node: Object, name: Name, trail: AppliedHooks, is_own: bool
-    ) -> str | AdapterSource | None:
-        if not is_own and match.hook.kind not in ("rename", "adapter"):
-            return None
-        is_called = is_own and not node.new and match.hook.kind != "rename"
-        chain = self._chain(name, self.place(node), Form.VALUE if is_called else Form.MENTION)
-        new = chain.attempt(match, Invocation(dotted(name)), trail, Facts())
-        return new.target if isinstance(new, Invocation) else None
 
     def draft(self, node: Node, hook: Hook) -> tuple[Draft, Context, list[Callable[[], bool]]]:
         place, libraries = self.place(node), self.unit.run.libraries
@@ -222,7 +186,7 @@ class GraphMigration:
 
         return Draft(context, name_of, self._ties, calls_of), context, keepers
 
-    def _run(self, match: Match, node: Any) -> str | AdapterSource | None:
+    def _run(self, match: Match, node: Any) -> Target:
         """Run a module hook on one instance. Returns its class's new name, if it has one."""
         hook, unit, place = match.hook, self.unit, self.place(node)
         assert hook.function is not None

@@ -101,6 +101,7 @@ class Module(Subject):
         class_name: str,
         read: Callable[[str], Any],
         constructions: Sequence[Call] | None = None,
+        from_state_dict: bool = False,
     ) -> None:
         super().__init__(context)
         #: Assign a dotted name, a class or an adapter. An instance of a subclass keeps its class.
@@ -109,6 +110,8 @@ class Module(Subject):
         self.class_name = class_name
         #: False for a mention in source, whose state and tensors are stand-ins.
         self.is_instance = constructions is None
+        #: True under `build=`: its tensors are the file's, and the rest was constructed today.
+        self.from_state_dict = from_state_dict
         #: The constructor's calls at this mention, `super().__init__(...)` among them.
         self.constructions = list(constructions or ())
         self._read = read
