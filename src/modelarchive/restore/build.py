@@ -11,7 +11,7 @@ import io
 import pickle
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import torch
@@ -21,10 +21,12 @@ from modelarchive.contents import Codebase
 from modelarchive.environment.pandas_moves import is_pandas
 from modelarchive.errors import ArchiveError, CorruptArchiveError, MigrationError
 from modelarchive.graph.nodes import FORMAT_MODULE, Graph, Name, Object, Tensor, reductions_in
-from modelarchive.graph.walk import globals_in, walk
+from modelarchive.graph.walk import globals_in
 from modelarchive.graph.writer import ImpossibleCycle, write_pickle
 from modelarchive.restore import code, constructors, old_pandas, traced
+from modelarchive.restore.device_values import PLACED_DEVICE, devices_placed, place_attributes
 from modelarchive.restore.importer import Namespaces
+from modelarchive.restore.importer.devices.calls import Devices
 from modelarchive.restore.importer.warning_filters import our_warnings_kept
 from modelarchive.tensors.devices import MapLocation, Placement
 from modelarchive.tensors.materialize import materialize
@@ -46,7 +48,7 @@ class Builder:
         self.doubts: list[str] = []
         self._mmap, self._progress = mmap, progress
         self._has_quantized_layers = False
-        self.namespaces = Namespaces(codebases)
+        self.namespaces = Namespaces(codebases, Devices(self.placement))
         self._constructors = {
             **constructors.constructors(self.placement, self.doubts),
             **code.constructors(),
@@ -74,8 +76,9 @@ class Builder:
         tensors = materialize(
             list(indices), map_location=self.placement, mmap=self._mmap, progress=self._progress
         )
-        if self._move_device_values(graph):
-            data = written()
+        if b"cuda" in data or b"mps" in data or b"xpu" in data:
+            with devices_placed(graph):
+                data = written()
         try:
             unpickler = _Unpickler(data, tensors, self._resolve)
             with our_warnings_kept():
@@ -89,9 +92,13 @@ class Builder:
                 "the change; the traceback above shows where. modelarchive.open() still gives "
                 "the tensors and the source.",
             ) from error
-        objects = unpickler.memo.copy().values()
-        _reserve_hook_ids(objects)
-        _complete_modules(objects, self._has_quantized_layers)
+        objects: Iterable[Any] = unpickler.memo.copy().values()
+        layers = [each for each in objects if issubclass(type(each), torch.nn.Module)]
+        _reserve_hook_ids(layers)
+        _complete_modules(layers, self._has_quantized_layers)
+        whereabouts = self.namespaces.devices.whereabouts
+        whereabouts.watch(layers)
+        place_attributes(layers, whereabouts)
         return root
 
     def fault_in_importing(self, name: Name) -> str:
@@ -112,32 +119,21 @@ class Builder:
         setter = getattr(self._resolve(node.maker_name), "__setstate__", None)
         return setter is not None and setter is not torch.nn.Module.__setstate__
 
-    def _move_device_values(self, graph: Graph) -> bool:
-        """Send each `torch.device` after the tensors that left it: code makes new ones there."""
-        moved = {old: new for old, new in self.placement.chosen.items() if old != new != "meta"}
-        if not moved:
-            return False
-        for old, new in list(moved.items()):
-            moved.setdefault(old.partition(":")[0], new)
-        for node in walk(graph):
-            if type(node) is Object and node.maker_name == Name("torch", "device"):
-                name = ":".join(str(part) for part in node.args if type(part) in (str, int))
-                # A CPU value is as often a place to offload to as the model's own device.
-                if name in moved and name != "cpu":
-                    node.args = (moved[name],)
-        return True
-
     def _resolve(self, name: Name) -> Any:
         self._has_quantized_layers |= "quantized" in name.module
         if name.codebase is not None:
             return self.namespaces.resolve(name)
+        devices = self.namespaces.devices
+        if name == PLACED_DEVICE:
+            return partial(devices.whereabouts.replacement, kind=torch.device)
         try:
             if name.module == FORMAT_MODULE:
                 return self._constructors[name.qualname]
             if is_pandas(name):
                 return old_pandas.find(name)
             module = importlib.import_module(name.module)
-            return reduce(getattr, name.qualname.split("."), module) if name.qualname else module
+            found = reduce(getattr, name.qualname.split("."), module) if name.qualname else module
+            return devices.tensor_type(found)
         except (ImportError, AttributeError, KeyError) as error:
             raise MigrationError(
                 f"The file needs {name}, which cannot be imported: {error}",
@@ -146,23 +142,22 @@ class Builder:
             ) from error
 
 
-def _complete_modules(objects: Iterable[Any], has_quantized_layers: bool) -> None:
+def _complete_modules(layers: Iterable[torch.nn.Module], has_quantized_layers: bool) -> None:
     """A class's own `__setstate__` may leave out what today's torch needs of every module."""
     needed = vars(torch.nn.Module()).keys()
-    for layer in objects:
-        if issubclass(type(layer), torch.nn.Module) and not needed <= vars(layer).keys():
+    for layer in layers:
+        if not needed <= vars(layer).keys():
             is_restored = has_quantized_layers or "_modules" in vars(layer)
             vars(layer).update(vars(torch.nn.Module()) | vars(layer) if is_restored else {})
 
 
-def _reserve_hook_ids(built: Iterable[Any]) -> None:
+def _reserve_hook_ids(layers: Iterable[torch.nn.Module]) -> None:
     """Hooks are keyed by a counter of the process, so a new hook could replace a loaded one."""
-    for value in built:
-        if issubclass(type(value), torch.nn.Module):
-            for name, hooks in vars(value).items():
-                if type(hooks) is OrderedDict and hooks and name.endswith("_hooks"):
-                    last = max(key if type(key) is int else 0 for key in hooks)
-                    RemovableHandle.next_id = max(RemovableHandle.next_id, last + 1)
+    for layer in layers:
+        for name, hooks in vars(layer).items():
+            if type(hooks) is OrderedDict and hooks and name.endswith("_hooks"):
+                last = max(key if type(key) is int else 0 for key in hooks)
+                RemovableHandle.next_id = max(RemovableHandle.next_id, last + 1)
 
 
 class _Unpickler(pickle.Unpickler):

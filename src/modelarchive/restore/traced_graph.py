@@ -18,6 +18,7 @@ import torch
 from torch.fx import Graph, Node
 
 from modelarchive.errors import MigrationError
+from modelarchive.restore.importer.redirects import HANDLE
 
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -187,6 +188,7 @@ class _Builder:
             target = self.evaluate(call.func)
         args = tuple(map(self.value, call.args))
         kwargs = {str(keyword.arg): self.value(keyword.value) for keyword in call.keywords}
+        target, args, kwargs = self.on_the_models_device(target, args, kwargs)
         if isinstance(target, str):
             return self.graph.create_node("call_method", target, (owner, *args), kwargs, name)
         if isinstance(target, Node):
@@ -197,6 +199,28 @@ class _Builder:
         if is_container or (target in _CONSTANT_TYPES and not _holds_nodes((args, kwargs))):
             return target(*args, **kwargs)
         return self.node(target, args, kwargs, name)
+
+    def on_the_models_device(
+        self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+        """fx compiles the graph itself, so its GPUs are replaced here and for good."""
+        devices = self.forward.__globals__[HANDLE].devices
+        if not devices.is_needed:
+            return target, args, kwargs
+        method = target if isinstance(target, str) else ""
+
+        def placed(value: Any) -> Any:
+            is_a_gpu = isinstance(value, torch.device) and value.type == "cuda"
+            return devices.placed(str(value) if is_a_gpu else value)
+
+        if method == "cuda":
+            named = args[0] if args else kwargs.get("device")
+            return "to", (placed("cuda" if named is None else named),), {}
+        if method == "to":
+            args = (*map(placed, args[:1]), *args[1:])
+        if "device" in kwargs:
+            kwargs = kwargs | {"device": placed(kwargs["device"])}
+        return target, args, kwargs
 
     def apply(
         self, function: Callable[..., Any], operands: list[ast.expr], name: str | None = None

@@ -67,6 +67,7 @@ class Placement:
         self.chosen: dict[str, str] = {}
         #: Devices that this machine lacks, for which the CPU stood in.
         self.missing: list[str] = []
+        self.was_asked = map_location is not None
         self._choose: Callable[[str], Any]
         if isinstance(map_location, Mapping):
             table = {torch_name(str(old)): new for old, new in map_location.items()}
@@ -98,6 +99,38 @@ class Placement:
                 'Name one that is, such as "cpu".'
             )
         return "cpu" if name.startswith("cpu") else name
+
+    def for_value(self, name: str) -> str | None:
+        """Where a device that code or an attribute names has gone. None if it stays.
+
+        Nothing follows to the meta device, which a model leaves again before it runs.
+        """
+        kind = name.partition(":")[0]
+        alike = [old for old in self.chosen if old.partition(":")[0] == kind]
+        if name in self.chosen:
+            target = self.chosen[name]
+        elif alike and (name == kind or not self._has_a_rule_for(name)):
+            target = self.chosen[alike[0]]
+            if target == alike[0] and is_available(name):
+                return None
+        elif self._has_a_rule_for(name):
+            target = self._decide(name)
+        elif self.mover is not None and len(set(self.chosen.values())) == 1:
+            [target] = set(self.chosen.values())
+        else:
+            target = "meta"
+        if target != "meta":
+            return target
+        return None if is_available(name) else "cpu"
+
+    def left_a_gpu(self) -> bool:
+        return any(new == "cpu" and old != "cpu" for old, new in self.chosen.items())
+
+    def _has_a_rule_for(self, name: str) -> bool:
+        try:
+            return self._choose(name) is not None
+        except LookupError:  # A function that knows only the devices of the file's tensors.
+            return False
 
     def doubts(self) -> list[str]:
         return (

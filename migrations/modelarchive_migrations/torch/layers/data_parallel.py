@@ -12,18 +12,23 @@ def forget_absent_devices(wrapper: Any, inputs: Any) -> None:
     """Before a `DataParallel` runs: use only the GPUs that exist, and none if it has left them."""
     if wrapper.device_ids:
         first = next(chain(wrapper.module.parameters(), wrapper.module.buffers()), None)
-        if not torch.cuda.is_available() or (
-            first is not None and first.device != wrapper.src_device_obj
+        home = wrapper.src_device_obj
+        if (
+            home.type != "cuda"
+            or not torch.cuda.is_available()
+            or (first is not None and first.device != home)
         ):
             wrapper.device_ids = []
-        elif wrapper.src_device_obj.type == "cuda":
+        elif home.index not in (None, wrapper.device_ids[0]):
+            wrapper.device_ids, wrapper.output_device = [home.index], home.index
+        else:
             present = range(torch.cuda.device_count())
             wrapper.device_ids = [index for index in wrapper.device_ids if index in present]
             if wrapper.output_device not in present:
-                wrapper.output_device = wrapper.src_device_obj.index
+                wrapper.output_device = home.index
 
 
-@register_module_loader("torch.nn.DataParallel")
+@register_module_loader("torch.nn.DataParallel", revision=2)
 def run_anywhere(module: Module) -> None:
     """Let the wrapper run on a machine with fewer GPUs, or none."""
     state = module.state

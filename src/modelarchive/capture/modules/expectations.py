@@ -22,6 +22,7 @@ import packaging.version
 import torch
 
 from modelarchive.capture.modules.fingerprints import is_same_code
+from modelarchive.restore.importer.devices.gpu_types import real_value
 from modelarchive.syntax.nodes import DefinitionNode, in_scope, names_bound
 from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
 
@@ -77,7 +78,7 @@ def is_as_expected(expected: Any, live: Any, depth: int = 20) -> bool:
         pairs = zip(first, second, strict=False)
         return len(first) == len(second) and all(is_as_expected(*p, depth - 1) for p in pairs)
 
-    if expected is live:
+    if real_value(expected) is real_value(live):
         return True
     if type(expected) is not type(live) or depth == 0:
         return False

@@ -26,6 +26,7 @@ from modelarchive.errors import CaptureError
 from modelarchive.graph.nodes import FORMAT_MODULE, SET_ATTRIBUTES, Global, Name, installed
 from modelarchive.hooks.reducers import Reduce, reducer_for
 from modelarchive.report import Report, add_once
+from modelarchive.restore.importer.devices.gpu_types import GpuType
 from modelarchive.restore.importer.pickling import ModuleName, reduce_instance
 from modelarchive.restore.missing.stand_in import StandIn
 from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
@@ -66,6 +67,7 @@ class Reducers:
             classmethod: lambda method: (classmethod, (method.__func__,)),
             ByValue: lambda wanted: self._function_by_value(wanted.function),
             ModuleName: lambda name: Substitute(name.namespace.plain_name(name)),
+            GpuType: lambda stand_in: Substitute(stand_in.real),
             **dict.fromkeys(_C_FUNCTIONS, self._c_function),
         }
 

@@ -25,6 +25,7 @@ from modelarchive.capture.modules.expectations import UNKNOWN, is_as_expected
 from modelarchive.capture.modules.literals import literal
 from modelarchive.capture.modules.live import LiveSource
 from modelarchive.capture.modules.program import LiveCodebase
+from modelarchive.restore.importer.devices.gpu_types import real_value
 from modelarchive.restore.persistence import unmarked
 from modelarchive.syntax.imports import Import
 from modelarchive.syntax.nodes import (
@@ -135,7 +136,7 @@ class Changes:
             if not block and hasattr(sys.modules.get(source.full_name(star.module)), name)
         ]
         for entry in imports:
-            if source.imported(entry) is live:
+            if source.imported(entry) is real_value(live):
                 is_chosen = ring >= Ring.PUBLIC and _is_chosen_at_import(source, block)
                 if deferred and (is_chosen or self._is_stored(entry)):
                     yield StateChange(source, "", name, live)

@@ -19,7 +19,7 @@ from functools import reduce
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from modelarchive.contents import Codebase, SourceModule
 from modelarchive.environment.installed import locate
@@ -34,6 +34,9 @@ from modelarchive.restore.importer.warning_filters import our_warnings_kept
 from modelarchive.syntax.imports import FINDS_ITS_FOLDER, lineage
 from modelarchive.syntax.parse import parse
 from modelarchive.util.scratch import Scratch
+
+if TYPE_CHECKING:
+    from modelarchive.restore.importer.devices.calls import Devices
 
 __all__ = ["Namespace", "Namespaces", "namespace_of"]
 
@@ -51,6 +54,7 @@ class Namespace:
         self.prefix = prefix or f"archived_{secrets.token_hex(6)}"
         self._packages = {part for name in codebase.modules for part in lineage(name)[:-1]}
         self._top_levels = {name.partition(".")[0] for name in codebase.modules}
+        self.devices = load.devices if load else _default_devices()
         self._load = weakref.ref(load) if load else None
         #: Its entries in `sys.modules` and `copyreg`, while it is being tried for unloading.
         self.withdrawn_modules: dict[str, ModuleType] = {}
@@ -217,6 +221,13 @@ class Namespace:
         return self
 
 
+def _default_devices() -> Devices:
+    # It imports torch, which reading a file must not.
+    from modelarchive.restore.importer.devices.calls import Devices
+
+    return Devices()
+
+
 class _Resources:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -235,8 +246,9 @@ class _ArchiveFinder:
 class Namespaces:
     """The codebases of one load. Nothing in them runs until a name is resolved."""
 
-    def __init__(self, codebases: dict[str, Codebase]) -> None:
+    def __init__(self, codebases: dict[str, Codebase], devices: Devices | None = None) -> None:
         self._codebases = codebases
+        self.devices = devices or _default_devices()
         self._opened: dict[str, Namespace] = {}
 
     def open(self, codebase: str, prefix: str | None = None) -> Namespace:

@@ -1,4 +1,4 @@
-"""Compiles an archived module with its imports pointed into its namespace.
+"""Compiles an archived module so that its imports and devices are those of its namespace.
 
 A custom `__import__` would not do: `torch.compile` runs a function's imports with the host's.
 """
@@ -8,6 +8,11 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
+from modelarchive.restore.importer.devices.uses import (
+    DeviceUses,
+    Function,
+    without_demand_for_a_gpu,
+)
 from modelarchive.restore.importer.stand_ins import STOOD_IN_FOR
 from modelarchive.syntax.imports import survives_import_error
 from modelarchive.syntax.nodes import dotted_name, in_scope
@@ -39,6 +44,10 @@ class _Redirects(ast.NodeTransformer):
         # torch has one table of operators, in which a copy must not replace the installed ones.
         libraries = namespace.codebase.libraries.values()
         self._operators = {name for library in libraries for name in library.operators}
+        self._devices = DeviceUses(HANDLE) if namespace.devices.is_needed else None
+        #: The function whose body is being visited, and the calls that a `with` enters.
+        self._function: Function | None = None
+        self._entered: set[ast.AST] = set()
 
     def _renamed(self, operators: str) -> str:
         return f"{self._namespace.prefix}_{operators}"
@@ -53,7 +62,36 @@ class _Redirects(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if node.attr in self._operators and (dotted_name(node.value) or "").endswith("ops"):
             node.attr = self._renamed(node.attr)
+        self.generic_visit(node)
+        return self._devices.attribute(node) if self._devices else node
+
+    def _visit_scope(self, node: Function | ast.ClassDef) -> ast.AST:
+        """Defaults, decorators and bases belong to the scope around it."""
+        body, outer = node.body, self._function
+        node.body = []
+        self.generic_visit(node)
+        node.body, self._function = body, None if isinstance(node, ast.ClassDef) else node
+        is_a_block = isinstance(body, list)
+        node.body = self.visit(ast.Module([*body], [])).body if is_a_block else self.visit(body)  # type: ignore[misc, arg-type]
+        self._function = outer
+        return node
+
+    visit_FunctionDef = visit_AsyncFunctionDef = visit_Lambda = visit_ClassDef = _visit_scope
+
+    def visit_withitem(self, node: ast.withitem) -> ast.AST:
+        self._entered.add(node.context_expr)
         return self.generic_visit(node)
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        if self._devices:
+            node.test = without_demand_for_a_gpu(node.test)
+        return self.generic_visit(node)
+
+    def visit_MatchClass(self, node: ast.MatchClass) -> ast.AST:
+        # A pattern takes only a dotted name.
+        return node
+
+    visit_MatchValue = visit_MatchClass  # type: ignore[assignment]
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
         if survives_import_error(node) and HANDLE not in ast.unparse(node.handlers[0]):
@@ -89,7 +127,8 @@ class _Redirects(ast.NodeTransformer):
                 return statements_at([f"{HANDLE}.refuse({name!r})"], node)
         node.module = self._redirect(module, node)
         if node.module.partition(".")[0] not in STOOD_IN_FOR:
-            return [node]
+            lines = self._devices.after_import(node) if self._devices else []
+            return [node, *statements_at(lines, node)]
         variables = [alias.asname or alias.name for alias in node.names if alias.name != "*"]
         return [node, *statements_at([f"{v} = {HANDLE}.stand_in({v})" for v in variables], node)]
 
@@ -102,4 +141,6 @@ class _Redirects(ast.NodeTransformer):
         if isinstance(node.func, ast.Name) and node.func.id == "__import__":
             [called] = statements_at([f"{HANDLE}.stand_in(__import__)"], node)  # type: ignore[arg-type]
             node.func = called.value  # type: ignore[attr-defined]
+        if self._devices:
+            return self._devices.call(node, self._function, node in self._entered)
         return node
