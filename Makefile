@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST ?= .venv-oldest
+PYTHON2 ?= .venv-python2
 FUZZ_SECONDS ?= 600
 
 .PHONY: demo test test-slow test-oldest test-layers coverage lint bench fuzz release
@@ -23,9 +24,11 @@ test-layers: $(VENV)/.ready
 coverage: $(VENV)/.extras
 	OMP_NUM_THREADS=1 $(BIN)/python tools/line_coverage.py -q -n auto --dist loadfile -m "" --ignore tests/stacks
 
-# Saves on the oldest supported stack and replays on the development one. Needs micromamba.
-test-oldest: $(VENV)/.ready $(OLDEST)/.ready
-	OLDEST_PYTHON=$(abspath $(OLDEST))/bin/python $(BIN)/python -m pytest -q -m slow tests/stacks
+# Saves on the oldest supported stack and replays on the development one, and proves migrations
+# against that stack and against Python 2.7 with torch 1.0. Needs micromamba.
+test-oldest: $(VENV)/.ready $(OLDEST)/.ready $(PYTHON2)/.ready
+	OLDEST_PYTHON=$(abspath $(OLDEST))/bin/python PYTHON2=$(abspath $(PYTHON2))/bin/python \
+		OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --dist loadfile -m slow tests/stacks
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .
@@ -58,4 +61,12 @@ $(VENV)/.extras: $(VENV)/.ready
 $(OLDEST)/.ready: pyproject.toml
 	micromamba create -qy -p $(abspath $(OLDEST)) -c conda-forge python=3.10 pytorch-cpu=2.1.2 numpy=1.26 pip
 	$(OLDEST)/bin/python -m pip install -q "numpy<2" -e .
+	touch $@
+
+# Today's pip installs for Python 2, whose own is too old for today's indexes.
+$(PYTHON2)/.ready: | $(VENV)/.ready
+	micromamba create -qy -p $(abspath $(PYTHON2)) -c conda-forge python=2.7
+	$(BIN)/python -m pip install -q --no-deps --no-compile --only-binary=:all: \
+		--platform manylinux1_x86_64 --implementation cp --python-version 27 --abi cp27mu \
+		--target $(PYTHON2)/lib/python2.7/site-packages torch==1.0.0 numpy==1.16.6
 	touch $@

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import tokenize
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from blake3 import blake3
@@ -160,6 +161,33 @@ class Codebase:
         return {path: data for path, data in self.files.items() if path not in licenses}
 
 
+@dataclass
+class ReferenceStack:
+    """The old stack that gave the examples their outputs."""
+
+    releases: dict[str, str]
+    #: What its run does not cover.
+    notes: list[str] = field(default_factory=list)
+
+    def lines(self) -> list[str]:
+        pins = ", ".join(f"{name} {version}" for name, version in self.releases.items())
+        return [f"The examples have the outputs that the first file gave on {pins}.", *self.notes]
+
+
+@dataclass
+class SourceFiles:
+    """Where on this machine an older file's source was found."""
+
+    #: What stood on `sys.path`.
+    roots: list[Path] = field(default_factory=list)
+    #: Each module's file. None if no file can be imported as it, as for a script or a quote.
+    modules: dict[str, Path | None] = field(default_factory=dict)
+    #: The top-level modules that were fetched or only quoted, which an installed one may replace.
+    spare: set[str] = field(default_factory=set)
+    #: Keeps the temporary folders among them from being removed.
+    holder: object = None
+
+
 @dataclass(eq=False)
 class Contents:
     graph: Graph
@@ -182,6 +210,9 @@ class Contents:
     unknown_members: dict[str, Storage] = field(default_factory=dict)
     #: By fetched library, its other releases that fit as well and have other code. Not stored.
     rivals: dict[str, list[str]] = field(default_factory=dict)
+    reference: ReferenceStack | None = None
+    #: Not stored.
+    source_files: SourceFiles | None = None
     #: Under `build=`, the keys and indices that led to each state dict, by its name. Not stored.
     checkpoint_places: dict[str, tuple[str | int, ...]] = field(default_factory=dict)
 

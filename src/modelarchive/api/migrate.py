@@ -16,17 +16,22 @@ from modelarchive.api.destination import free_name_beside
 from modelarchive.api.overwrites import Destination
 from modelarchive.api.pipeline import Fetch, Knowledge, Pins, SourcePaths
 from modelarchive.carried.choice import Libraries
+from modelarchive.carried.switching import carried_in
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
-from modelarchive.errors import MigrationError
+from modelarchive.errors import MigrationError, UntrustedArchiveError
 from modelarchive.files.inputs import File, Input, open_input
+from modelarchive.graph.modules import holds_a_module
 from modelarchive.limits import Limits
 from modelarchive.proof.example import Example, as_examples, steps_of
+from modelarchive.proof.reference.advice import how_to_prove
 from modelarchive.releases import Release, Stack
 from modelarchive.report import Report
 from modelarchive.restore.trust import Trust, is_trusted
+from modelarchive.util.signals import handlers_deferred
 
 if TYPE_CHECKING:
+    from modelarchive.api.reference import Reference
     from modelarchive.hooks.engine import Outcome
 
 #: Each costs a migration and a replay.
@@ -45,6 +50,8 @@ def migrate(
     fetch: Fetch = False,
     build: str | None = None,
     examples: Iterable[Any] | None = None,
+    reference: str | os.PathLike[str] | None = None,
+    reference_timeout: float = 600,
     check: bool | None = None,
     trust: Trust = False,
     dry_run: bool = False,
@@ -69,6 +76,9 @@ def migrate(
         build: For a state dict, the call in `source` that makes its model, as
             "models.net:Net(depth=50)". It needs `trust`.
         examples: `Example`s with the outputs that the model gave then. They join the archive.
+        reference: The Python of an environment in which `old` still runs. It gives the examples
+            their outputs, and its releases settle `saved_with`. It needs `trust=True`.
+        reference_timeout: The seconds that one run of the reference may take.
         check: Replay the examples from the new file. On when there are some and there is trust.
         trust: True, or the code digests that you have reviewed.
         dry_run: Report what would change, and write nothing.
@@ -79,8 +89,9 @@ def migrate(
         limits: Bounds on what the file may ask of its reader.
 
     Raises:
-        MigrationError: Something that the file needs is gone, or the outputs differ.
-        UntrustedArchiveError: `build` or `check` would run code that `trust` does not cover.
+        MigrationError: Something that the file needs is gone, the outputs differ, or the
+            reference fails.
+        UntrustedArchiveError: `build`, `reference` or `check` needs more `trust`.
         CorruptArchiveError: The file is damaged.
         UnsupportedFormatError: The file is not a model.
     """
@@ -97,6 +108,13 @@ def migrate(
         if compression == "keep":
             compression = container.compression_of(input)
         job = _Job(input, build, as_examples(examples), check, trust, compression, progress)
+        if reference is not None:
+            require_for_reference(job.examples, trust)
+            with handlers_deferred():
+                from modelarchive.api.reference import Reference
+
+            job.reference = Reference(reference, reference_timeout, input, known.saved_with)
+            known = job.reference.settled(known)
         steps = frozenset(str(step) for example in job.examples for step in steps_of(example))
         attempt = job.prepare(replace(known, entry_points=steps))
         if attempt.checked and attempt.outcome.guesses:
@@ -108,8 +126,24 @@ def migrate(
             destination.refuse_parts_of(input, storage_options, is_altered)
         job.write(attempt, destination, overwrite=new is not None)
     pipeline.conclude(attempt.contents, attempt.outcome, attempt.report, attempt.checked)
+    if job.reference is None and not attempt.report.verified and attempt.advice:
+        attempt.report.notes.append(attempt.advice)
     attempt.report.path = None if destination is None else named(destination.file)
     return attempt.report
+
+
+def require_for_reference(examples: list[Example] | None, trust: Trust) -> None:
+    if not examples:
+        raise ValueError(
+            "reference= runs the old file on examples, and there are none. Give examples=[x], "
+            "or on the command line --input 1,3,224,224."
+        )
+    if trust is not True:
+        raise UntrustedArchiveError(
+            "reference= unpickles the old file and imports all of its source, which is more than "
+            "a code digest covers.",
+            remedy="Review the file and its source, then pass trust=True.",
+        )
 
 
 @dataclass
@@ -123,6 +157,8 @@ class _Attempt:
     checked: bool
     #: Some outputs were recorded only now, so matching them says nothing about the old model.
     has_fresh_outputs: bool = False
+    #: How to make a reference, if one could run the file.
+    advice: str | None = None
 
 
 @dataclass
@@ -134,10 +170,15 @@ class _Job:
     trust: Trust
     compression: Compression
     progress: bool
+    reference: Reference | None = None
 
     def prepare(self, known: Knowledge) -> _Attempt:
         report = Report()
-        contents = pipeline.read(self.input, known, report, build=self.build)
+        if self.reference is None:
+            contents = pipeline.read(self.input, known, report, build=self.build)
+        else:
+            contents = self.reference.read(known, report, self.build)
+        advice = self._advice(contents)
         trusted = is_trusted(self.trust, contents)
         has_examples = bool(self.examples) or contents.examples is not None
         if self.check and not has_examples:
@@ -146,25 +187,40 @@ class _Job:
             summary = f"Migrating {self.input.name} this way runs its code, which needs trust:"
             raise pipeline.refusal(summary, uses, self.input, known, build=self.build)
         outcome = pipeline.update(contents, known, report, keep_original=True)
+        built = None
         if self.build is not None:
             from modelarchive import state_dicts
 
-            contents = state_dicts.build_model(contents, self.build, report).contents
+            built = state_dicts.build_model(contents, self.build, report)
+            contents = built.contents
         checked = has_examples and trusted and self.check is not False
         if has_examples and not trusted and self.check is None:
             report.warnings.append(pipeline.NOT_REPLAYED)
-        attempt = _Attempt(known, contents, report, outcome, checked)
+        attempt = _Attempt(known, contents, report, outcome, checked, advice=advice)
         if self.examples:
             from modelarchive.proof.attach import attach_examples
+            from modelarchive.proof.replay import to_record
 
-            attach_examples(contents, self.examples)
-            attempt.has_fresh_outputs = any(e.outputs is None for e in self.examples)
+            if self.reference is None:
+                records = list(map(to_record, self.examples))
+            else:
+                records = self.reference.records(contents, self.examples, built, report)
+            attempt.has_fresh_outputs = any(record["outputs"] is None for record in records)
+            attach_examples(contents, records)
         if attempt.has_fresh_outputs:
             report.warnings.append(
                 "An example came without outputs, so today's were recorded. They guard later "
-                "migrations; to prove this one, give Example(inputs, outputs=those_of_old)."
+                "migrations; to prove this one, give reference=, or Example(inputs, outputs=old)."
             )
         return attempt
+
+    def _advice(self, contents: Contents) -> str | None:
+        """Call it before the hooks, which move the contents on to today's releases."""
+        is_a_model = self.build is not None or holds_a_module(contents.graph)
+        if container.is_archive(self.input) or contents.origin == "megengine" or not is_a_model:
+            return None
+        libraries = [*contents.requirements, *carried_in(contents)]
+        return how_to_prove(contents.history.written_for, libraries)
 
     def _uses_of_trust(self) -> list[str]:
         uses = {

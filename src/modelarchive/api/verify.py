@@ -76,6 +76,7 @@ def _verify(input: Input, known: Knowledge, trust: Trust, progress: bool, report
     carried, has_fetched = carried_in(contents), bool(contents.rivals)
     outcome = pipeline.update(contents, known, report, keep_original=False)
     is_as_read = not (report.changes or has_fetched) and carried_in(contents) == carried
+    report.notes += contents.reference.lines() if contents.reference else []
     if contents.examples is None:
         report.notes.append("The file has no examples to replay.")
     elif not trusted:

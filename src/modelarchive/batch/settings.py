@@ -13,6 +13,7 @@ from blake3 import blake3
 import modelarchive
 from modelarchive.batch.stamps import stamp
 from modelarchive.environment.installed import distributions
+from modelarchive.proof.reference.interpreter import Interpreter
 from modelarchive.repos.folders import code_files
 
 
@@ -24,6 +25,7 @@ def digest_of_settings(verb: str, arguments: dict[str, Any], hook_files: Iterabl
         verb,
         sorted(options.items()),
         _saved(arguments.get("examples")),
+        _old_stack(arguments),
         # Those that were not read count too: a new or mended one may be chosen next time.
         [(file, stamp(file)) for path in source for file in code_files(path)],
         [(file.resolve(), file.read_bytes()) for file in hook_files],
@@ -32,6 +34,14 @@ def digest_of_settings(verb: str, arguments: dict[str, Any], hook_files: Iterabl
         sys.version,
     ]
     return blake3(ascii(settings).encode()).hexdigest()
+
+
+def _old_stack(arguments: dict[str, Any]) -> object:
+    """Asking also stops a run whose reference does not work, before each file fails in turn."""
+    if arguments.get("reference") is None:
+        return None
+    old = Interpreter(arguments["reference"], arguments["reference_timeout"])
+    return sorted((old.platform | old.libraries()).items())
 
 
 def _saved(examples: list[modelarchive.Example] | None) -> str | None:

@@ -45,6 +45,28 @@ def migrate(
             help="A torch.save file or pickle of a list of {'args': ..., 'outputs': ...}.",
         ),
     ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--input",
+            metavar="SHAPE",
+            help="Make a seeded example: 1,3,224,224, or ids=1,16:int:0..999 for a keyword of "
+            "integers. Repeat it for each argument.",
+        ),
+    ] = None,
+    path: Annotated[
+        str | None,
+        typer.Option(metavar="KEYS", help="For --input, where the model is: model, or ema.module."),
+    ] = None,
+    reference: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PYTHON", help="Prove the outputs against OLD as this Python runs it."
+        ),
+    ] = None,
+    reference_timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="How long one run of --reference may take.")
+    ] = 600,
     check: Annotated[
         bool | None,
         typer.Option(help="Replay the examples. On when there are some and there is trust."),
@@ -85,7 +107,9 @@ def migrate(
             "libraries": libraries.value,
             "fetch": options.fetching(fetch, fetch_only),
             "build": build,
-            "examples": examples and _read_examples(examples, access["storage_options"]),
+            "examples": _examples(examples, inputs, path, access["storage_options"]),
+            "reference": reference,
+            "reference_timeout": reference_timeout,
             "check": check,
             "trust": trust or trust_digest,
             "dry_run": dry_run,
@@ -93,10 +117,13 @@ def migrate(
             **access,
         }
         if folders.is_collection(old):
+            from modelarchive.api.migrate import require_for_reference
             from modelarchive.batch.run import JOURNAL_NAME, Collection
 
             if new is not None or (out is None and not dry_run):
                 raise ValueError(f"{old} is a folder. Say where its archives go with --out DIR.")
+            if reference is not None:
+                require_for_reference(arguments["examples"], arguments["trust"])
             out = None if dry_run else out
             journal = out and out / JOURNAL_NAME
             whole = Collection("migrate", Path(old), arguments, out, journal, hooks or [], jobs)
@@ -119,7 +146,20 @@ def migrate(
         outcome.finish(report, as_json, diff=diff)
 
 
-def _read_examples(file: str, storage_options: dict[str, Any]) -> Any:
+def _examples(
+    file: str | None, inputs: list[str] | None, path: str | None, storage_options: dict[str, Any]
+) -> list[modelarchive.Example] | None:
+    if path is not None and not inputs:
+        raise ValueError("--path says which model --input is for. Give --input too.")
+    examples = _read_examples(file, storage_options) if file else []
+    if inputs:
+        from modelarchive.cli.inputs import example_of
+
+        examples.append(example_of(inputs, path or ""))
+    return examples or None
+
+
+def _read_examples(file: str, storage_options: dict[str, Any]) -> list[modelarchive.Example]:
     held = modelarchive.load(file, map_location="cpu", storage_options=storage_options)
     try:
         return [modelarchive.Example(**one) for one in (held if type(held) is list else [held])]

@@ -18,7 +18,7 @@ Manifest = dict[str, Any]
 
 FORMAT = "modelarchive"
 #: A writer states the oldest version that has all that the archive uses.
-VERSION, VERSION_WITH_LIBRARIES = "1.0", "1.1"
+VERSION, VERSION_1_1 = "1.0", "1.1"
 #: The feature of an archive that holds some objects both as pickles and as reducers give them.
 REDUCTIONS = "reductions"
 SEAL_START = b'{"seal":"blake3:'

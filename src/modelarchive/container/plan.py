@@ -16,7 +16,7 @@ from modelarchive.container.manifest import (
     FORMAT,
     REDUCTIONS,
     VERSION,
-    VERSION_WITH_LIBRARIES,
+    VERSION_1_1,
     Manifest,
     to_json,
 )
@@ -63,6 +63,7 @@ class Plan:
         optional = {
             "metadata": contents.metadata,
             "origin": contents.origin,
+            "reference": contents.reference and without_empty(vars(contents.reference)),
             "history": entries.history_entry(contents.history),
             "requirements": {name: list(m) for name, m in sorted(contents.requirements.items())},
             "classes": [
@@ -79,7 +80,7 @@ class Plan:
         self.manifest: Manifest = (
             {
                 "format": FORMAT,
-                "version": VERSION_WITH_LIBRARIES if carries else VERSION,
+                "version": VERSION_1_1 if carries or contents.reference else VERSION,
                 "required_features": [REDUCTIONS] * any(map(reductions_in, graphs)),
             }
             | without_empty(optional)

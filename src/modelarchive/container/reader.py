@@ -7,13 +7,13 @@ from typing import Literal
 
 from modelarchive.container import entries, schema
 from modelarchive.container.entries import Slot, TensorEntry
-from modelarchive.container.manifest import VERSION, VERSION_WITH_LIBRARIES, Manifest
+from modelarchive.container.manifest import VERSION, VERSION_1_1, Manifest
 from modelarchive.container.members import Members, ZipMembers
 from modelarchive.container.names import GRAPH, GRAPH_FOLDERS, MANIFEST, OUTLINE
 from modelarchive.container.storages import NpyBlob, StoredBlob, ZstdBlob
 from modelarchive.container.zip_reader import damaged, read_directory
 from modelarchive.container.zip_writer import COMMENT_PREFIX, LOCAL
-from modelarchive.contents import Codebase, Contents, SourceModule
+from modelarchive.contents import Codebase, Contents, ReferenceStack, SourceModule
 from modelarchive.errors import CorruptArchiveError
 from modelarchive.files.inputs import Input
 from modelarchive.graph.nodes import Graph, Node, Storage, Tensor
@@ -142,8 +142,9 @@ def assemble(members: Members, graphs: dict[str, Graph], files: dict[str, bytes]
     input, manifest = members.input, members.manifest
     known = set(schema.files_of(manifest))
     get = manifest.get
+    reference = get("reference")
     unknown = schema.MANIFEST.unknown_in(manifest)
-    if manifest["version"] not in (VERSION, VERSION_WITH_LIBRARIES):
+    if manifest["version"] not in (VERSION, VERSION_1_1):
         unknown["version"] = manifest["version"]
     return Contents(
         graphs["tensors"],
@@ -161,6 +162,7 @@ def assemble(members: Members, graphs: dict[str, Graph], files: dict[str, bytes]
         original_graph=graphs.get("original_tensors"),
         metadata=get("metadata", {}),
         origin=get("origin"),
+        reference=reference and ReferenceStack(reference["releases"], reference.get("notes", [])),
         unknown=unknown,
         unknown_members={
             name: StoredBlob(members, name, member["size"])

@@ -143,6 +143,7 @@ MANIFEST = _fields(
     },
     required_features=_TEXTS,
     origin=_TEXT,
+    reference=_fields({"releases": Each(dict, _TEXT)}, notes=_TEXTS),
     metadata=_OBJECT,
     history=HISTORY,
     requirements=Each(dict, _TEXTS),

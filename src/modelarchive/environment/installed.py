@@ -189,10 +189,10 @@ def _distributions_in(folder: Path) -> list[Distribution]:
         return []
 
 
-def distributions() -> dict[str, Distribution]:
-    """Every distribution on `sys.path`, editable ones too, by canonical name."""
+def distributions(path: list[str] | None = None) -> dict[str, Distribution]:
+    """Every distribution on `sys.path` or another `path`, editable ones too, by canonical name."""
     found: dict[str, Distribution] = {}
-    for entry in sys.path:
+    for entry in sys.path if path is None else path:
         for distribution in _distributions_in(Path(os.path.abspath(entry))):
             found.setdefault(distribution.name, distribution)
     return found

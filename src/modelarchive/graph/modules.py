@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from modelarchive.graph.nodes import Node, Object, Set, Tensor, attributes_of, expect, mapping_of
+from modelarchive.graph.walk import walk
 
 #: Shared submodules can make exponentially many names; no real model has this many.
 _MOST_VISITS = 10_000_000
@@ -10,6 +11,10 @@ _MOST_VISITS = 10_000_000
 
 def _is_module(node: Node) -> bool:
     return "_modules" in attributes_of(node)
+
+
+def holds_a_module(start: Node) -> bool:
+    return any(map(_is_module, walk(start)))
 
 
 def weights_argument(node: Node) -> dict[Node, Node] | None:

@@ -6,17 +6,19 @@ from modelarchive.capture import capture
 from modelarchive.contents import Contents
 from modelarchive.errors import CaptureError
 from modelarchive.graph.nodes import expect_items
-from modelarchive.proof.example import Example
-from modelarchive.proof.replay import record_outputs, to_record
+from modelarchive.proof.conditions import devices_of
+from modelarchive.proof.replay import Record, record_outputs
+from modelarchive.proof.snapshot import reachable
 from modelarchive.report import Report
 from modelarchive.restore.build import Builder
 
 
-def attach_examples(contents: Contents, examples: list[Example]) -> None:
-    """An example without outputs is run, so the caller must have trust for one."""
-    records = [to_record(example) for example in examples]
+def attach_examples(contents: Contents, records: list[Record]) -> None:
+    """A record without outputs is run, so the caller must have trust for one."""
     if any(record["outputs"] is None for record in records):
-        record_outputs(Builder(contents.codebases).build(contents.graph), records)
+        is_for_the_cpu = devices_of(reachable(records)) == ["cpu"]
+        builder = Builder(contents.codebases, map_location="cpu" if is_for_the_cpu else None)
+        record_outputs(builder.build(contents.graph), records)
     captured = capture(records, report=Report())
     if captured.modules():
         raise CaptureError(

@@ -125,6 +125,10 @@ def _replay(
 
 def _devices(contents: Contents) -> dict[str, Any]:
     """A process that uses a GPU keeps its room there: a replay that would crowd it uses the CPU."""
+    inputs = tensors_in(contents.examples) if contents.examples else []
+    # An older file's examples were made after it, and need not be where its weights were.
+    if contents.origin is not None and all(tensor.device == "cpu" for tensor in inputs):
+        return {"gpu": None, "map_location": "cpu"}
     torch = sys.modules.get("torch")
     if torch is None or not torch.cuda.is_initialized():
         return {"gpu": None, "map_location": None}

@@ -163,9 +163,9 @@ def replay(root: Any, records: list[Record], *, trusted: bool = True) -> Verdict
         except torch.cuda.OutOfMemoryError:
             verdict.inconclusive.append(f"example {number} is not verified: the GPU is too full")
         except Exception as error:
-            away = [d for d in record.get("devices") or () if d != "cpu"]
-            if away and away != conditions.devices_of(reachable(root)):
-                reason = f"it was recorded on {away[0]}, and here {_described(error)}"
+            then = record.get("devices")
+            if then and then != conditions.devices_of(reachable(root)):
+                reason = f"it was recorded on {then[0]}, and here {_described(error)}"
                 verdict.inconclusive.append(f"example {number} is not verified: {reason}")
             else:
                 verdict.mismatches.append(f"example {number} does not run: {_described(error)}")

@@ -47,12 +47,22 @@ class Trace:
         if len(self.calls) >= _MOST_CALLS or isinstance(output, Iterator):
             return
         tensors = [leaf for _, leaf in leaves(output) if isinstance(leaf, torch.Tensor)]
-        if tensors:
-            sketch = torch.cat([_sketch(tensor) for tensor in tensors])
-            rtol = max(default_rtol(t.dtype) if t.is_floating_point() else 0.0 for t in tensors)
-            shapes = [list(tensor.shape) for tensor in tensors]
-            self.calls.append((name, type(module).__name__, shapes, rtol, len(sketch)))
-            self._sketches.append(sketch)
+        shapes, dtypes = [list(t.shape) for t in tensors], [t.dtype for t in tensors]
+        self.add(name, type(module).__name__, shapes, dtypes, list(map(_sketch, tensors)))
+
+    def add(
+        self,
+        name: str,
+        cls: str,
+        shapes: list[list[int]],
+        dtypes: list[torch.dtype],
+        sketches: list[torch.Tensor],
+    ) -> None:
+        """Note a call, by the tensors in its output."""
+        if sketches:
+            rtol = max(default_rtol(dtype) if dtype.is_floating_point else 0.0 for dtype in dtypes)
+            self._sketches.append(torch.cat(sketches))
+            self.calls.append((name, cls, shapes, rtol, len(self._sketches[-1])))
 
     def to_record(self) -> dict[str, Any] | None:
         return {"calls": self.calls, "values": torch.cat(self._sketches)} if self.calls else None

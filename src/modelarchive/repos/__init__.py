@@ -21,6 +21,7 @@ from modelarchive.repos.finding import Finding
 from modelarchive.repos.folders import SourceFolders
 from modelarchive.repos.hints import ClassText, Hints
 from modelarchive.repos.search import Search, read_nearby
+from modelarchive.repos.whole_files import files_of
 from modelarchive.util.collector import collector_paused
 
 _SUPPLY = "Pass source= with the folder, script or notebook that the model was made from."
@@ -123,6 +124,7 @@ def _add(finding: Finding, contents: Contents, hints: Hints, report: Report) -> 
         # What the user has ported is their own source.
         for name in hints.source_for if module.part and module.name not in before else ():
             module.history.written_for.pop(name, None)
+    contents.source_files = files_of(gathering.reached(), folders)
     bind_names(contents, code)
     contents.classes |= gathering.ancestry(node.name for node in globals_in(contents.graph))
     outside = [node.name.module for node in globals_in(contents.graph) if not node.name.codebase]

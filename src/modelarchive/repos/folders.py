@@ -103,6 +103,14 @@ class SourceFolders:
         """The user's own folders."""
         return [folder for folder in self._folders if folder not in self.unpacked.labels]
 
+    @property
+    def roots(self) -> list[Path]:
+        return list(dict.fromkeys(self._roots))
+
+    def is_library(self, top: str) -> bool:
+        """Whether a top-level module is from a release that the user did not give."""
+        return top in self._libraries
+
     def locate(self, name: str) -> Location | None:
         """The module that `import name` would have found. It may be a namespace package."""
         top = name.partition(".")[0]
@@ -224,12 +232,20 @@ class SourceFolders:
             message = message.replace(f"{root}{os.sep}", "")
         return message
 
-    def mentioning(self, test: Callable[[str], bool]) -> Iterable[tuple[str, FoundModule]]:
+    def mentioning(
+        self, test: Callable[[str], bool], in_libraries: bool = False
+    ) -> Iterable[tuple[str, FoundModule]]:
         """Each file whose text passes `test`, with the name that it would be imported by."""
         for file in self._tree:
             found = self._read(file)
-            if found and test(found.text) and not library_of(name := self._name_of(file), found):
-                yield name, found
+            if found and test(found.text):
+                name = self._name_of(file)
+                if in_libraries or not library_of(name, found):
+                    yield name, found
+        for top, root in self._libraries.items() if in_libraries else ():
+            for file in sorted((root / top).rglob("*.py")):
+                if (found := self._read(file)) and test(found.text):
+                    yield self._name_of(file, root), found
 
     def modules(self) -> set[str]:
         """The names that the files could be imported by."""

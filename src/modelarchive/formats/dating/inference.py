@@ -85,8 +85,9 @@ def _check_given(
     if recorded and release_numbers(recorded)[:2] != release_numbers(given.version)[:2]:
         against.append(f"it records {recorded}")
     if against:
+        says = "The reference has" if given.evidence else "saved_with says"
         report.warnings.append(
-            f"saved_with says {library} {given.version}, which is used, but the file disagrees: "
+            f"{says} {library} {given.version}, which is used, but the file disagrees: "
             f"{'; '.join(against)}."
         )
 

@@ -1,0 +1,33 @@
+"""Says how to make the old stack that a file's releases call for."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable
+
+from modelarchive.releases import Release, Stack, public, release_numbers
+
+#: Before it, tensors had no dtype and no device, which the old program relies on.
+_OLDEST_TORCH = "0.4"
+
+
+def how_to_prove(stack: Stack, libraries: Iterable[str]) -> str | None:
+    """`libraries` are those that the model needs beside torch and NumPy."""
+    if "torch" not in stack or "python" not in stack or stack["torch"].precedes(_OLDEST_TORCH):
+        return None
+    python = "python" + ".".join(map(str, release_numbers(stack["python"].version)[:2]))
+    tool = f"virtualenv -p {python}" if stack["python"].precedes("3") else f"{python} -m venv"
+    names = dict.fromkeys(["torch", "numpy", *sorted(libraries)])
+    pins = shlex.join(_pin(name, stack.get(name)) for name in names)
+    return (
+        f"To prove the outputs, make the old stack: {tool} old-env && "
+        f"old-env/bin/pip install {pins}\n"
+        "Then migrate again with --reference old-env/bin/python --input 1,3,224,224 --trust, "
+        "giving your input's shape."
+    )
+
+
+def _pin(name: str, release: Release | None) -> str:
+    if release is None:
+        return name
+    return f"{name}=={public(release.version)}" + ".*" * (release.version.count(".") < 2)

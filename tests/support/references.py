@@ -1,0 +1,53 @@
+"""Old files that another interpreter writes, and is then the reference for."""
+
+import subprocess
+import textwrap
+
+from support.repos import write_files
+
+#: It runs on Python 2.7 with torch 1.0, as on today's.
+NET = """
+    import torch
+    from torch import nn
+
+    {top}
+
+    class Block(nn.Module):
+        def forward(self, x):
+            return {block}
+
+    class Net(nn.Module):
+        def __init__(self):
+            super(Net, self).__init__()
+            self.first, self.block, self.last = nn.Linear(4, 300), Block(), nn.Linear(300, 2)
+            {init}
+
+        def forward(self, x{more}):
+            y = self.last(self.block(self.first(x)))
+            return {returned}
+"""
+
+
+def old_repo(folder, top="", block="x * 2", init="pass", more="", returned="y"):
+    fields = {"block": block, "init": init, "more": more, "returned": returned}
+    text = textwrap.dedent(NET).format(top=top, **fields)
+    return write_files(folder / "repo", {"net.py": text})
+
+
+def saved_by(python, repo, saved="net.Net()"):
+    """The file that `python` writes beside `repo`."""
+    old = repo.parent / "old.pt"
+    script = f"import sys, torch, net; torch.save({saved}, sys.argv[1])"
+    subprocess.run([python, "-B", "-c", script, old], cwd=repo, check=True)
+    return old
+
+
+def tagged_for_a_gpu(old):
+    """As if a GPU had written it. The file must be in the format from before torch 1.6."""
+    data = old.read_bytes()
+    tagged = data.replace(b"X\x03\0\0\0cpu", b"X\x06\0\0\0cuda:0").replace(
+        b"U\x03cpu", b"U\x06cuda:0"
+    )
+    assert tagged != data
+    old.write_bytes(tagged)
+    return old
