@@ -78,7 +78,7 @@ class ClassShape:
     @cached_property
     def _platform(self) -> list[type] | None:
         """The ancestors from torch and Python. None if any other has no source."""
-        classes = list(map(_platform_class, self._outside))
+        classes = list(map(platform_class, self._outside))
         return None if None in classes else [c for each in classes if each for c in each.__mro__]
 
     @property
@@ -263,7 +263,7 @@ class ClassShape:
         return {each.name for each in members if isinstance(each, FunctionNode)} - {"__init__"}
 
 
-def _platform_class(name: str) -> type | None:
+def platform_class(name: str) -> type | None:
     """A name in a file is no reason to import anything but torch."""
     top, *rest = name.split(".")
     if top != "torch" and top not in sys.stdlib_module_names:

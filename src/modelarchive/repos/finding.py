@@ -15,12 +15,14 @@ from modelarchive.graph.nodes import Name
 from modelarchive.graph.walk import globals_in
 from modelarchive.releases import Release, public
 from modelarchive.report import Report
+from modelarchive.report.doubts import as_warnings
 from modelarchive.repos.carrying import compiled_doubts
 from modelarchive.repos.comparison import differing
 from modelarchive.repos.expectations import Shown
 from modelarchive.repos.folders import SourceFolders
 from modelarchive.repos.gathering import Gathering
 from modelarchive.repos.hints import ClassText, Hints
+from modelarchive.repos.instance_methods import Recovery
 from modelarchive.repos.modules import ReleaseModule
 from modelarchive.repos.revisions import Revision, better_revision
 from modelarchive.repos.search import Search, read_nearby
@@ -56,6 +58,9 @@ class Finding:
         self._revisions: list[Revision] = []
         #: The installed libraries that are carried, so that the file's quotes can replace classes.
         self._overlaid: dict[str, str] = {}
+        #: By module, the text that binds the methods which were replaced on instances.
+        self._additions: dict[str, str] = {}
+        self._doubts: list[str] = []
 
     def gather(
         self, modules: Iterable[str], building: Sequence[Name], strings: Iterable[str]
@@ -68,17 +73,37 @@ class Finding:
             for name in re.findall(r"(?:^|,)[ (]*(\w+)", imported)
         ]
         names = [*building[:1], *(node.name for node in globals_in(graph)), *named]
+        # An archive holds its methods' functions, and a state dict has none.
+        may_lack_methods = self._looks_around and not building
         analysed: dict[tuple[str, str], ReleaseModule] = {}
         self._shown.built = building[:1]
         self._go_to_fitting_commits()
         while True:
             self.search = Search(names, code, self._shown.quotes, self.folders, self._looks_around)
-            self.gathering = Gathering(self.search, self.folders, self.stack, building, analysed)
+            self.gathering = Gathering(
+                self.search, self.folders, self.stack, building, analysed, self._additions
+            )
             self.gathering.slicer.call(self._hints.entry_points)
             self.gathering.gather(graph, named, list(code.modules), strings)
-            if not (self._assume_python_2() or self._fetch_one() or self._overlay_quotes()):
+            if self._assume_python_2() or self._fetch_one() or self._overlay_quotes():
+                continue
+            if not (may_lack_methods and self._recover_methods()):
                 break
+            may_lack_methods = False
         self.gathering.finish()
+
+    def _recover_methods(self) -> bool:
+        """False if the graph holds no bound method."""
+        recovery = Recovery(self._contents.graph, self.gathering.slicer, self.folders)
+        has_methods = recovery.run()
+        for name, text in recovery.additions.items():
+            if name in self.code.modules:
+                self.code.modules[name].text += f"\n{text}"
+            else:
+                self._additions[name] = text
+        self._doubts += as_warnings(recovery.doubts)
+        self._report.notes += as_warnings(recovery.notes)
+        return has_methods
 
     def _go_to_fitting_commits(self) -> None:
         """Source that has been ported is not meant to fit."""
@@ -132,7 +157,7 @@ class Finding:
         doubts += (
             self.fetcher.conclude(slicer, self.code, acting, self._report) if self.fetcher else []
         )
-        doubts += compiled_doubts(self.code)
+        doubts += [*compiled_doubts(self.code), *self._doubts]
         for top, name in self._overlaid.items():
             doubts += self._about_overlay(top, name)
         for name, library in self.code.libraries.items():

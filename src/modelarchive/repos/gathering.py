@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -61,9 +62,13 @@ class Gathering:
         stack: Stack,
         building: Sequence[Name],
         analysed: dict[tuple[str, str], ReleaseModule],
+        additions: Mapping[str, str],
     ) -> None:
-        """`analysed` keeps the modules of libraries for the next gathering."""
-        self._analysed = analysed
+        """`analysed` keeps the modules of libraries for the next gathering.
+
+        `additions` go at the end of their modules.
+        """
+        self._analysed, self._additions = analysed, additions
         self.slicer = Slicer(cache(self._module), builds=bool(building))
         self._effects = LibraryEffects(self.slicer)
         self.doubts: list[Doubt] = []
@@ -105,6 +110,8 @@ class Gathering:
     def _module(self, name: str) -> RepoModule | None:
         if (found := self._search.find(name)) is None:
             return None
+        if name in self._additions:
+            found = replace(found, text=found.text.rstrip("\n") + "\n" + self._additions[name])
         python = self._stack.get("python", PYTHON_3)
         arguments = (name, found, python, lambda other: self._search.find(other) is not None)
         if distribution := library_of(name, found):
@@ -115,11 +122,13 @@ class Gathering:
         module, script = RepoModule(*arguments), TrainingScript(*arguments)
         if found.origin not in ("given", "sys.path"):
             return module
-        # A module that a pickle names was imported. The one in build= may never have been.
+        # A module that a pickle names was imported. The one in build= may never have been, nor
+        # one that replaced a method.
         start = next((each.qualname for each in self._building if each.module == name), None)
         was_run = (
             name == "__main__"
             or (found.file is not None and found.file.suffix == ".ipynb")
+            or (name in self._additions and is_script(module))
             or (start and (is_script(module) or is_bound_only_when_run(module, script, start)))
         )
         chosen = script if was_run and not module.error else module
