@@ -54,6 +54,9 @@ reported with its file and line.
 These are neither reproduced nor reported: integer overflow, shifts by a negative or oversized
 count, bounds outside an unsigned dtype, and the dtype of `&`, `|`, `^` and `**` between different
 dtypes before torch 1.8.
+
+In the results below, `real(2, 3)`, `prob`, `bits`, `labels` and their like make a tensor of that
+shape, and `filled` gives a layer fixed weights.
 """
 
 

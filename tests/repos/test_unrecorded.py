@@ -134,9 +134,9 @@ def test_a_feature_test_has_the_old_answer(tmp_path, start, release, act):
 
 
 def test_a_feature_test_whose_old_answer_is_not_known(tmp_path):
-    files = {"net.py": NET.format("x * hasattr(nn, 'RMSNorm')")}
-    [warning], _ = migrated(tmp_path, files, saved_with="torch==2.3.0")
-    assert "asks whether torch.nn.RMSNorm exists" in warning
+    files = {"net.py": NET.format("x * hasattr(nn, 'LinearCrossEntropyLoss')")}
+    [warning], _ = migrated(tmp_path, files, saved_with="torch==2.8.0")
+    assert "asks whether torch.nn.LinearCrossEntropyLoss exists" in warning
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,8 @@ import torch.nn.functional as F
 from torch import nn
 from torch import tensor as T
 """
-_VARIABLES = ["i", "j", "f", "u", "b", "n", "t", "m", "x", "g", "grad", "seeded"]
+_VARIABLES = ["i", "j", "f", "u", "b", "n", "t", "m", "x", "g", "grad", "seeded", "filled"]
+_VARIABLES += _PROBE["MAKERS"]
 #: Each gives a variable a kind that the pack can prove, and leaves its value as it is.
 _CASTS = dict.fromkeys("ij", "long()") | dict.fromkeys("ub", "byte()")
 _CASTS |= dict.fromkeys("fntmxg", "float().unsqueeze(0)[0, :]")

@@ -21,11 +21,38 @@ def seeded(fn):
     return fn()
 
 
+def wave(shape):
+    """Numbers from -1 to 1 that depend on the shape alone, and on no sampler."""
+    steps = np.arange(1, 1 + int(np.prod(shape)))
+    return np.sin(steps * steps * 0.7 + len(shape) + sum(shape)).reshape(shape)
+
+
+def made_by(function, dtype):
+    return lambda *shape: torch.from_numpy(np.array(function(wave(shape)), dtype=dtype))
+
+
+def filled(layer):
+    for number, (_, weight) in enumerate(sorted(layer.named_parameters())):
+        weight.data.copy_(torch.from_numpy(np.sin(wave(weight.shape) * 3 + number)))
+    return layer.eval()
+
+
+#: Each makes a tensor of the shape that it is given.
+MAKERS = dict(
+    real=made_by(lambda w: w * 2, "float32"),
+    other=made_by(lambda w: np.cos(w * 5), "float32"),
+    prob=made_by(lambda w: 0.5 + 0.45 * np.sin(w * 3), "float32"),
+    signs=made_by(lambda w: np.where(w > 0, 1, -1), "float32"),
+    bits=made_by(lambda w: w > 0.4, "float32"),
+    labels=made_by(lambda w: (w + 1) * 1.49, "int64"),
+)
+
+
 def inputs():
     T = torch.tensor
     return dict(
         torch=torch, F=F, nn=nn, np=np, T=T, inf=inf, nan=nan, grad=grad, seeded=seeded,
-        operator=operator,
+        operator=operator, filled=filled,
         i=T([7, -7, 2, 3]),
         j=T([2, 2, 4, 1]),
         f=T([-2.5, -0.5, 0.5, 3.5]),
@@ -36,6 +63,7 @@ def inputs():
         m=T([[1, -2, 3], [4, 0.5, -6]]),
         x=torch.arange(16.0).view(1, 1, 4, 4),
         g=T([[[[-1, -1], [0.6, -0.3]], [[0.9, 0.2], [1, 1]]]]),
+        **MAKERS
     )
 
 

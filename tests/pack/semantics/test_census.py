@@ -23,5 +23,6 @@ def test_census_rows_give_their_old_values(release):
 
 
 def test_every_reason_is_for_a_probe():
-    probes = {row[0] for row in ROWS + read_table(DATA / "semantics" / "recorded.tsv")}
+    tables = [read_table(DATA / "semantics" / name) for name in ("recorded.tsv", "arguments.tsv")]
+    probes = {row[0] for table in [ROWS, *tables] for row in table}
     assert set(unreproduced()) <= probes

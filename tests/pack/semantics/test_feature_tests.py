@@ -59,8 +59,12 @@ def test_what_chooses_no_fallback_stays(body):
 
 
 def test_an_answer_that_is_not_known_is_a_warning():
-    migrated = migrate_source(source("return 'RMSNorm' in dir(nn)"), saved_with="torch==2.3.0")
-    assert ["torch.nn.RMSNorm exists" in text for text in migrated.report.warnings] == [True]
+    migrated = migrate_source(
+        source("return 'LinearCrossEntropyLoss' in dir(nn)"), saved_with="torch==2.8.0"
+    )
+    assert [
+        "torch.nn.LinearCrossEntropyLoss exists" in text for text in migrated.report.warnings
+    ] == [True]
 
 
 @pytest.mark.parametrize(("name", "function"), [("silu", torch.abs), ("relu", torch.relu)])

@@ -12,6 +12,7 @@ from modelarchive.hooks import Module, adapter, register_module_loader
 from modelarchive_migrations.torch.layers.attention import (
     AdditiveMultiheadAttention,
     MultiheadAttention,
+    took_fast_path,
 )
 
 
@@ -21,7 +22,7 @@ def attend(attention: Any, query: Any, memory: Any, mask: Any, padding: Any) -> 
     return attention(query, memory, memory, attn_mask=mask, key_padding_mask=padding, **options)[0]
 
 
-@adapter("torch.nn.TransformerEncoderLayer", saved_with="torch<2")
+@adapter("torch.nn.TransformerEncoderLayer", saved_with="torch<2", revision=2)
 class TransformerEncoderLayer(torch.nn.TransformerEncoderLayer):
     """An encoder layer that leaves masks to its attention."""
 
@@ -30,6 +31,13 @@ class TransformerEncoderLayer(torch.nn.TransformerEncoderLayer):
         self.self_attn.__class__ = MultiheadAttention
 
     def forward(self, src: Any, src_mask: Any = None, src_key_padding_mask: Any = None) -> Any:  # type: ignore[override]
+        may_be_fast = src_key_padding_mask is not None and src_mask is None
+        if (
+            may_be_fast
+            and self.activation_relu_or_gelu
+            and took_fast_path(self, self.self_attn, src)
+        ):
+            src_key_padding_mask = src_key_padding_mask.bool()
         if self.norm_first:
             x = src + self._sa_block(self.norm1(src), src_mask, src_key_padding_mask)
             return x + self._ff_block(self.norm2(x))

@@ -18,6 +18,7 @@ def replace(
     before: str,
     where: Callable[[Call], object] | None = None,
     harmless: bool = False,
+    revision: int = 1,
 ) -> None:
     """Call `new` in place of the aten operators in `names`, unless `where` rules a use out."""
 
@@ -27,7 +28,10 @@ def replace(
 
     # Reports and listings describe a hook by its docstring.
     hook.__doc__ = f"Now {new}." if isinstance(new, str) else new.__doc__
-    register_op_loader(*aten(names), saved_with=f"torch<{before}", harmless=harmless)(hook)
+    boundary = f"torch<{before}"
+    register_op_loader(*aten(names), saved_with=boundary, harmless=harmless, revision=revision)(
+        hook
+    )
 
 
 def name_of(call: Call) -> str:

@@ -9,11 +9,12 @@ from modelarchive_migrations.torch.semantics.binary_cross_entropy import (
     binary_cross_entropy_1_4,
     binary_cross_entropy_2_0,
 )
+from modelarchive_migrations.torch.semantics.cosine_embedding import cosine_embedding_kernel
 from modelarchive_migrations.torch.semantics.cosine_similarity import (
     cosine_similarity_1_9,
     cosine_similarity_1_11,
 )
-from modelarchive_migrations.torch.semantics.ignored_targets import zero_if_all_ignored
+from modelarchive_migrations.torch.semantics.ignored_targets import cross_entropy, nll_loss
 from modelarchive_migrations.torch.semantics.kl_div import kl_div_kernel
 from modelarchive_migrations.torch.semantics.pairwise_distance import (
     pairwise_distance,
@@ -32,11 +33,8 @@ def nll_loss_kernel(
     reduction: int = 1,
     ignore_index: int = -100,
 ) -> torch.Tensor:
-    """The mean over no targets is zero."""
-    loss = torch.nn.functional.nll_loss(
-        input, target, weight, ignore_index=ignore_index, reduction=_REDUCTIONS[reduction]
-    )
-    return zero_if_all_ignored(loss, target, weight, ignore_index)
+    """The mean over no targets is zero, and the weights may have any shape."""
+    return nll_loss(input, target, weight, None, ignore_index, None, _REDUCTIONS[reduction])
 
 
 def cross_entropy_kernel(
@@ -47,11 +45,10 @@ def cross_entropy_kernel(
     ignore_index: int = -100,
     label_smoothing: float = 0.0,
 ) -> torch.Tensor:
-    """The mean over no targets is zero."""
-    loss = torch.nn.functional.cross_entropy(
+    """The mean over no targets is zero, and smoothing counts the ignored targets."""
+    return cross_entropy(
         input, target, weight, None, ignore_index, None, _REDUCTIONS[reduction], label_smoothing
     )
-    return zero_if_all_ignored(loss, target, weight, ignore_index)
 
 
 def binary_cross_entropy_kernel_1_4(
@@ -79,13 +76,18 @@ def margin_ranking_kernel(*args: Any) -> torch.Tensor:
     return torch.ops.aten.margin_ranking_loss(*torch.broadcast_tensors(*args[:3]), *args[3:])
 
 
-def _may_average(call: Call) -> bool:
-    reduction = call.bind(cross_entropy_kernel)["reduction"]
-    return isinstance(reduction, Expression) or reduction == 1
+def _may_differ(call: Call) -> bool:
+    given = call.bind(cross_entropy_kernel)
+    is_plain = given["weight"] is None and not isinstance(given["label_smoothing"], Expression)
+    reduction = given["reduction"]
+    may_average = isinstance(reduction, Expression) or reduction == 1
+    return may_average or not is_plain or given["label_smoothing"] > 0
 
 
-replace("nll_loss nll_loss2d nll_loss_nd", nll_loss_kernel, before="1.11", where=_may_average)
-replace("cross_entropy_loss", cross_entropy_kernel, before="1.11", where=_may_average)
+_NLL = "nll_loss nll_loss2d nll_loss_nd"
+replace(_NLL, nll_loss_kernel, before="1.11", where=_may_differ, revision=2)
+replace("cross_entropy_loss", cross_entropy_kernel, before="1.11", where=_may_differ, revision=2)
+replace("cosine_embedding_loss", cosine_embedding_kernel, before="1.10", harmless=True)
 replace("binary_cross_entropy", binary_cross_entropy_kernel_1_4, before="1.5")
 replace("binary_cross_entropy", binary_cross_entropy_kernel_2_0, before="2.1", harmless=True)
 replace("kl_div", kl_div_kernel, before="1.13")

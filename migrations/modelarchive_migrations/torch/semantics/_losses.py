@@ -10,7 +10,9 @@ if TYPE_CHECKING:
 
 def reduction_of(size_average: bool | None, reduce: bool | None, reduction: Any) -> str:
     if size_average is not None or reduce is not None:
-        return "none" if reduce is False else "sum" if size_average is False else "mean"
+        if reduce is not None and not reduce:
+            return "none"
+        return "mean" if size_average is None or size_average else "sum"
     if isinstance(reduction, int):
         return ("none", "mean", "sum")[reduction]
     return "mean" if reduction == "elementwise_mean" else reduction

@@ -31,6 +31,7 @@ def adapt(
     when: object = "torch.Tensor",
     harmless: bool = False,
     floats_agree: bool = False,
+    revision: int = 1,
 ) -> None:
     """Put `function` in place of the uses of `targets` that `where` does not rule out."""
 
@@ -41,7 +42,7 @@ def adapt(
             if where is not None and when is not None:
                 call.check_guess_at_run_time(floats_agree=floats_agree)
 
-    _register(hook, function, targets, before, when=when, harmless=harmless)
+    _register(hook, function, targets, before, when=when, harmless=harmless, revision=revision)
 
 
 def doubt(message: str, *targets: str, before: str, where: Condition | None = None) -> None:

@@ -19,7 +19,7 @@ def weighted(
     if_true: torch.Tensor, if_false: torch.Tensor, target: torch.Tensor, weight: Any, reduction: str
 ) -> torch.Tensor:
     if weight is not None:
-        weight = weight.expand(target.shape).reshape(if_true.shape)
+        weight = torch.broadcast_tensors(weight, target)[0].reshape(if_true.shape).to(if_true.dtype)
     target = target.reshape(if_true.shape)
     losses = target * if_true + (1 - target) * if_false
     return reduced(losses if weight is None else losses * weight, reduction)
@@ -57,5 +57,5 @@ def binary_cross_entropy_2_0(
 
 
 _TARGETS = functionals("binary_cross_entropy")
-adapt(binary_cross_entropy_1_4, *_TARGETS, before="1.5")
-adapt(binary_cross_entropy_2_0, *_TARGETS, before="2.1", harmless=True)
+adapt(binary_cross_entropy_1_4, *_TARGETS, before="1.5", revision=2)
+adapt(binary_cross_entropy_2_0, *_TARGETS, before="2.1", harmless=True, revision=2)

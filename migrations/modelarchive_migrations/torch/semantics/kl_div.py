@@ -25,7 +25,10 @@ def kl_div(
     else:
         counts = target > 0
         losses = torch.where(counts, target * (torch.where(counts, target, 1).log() - input), 0)
-    return reduced(losses, reduction_of(size_average, reduce, reduction))
+    reduction = reduction_of(size_average, reduce, reduction)
+    if reduction == "batchmean":  # The batch is the input's, whatever it is broadcast to.
+        return losses.sum() / (input.size(0) if input.dim() else 1)
+    return reduced(losses, reduction)
 
 
 def kl_div_kernel(
@@ -35,5 +38,5 @@ def kl_div_kernel(
     return kl_div(input, target, reduction=reduction, log_target=log_target)
 
 
-adapt(kl_div, *functionals("kl_div"), before="1.13")
+adapt(kl_div, *functionals("kl_div"), before="1.13", revision=2)
 adapt(kl_div_kernel, "torch.kl_div", before="1.13")

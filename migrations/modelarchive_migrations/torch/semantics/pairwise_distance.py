@@ -48,4 +48,6 @@ def triplet_margin_loss(
 _DISTANCE = ["torch.pairwise_distance", *functionals("pairwise_distance")]
 adapt(pairwise_distance_0_3, *_DISTANCE, before="0.4", when=None)
 adapt(pairwise_distance, *_DISTANCE, before="1.10", when=None)
-adapt(triplet_margin_loss, *functionals("triplet_margin_loss"), before="1.10", when=None)
+adapt(
+    triplet_margin_loss, *functionals("triplet_margin_loss"), before="1.10", when=None, revision=2
+)
