@@ -48,7 +48,7 @@ def open_bundle(path: Path) -> Snapshot:
     if len(tops) == 1 and "PKG-INFO" in inner:
         return _sdist(inner)
     # GitHub wraps a repo in a folder, whose name no import could spell.
-    return Snapshot(inner if len(tops) == 1 and re.search(r"-", min(tops)) else files)
+    return Snapshot(inner if len(tops) == 1 and "-" in min(tops) else files)
 
 
 def _unreadable(path: Path, fault: object) -> MigrationError:

@@ -62,7 +62,7 @@ class Fit:
             return []
         return [
             alike
-            for alike in instances_in(contents.graph)
+            for alike in self._all_instances
             if alike.cls.codebase or top_level(alike.cls.module) in self._libraries
         ]
 
@@ -97,9 +97,7 @@ class Fit:
     def _in_use(self) -> set[str]:
         """A table of metrics in a checkpoint makes no difference to its model's outputs."""
         contents = self._contents
-        modules = [
-            n for alike in instances_in(contents.graph) if alike.are_modules for n in alike.nodes
-        ]
+        modules = [n for alike in self._all_instances if alike.are_modules for n in alike.nodes]
         tops = {top_level(node.name.module) for node in globals_in(list(modules))}
         for alike in self._instances:
             shape = self._check(alike.cls.codebase or MAIN_CODEBASE).shape(alike.cls)
@@ -154,7 +152,9 @@ class Fit:
 
     def _of_lost_modules(self) -> list[str]:
         """These are an error, except in a library that makes modules up as it is imported."""
-        names = (node.name for node in globals_in(self._contents.graph) if self._libraries)
+        if not self._libraries:
+            return []
+        names = (node.name for node in globals_in(self._contents.graph))
         modules = {
             n.module for n in names if not n.codebase and top_level(n.module) in self._libraries
         }
@@ -186,8 +186,15 @@ class Fit:
 
     def _may_be_added(self, member: str) -> bool:
         """A training script often gives a model its loss, and a wrapper may use a layer's parts."""
-        texts = (module.text for module in self._contents.modules() if not module.part)
-        return bool(_FOR_TRAINING.search(member)) or any(member in words_of(text) for text in texts)
+        return bool(_FOR_TRAINING.search(member)) or member in self._own_words
+
+    @cached_property
+    def _own_words(self) -> set[str]:
+        return words_of(" ".join(m.text for m in self._contents.modules() if not m.part))
+
+    @cached_property
+    def _all_instances(self) -> list[Instances]:
+        return list(instances_in(self._contents.graph))
 
     def _warning(self, top: str, found: list[Misfit]) -> str:
         where = places(self._contents.graph)

@@ -135,12 +135,13 @@ class Fetcher:
             release, rivals = choice.release(), choice.rivals(slicer, code, acting)
             if self._pin(name) is None:
                 contents.history.written_for[name] = release
-            contents.rivals[name] = [*rivals, *choice.untried()] if choice.doubt(rivals) else []
+            doubt = choice.doubt(rivals)
+            contents.rivals[name] = [*rivals, *choice.untried()] if doubt else []
             unchecked = "" if choice.offer.sha256 else " Its index gives no SHA-256 for it."
             report.notes.append(
                 f"Fetched {name} {release.version}: {'; '.join(release.evidence)}.{unchecked}"
             )
-            doubts += filter(None, [choice.doubt(rivals)])
+            doubts += filter(None, [doubt])
         if unused := [name for name in self._allowed.named if name not in self.choices]:
             report.notes.append(f"Nothing of {', '.join(unused)} was fetched: the model uses none.")
         return doubts

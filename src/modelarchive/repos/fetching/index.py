@@ -105,8 +105,7 @@ class Index:
         links, faults = self._list(name)
         self._faults[name] = faults
         if faults and (remembered := self._cache.offers(name)):
-            links_by_file = {link.filename: link for _, link in links}
-            self._links |= links_by_file
+            self._links |= {link.filename: link for _, link in links}
             return remembered
         if faults and not links:
             raise MigrationError(f"The releases of {name} cannot be listed:", faults, _OFFLINE)
