@@ -200,6 +200,25 @@ RECOVERED = {
         def make():
             return late(Net())
     """,
+    "told apart by what else they replace": """
+        def plain(model):
+            model.last = model.fc
+            def forward(self, x):
+                return self.last(x)
+            model.forward = types.MethodType(forward, model)
+        def in_parts(model):
+            model.last = model.fc
+            del model.fc
+            def logits(self, x):
+                return self.last(x) * 2
+            def forward(self, x):
+                return self.logits(x) + 1
+            model.logits = types.MethodType(logits, model)
+            model.forward = types.MethodType(forward, model)
+            return model
+        def make():
+            return in_parts(Net())
+    """,
     "an ordinary attribute": """
         class make(Net):
             def set_up(self):
@@ -371,5 +390,5 @@ def test_a_method_that_neither_the_class_nor_the_source_has_is_left_out(migrate)
     report, model, _ = migrate(RECOVERED["descriptor, on a submodule"], later={"zoo.py": NET})
     [warning] = report.warnings
     assert "The method 0.fc.forward, 1.fc.forward was set" in warning
-    assert "no doubled, so it is left out" in warning
+    assert "no such function, so it is left out" in warning
     assert "forward" not in vars(model[0].fc)

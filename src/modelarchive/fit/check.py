@@ -84,8 +84,12 @@ class Check:
         is_fitted = "fit" in shape.methods() and any(
             n[-1:] == "_" != n[0] for n in alike.attributes
         )
-        called = shape.reads([*self._entries, *(_PREDICTING if is_fitted else ())])
-        for name in sorted((called.keys() | shape.constructed.keys()) - alike.attributes):
+        # A method that is replaced on the instance may never run.
+        hidden = shape.methods() & alike.attributes
+        entries = [*self._entries, *(_PREDICTING if is_fitted else ())]
+        called = shape.reads(name for name in entries if name not in hidden)
+        constructed = shape.constructed.keys() - shape.reads(sorted(hidden)).keys()
+        for name in sorted((called.keys() | constructed) - alike.attributes):
             if found := self._lack(shape, name, called.get(name), is_fitted):
                 yield misfit(found[0], name, found[1])
         own = Use(shape.lineage[0].module.name, "")

@@ -137,11 +137,11 @@ class Recovery:
         return installed(module.name, self._factories[key])
 
     def _give_up(self, method: SavedMethod, is_lacking: bool, reason: str) -> None:
-        result, holder = f"Its class's own {method.name} runs instead", method.holder
+        result, holder = "The class's own runs instead", method.holder
         if is_lacking:
-            result = f"Its class has no {method.name}, so the model cannot be loaded"
+            result = "The class has no such function, so the model cannot be loaded"
         if is_lacking and holder is not None:
-            result = f"Its class has no {method.name}, so it is left out"
+            result = "The class has no such function, so it is left out"
             state = attributes_of(holder)
             for attribute in [key for key, value in state.items() if value is method.node]:
                 del state[attribute]

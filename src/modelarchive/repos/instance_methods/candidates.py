@@ -9,7 +9,7 @@ from typing import NamedTuple
 from modelarchive.fit.methods import has_context, loads
 from modelarchive.graph.nodes import Object
 from modelarchive.repos.instance_methods.functions import Function, Program
-from modelarchive.repos.instance_methods.patches import Patch, is_same
+from modelarchive.repos.instance_methods.patches import BINDS, Patch, is_same
 from modelarchive.repos.instance_methods.saved import (
     SavedMethod,
     bound_name,
@@ -115,12 +115,13 @@ class Candidates:
         ):
             return False
         members = members_of(holder)
-        return all(
-            name not in members
-            if value is None
-            else name in members or self._may_be_computed(holder, name)
-            for name, value in patch.edits.items()
-        )
+
+        def is_left(name: str, value: ast.expr | None) -> bool:
+            if value is None or name not in members:
+                return name not in members and (not value or self._may_be_computed(holder, name))
+            return not (BINDS.search(ast.unparse(value)) and name in children_of(holder))
+
+        return all(is_left(name, value) for name, value in patch.edits.items())
 
     def _may_be_computed(self, holder: Object, name: str) -> bool:
         """Whether a property or `__getstate__` may have kept an attribute out of the file."""
@@ -180,6 +181,4 @@ class Candidates:
         def is_in_order(names: list[str]) -> bool:
             return [n for n in names if n in children] == [n for n in children if n in names]
 
-        if is_in_order(ours) != is_in_order(theirs):
-            return is_in_order(ours)
-        return set(theirs) < set(ours)
+        return set(theirs) < set(ours) or (is_in_order(ours) and not is_in_order(theirs))
