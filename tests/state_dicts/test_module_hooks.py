@@ -9,7 +9,7 @@ from torch import nn
 import modelarchive
 from modelarchive import register_module_loader
 from modelarchive.testing import scoped_hooks
-from support.hooks import ACME_1, ACME_2, installed, register_acme_2
+from support.hooks import ACME_1, ACME_2, installed, register_acme_2, write_distribution
 from support.state_dicts import built, model_of, undated
 
 X = torch.tensor([[1.0, -2.0], [0.5, 3.0]])
@@ -341,6 +341,15 @@ def test_a_class_that_became_one_of_torchs(build):
     assert warning.startswith("0: The file does not say whether this was a acme.Affine")
 
 
+@pytest.mark.parametrize(("release", "expected"), [("2.0", X @ SQUARE), ("1.5", X @ SQUARE.t())])
+def test_a_carried_library_gets_the_hooks_up_to_its_release(tmp_path, release, expected):
+    write_distribution(tmp_path / "repo", "acme", release, {"acme/__init__.py": DENSE})
+    on_dense(transpose)
+    options = {"saved_with": "acme==1.0", "source_for": f"acme=={release}"}
+    report = built(tmp_path, {"weight": SQUARE}, "net:make", net("acme.Dense()"), **options)
+    assert gives(report, expected)
+
+
 def test_a_class_of_the_source_itself(tmp_path):
     register_module_loader("net.Dense")(transpose)
     report = built(tmp_path, {"weight": SQUARE}, "net:Dense", {"net.py": DENSE})
@@ -393,6 +402,17 @@ def test_instance_norm_that_used_its_statistics_still_does(tmp_path, saved_with,
         tmp_path, layer, STATS | more, saved_with=saved_with, source_for="torch==1.0"
     )
     assert torch.equal(outputs, nn.functional.batch_norm(IMAGES, *STATS.values()))
+
+
+def test_instance_norm_of_an_unknown_release(tmp_path):
+    """Its statistics show that it is old, unless the source has a use for them."""
+    outputs, _ = normalised(tmp_path, "nn.InstanceNorm2d")
+    assert torch.equal(outputs, nn.functional.instance_norm(IMAGES))
+    layer = "partial(nn.InstanceNorm2d, track_running_stats=True)"
+    outputs, [warning] = normalised(tmp_path, layer)
+    assert torch.equal(outputs, nn.functional.batch_norm(IMAGES, *STATS.values()))
+    assert "InstanceNorm2d changed in torch 0.4" in warning
+    assert not normalised(tmp_path, layer, STATS | {"0.num_batches_tracked": X[0, 0]})[1]
 
 
 def test_a_batch_norm_that_stopped_tracking_uses_each_batch(tmp_path):

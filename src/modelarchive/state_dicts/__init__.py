@@ -81,12 +81,11 @@ def build_model(contents: Contents, build: str, report: Report) -> Built:
     )
     model, candidates = making.model, builder.build(Graph(state_dicts))
     doubts = making.doubts()
+    report.warnings += doubts
     classes = Classes(contents)
     fit = choose(model, candidates, classes, report)
     loaded = load(model, fit, classes, report)
-    doubts += loaded.doubts
-    contents.history.doubts += doubts
-    report.warnings += doubts
+    contents.history.doubts += [*doubts, *loaded.doubts]
     model.eval()
     place = fit.place
     report.notes.append(

@@ -13,8 +13,9 @@ from modelarchive.hooks.run.doubts import warnings_of
 from modelarchive.report import Report
 from modelarchive.report.doubts import Doubt, as_warnings
 from modelarchive.state_dicts.hooked.classes import Classes
-from modelarchive.state_dicts.hooked.conversion import Conversion, Converted
+from modelarchive.state_dicts.hooked.conversion import Conversion
 from modelarchive.state_dicts.hooked.entries import is_same
+from modelarchive.state_dicts.hooked.verdicts import Converted
 from modelarchive.state_dicts.weights import Choice
 
 _REMEDY = "Give build= the class and the arguments that the weights were trained with."
@@ -37,6 +38,9 @@ def load(model: torch.nn.Module, choice: Choice, classes: Classes, report: Repor
         raise MigrationError(
             f"{what} does not fit the model.", [*problems, *doubts], _REMEDY
         ) from None
+    # The source may have raised the same question about its release.
+    said = " ".join(report.warnings)
+    report.warnings += [each for each in doubts if each.split(": ", 1)[-1] not in said]
     report.changes += converted.changes
     report.notes += as_warnings(converted.notes)
     return History(applied={hook.id: hook.revision for hook in converted.hooks}, doubts=doubts)

@@ -12,8 +12,9 @@ import torch
 
 from modelarchive.report import Report
 from modelarchive.state_dicts.hooked.classes import Classes
-from modelarchive.state_dicts.hooked.conversion import Conversion, Converted
+from modelarchive.state_dicts.hooked.conversion import Conversion
 from modelarchive.state_dicts.hooked.entries import is_same, shape_of
+from modelarchive.state_dicts.hooked.verdicts import Converted
 
 State = Mapping[str, Any]
 

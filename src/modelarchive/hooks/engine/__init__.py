@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 
 from modelarchive.carried.choice import Choice, Libraries
@@ -21,10 +21,10 @@ from modelarchive.hooks.engine.moves import doubtful_absences, note_optional_mov
 from modelarchive.hooks.engine.rewinding import rewind_if_needed
 from modelarchive.hooks.engine.weighing import Weighing
 from modelarchive.hooks.operands.saved import strings_under
-from modelarchive.hooks.registry import FRAMEWORKS, Hook, registered
+from modelarchive.hooks.registry import FRAMEWORKS, Boundary, Hook, registered
 from modelarchive.hooks.run.units import Guess, Run
 from modelarchive.hooks.targets import top_level
-from modelarchive.releases import Stack
+from modelarchive.releases import Stack, release_numbers
 from modelarchive.report import Report, add_once
 from modelarchive.syntax.parse import split_lines
 from modelarchive.util.collector import collector_paused
@@ -116,11 +116,17 @@ def _strings(contents: Contents) -> set[str]:
 
 
 def run_after(contents: Contents, report: Report) -> Run:
-    """A new run, with the hooks that `contents` could have had once its libraries were chosen."""
-    hooks = [h for h in registered() if h.boundary is None or h.boundary.library not in FRAMEWORKS]
-    # A chooser takes the libraries that were put aside out of its contents.
-    contents = replace(contents, codebases=dict(contents.codebases))
-    return _start(contents, Chooser(contents, "auto").hooks_for_the_rest(hooks), report, None)
+    """A new run, with the hooks that lead up to the release of each library that is now in use."""
+    copies = {
+        name: release_numbers(contents.codebases[keys[0]].libraries[name].version)
+        for name, keys in carried_in(contents).items()
+    }
+
+    def is_passed(boundary: Boundary) -> bool:
+        newest = copies.get(boundary.library, boundary.numbers)
+        return boundary.library not in FRAMEWORKS and boundary.numbers <= newest
+
+    return Run([h for h in registered() if h.boundary is None or is_passed(h.boundary)], report)
 
 
 def _diff(module: SourceModule, before: str | None) -> str:
