@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from modelarchive.hooks import Call, register_functional_loader
@@ -34,14 +35,13 @@ def drop_stirling_term(call: Call) -> None:
         call.target = poisson_nll_loss
 
 
-def _may_not_reduce(call: Call) -> bool:
-    given = call.bind(poisson_nll_loss)
-    return may_equal(given["reduction"], "none") or may_equal(given["reduce"], False)
+def may_keep_elements(options: Mapping[str, Any]) -> bool:
+    return may_equal(options.get("reduction"), "none") or may_equal(options.get("reduce"), False)
 
 
 doubt(
     'In torch 1.0.0 reduction="none" gave the sum of this loss, and now it gives each element.',
     *functionals("poisson_nll_loss"),
     before="1.1",
-    where=_may_not_reduce,
+    where=lambda call: may_keep_elements(call.bind(poisson_nll_loss)),
 )
