@@ -29,12 +29,14 @@ if TYPE_CHECKING:
     from modelarchive.api.verify import verify
     from modelarchive.hooks import (
         adapter,
+        checked,
         import_hook,
         register_functional_loader,
         register_module_loader,
         register_op_loader,
         register_tensor_method_loader,
         rename,
+        unchecked,
     )
     from modelarchive.hooks.reducers import register_reducer
     from modelarchive.limits import Limits
@@ -51,6 +53,7 @@ _HOMES = {
     "Report": "report",
     "StandIn": "restore.missing.stand_in",
     "adapter": "hooks",
+    "checked": "hooks",
     "import_hook": "hooks",
     "is_persistent": "persistent",
     "persistent_class": "persistent",
@@ -65,6 +68,7 @@ _HOMES = {
     "register_tensor_method_loader": "hooks",
     "rename": "hooks",
     "save": "api.save",
+    "unchecked": "hooks",
     "verify": "api.verify",
 }
 
@@ -84,6 +88,7 @@ __all__ = [
     "UntrustedArchiveError",
     "__version__",
     "adapter",
+    "checked",
     "import_hook",
     "is_persistent",
     "load",
@@ -97,6 +102,7 @@ __all__ = [
     "register_tensor_method_loader",
     "rename",
     "save",
+    "unchecked",
     "upgrade",
     "verify",
 ]

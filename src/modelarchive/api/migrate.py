@@ -73,7 +73,7 @@ def migrate(
         source_for: The releases that `source` was written for, if it has been ported since.
         libraries: As for `load`. The new archive keeps its copies, whichever is chosen.
         fetch: As for `load`. The new archive carries what it needs of each release.
-        build: For a state dict, the call in `source` that makes its model, as
+        build: For a state dict, the call or variable in `source` that gives its model, as
             "models.net:Net(depth=50)". It needs `trust`.
         examples: `Example`s with the outputs that the model gave then. They join the archive.
         reference: The Python of an environment in which `old` still runs. It gives the examples
@@ -193,6 +193,7 @@ class _Job:
 
             built = state_dicts.build_model(contents, self.build, report)
             contents = built.contents
+            outcome.guesses += [guess for guess in built.guesses if guess not in outcome.guesses]
         checked = has_examples and trusted and self.check is not False
         if has_examples and not trusted and self.check is None:
             report.warnings.append(pipeline.NOT_REPLAYED)

@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from modelarchive.cli import audit, diff, export, hooks, inspect, migrate, salvage, show, verify
+from modelarchive.cli import (
+    audit,
+    diff,
+    draft,
+    export,
+    hooks,
+    inspect,
+    migrate,
+    salvage,
+    show,
+    verify,
+)
 from modelarchive.cli.outcome import EXIT_CODES_HELP, say
 from modelarchive.cli.process import Commands, owning_the_process
 from modelarchive.version import __version__
@@ -31,6 +42,7 @@ for command in (
     export.export,
     salvage.salvage,
     hooks.hooks,
+    draft.draft,
 ):
     app.command(epilog=EXIT_CODES_HELP)(command)
 

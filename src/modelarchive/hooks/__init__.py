@@ -3,12 +3,14 @@
 from modelarchive.hooks.operands.kinds import Kind
 from modelarchive.hooks.registration import (
     adapter,
+    checked,
     import_hook,
     register_functional_loader,
     register_module_loader,
     register_op_loader,
     register_tensor_method_loader,
     rename,
+    unchecked,
 )
 from modelarchive.hooks.subjects.calls import Call, Subject
 from modelarchive.hooks.subjects.meta import Meta
@@ -27,11 +29,13 @@ __all__ = [
     "Source",
     "Subject",
     "adapter",
+    "checked",
     "import_hook",
     "register_functional_loader",
     "register_module_loader",
     "register_op_loader",
     "register_tensor_method_loader",
     "rename",
+    "unchecked",
     "without_warnings",
 ]

@@ -110,6 +110,29 @@ def rename(
         registry.add(renamed, replace)
 
 
+def checked(*targets: object, saved_with: str) -> None:
+    """Declare that these changed and give the same outputs, so that they need no hook."""
+    _review(targets, saved_with, is_checked=True)
+
+
+def unchecked(*targets: object, saved_with: str) -> None:
+    """Declare that these changed in a way that no hook covers yet.
+
+    A model that reaches one keeps its own copy of the library, or else gets a warning.
+    """
+    _review(targets, saved_with, is_checked=False)
+
+
+def _review(targets: tuple[object, ...], saved_with: str, is_checked: bool) -> None:
+    boundary, module = Boundary.parse(saved_with), _calling_module()
+    pack = found.name if (found := registry.pack_of(module)) else USER
+    if not targets:
+        raise TypeError("Name at least one class, function, method or value.")
+    for name in map(name_of, targets):
+        fields: dict[str, Any] = {"boundary": boundary, "pack": pack, "module": module}
+        registry.add(registry.Review(name=name, is_checked=is_checked, **fields), replace=True)
+
+
 @overload
 def import_hook(function: F, /) -> F: ...
 @overload

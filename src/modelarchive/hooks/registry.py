@@ -121,6 +121,25 @@ class Reducer:
         return "reducer", self.name
 
 
+@dataclass(frozen=True, kw_only=True)
+class Review:
+    """A pack's word on a definition whose text changed, and for which it has no edit."""
+
+    name: str
+    boundary: Boundary
+    #: Whether someone has found that the outputs stay the same.
+    is_checked: bool
+    pack: str
+    module: str
+
+    @property
+    def slot(self) -> tuple[object, ...]:
+        return "review", self.name, self.boundary
+
+
+Entry = Hook | Reducer | Review
+
+
 @dataclass(frozen=True)
 class Pack:
     name: str
@@ -132,7 +151,7 @@ class Pack:
 
 
 #: One for the process, since a hook must also apply in a thread that saves or loads.
-_entries: dict[tuple[object, ...], Hook | Reducer] = {}
+_entries: dict[tuple[object, ...], Entry] = {}
 _packs_hidden = False
 
 
@@ -159,7 +178,7 @@ def _pack_of(module: str, _path: tuple[str, ...]) -> Pack | None:
     return max(owners, key=lambda pack: len(pack.root), default=None)
 
 
-def add(entry: Hook | Reducer, replace: bool) -> None:
+def add(entry: Entry, replace: bool) -> None:
     key = (entry.pack, *entry.slot)
     if isinstance(first := _entries.get(key), Hook) and not replace:
         where = f" for {first.boundary}" if first.boundary else ""
@@ -223,6 +242,13 @@ def registered() -> list[Hook]:
     names = {USER, *(pack.name for pack in load_packs())}
     hooks = [e for e in _entries.copy().values() if isinstance(e, Hook) and e.pack in names]
     return sorted(hooks, key=lambda hook: hook.order)
+
+
+def reviews() -> list[Review]:
+    """Those in force. The user's word on a name replaces a pack's."""
+    packs = [*(pack.name for pack in load_packs()), USER]
+    found = [e for e in _entries.copy().values() if isinstance(e, Review)]
+    return list({e.slot: e for pack in packs for e in found if e.pack == pack}.values())
 
 
 def reducers(*, ask_packs: bool) -> list[Reducer]:

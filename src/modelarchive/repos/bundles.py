@@ -107,11 +107,21 @@ def _sdist(files: Files) -> ReleaseBundle:
     info = {path: read for path, read in files.items() if "/" not in path and is_license_file(path)}
     info |= _under(files, f"{listing.parent}/") if listing else {}
     roots = [str(listing.parent.parent)] if listing else []
-    for root in [*roots, "src", "lib", "python", "."]:
-        placed = files if root == "." else _under(files, f"{root}/")
-        if _tops(placed):
-            break
-    return ReleaseBundle(placed, info | {"METADATA": files["PKG-INFO"]})
+    return ReleaseBundle(_importable(files, roots), info | {"METADATA": files["PKG-INFO"]})
+
+
+def _importable(files: Files, roots: list[str]) -> Files:
+    for root in [*roots, "src", "lib", "python"]:
+        if _tops(placed := _under(files, f"{root}/") if root != "." else files):
+            return placed
+    return files
+
+
+def source_tree(files: Files) -> Files:
+    """The packages of a project's checkout, from where imports start."""
+    placed = _importable(files, [])
+    tops = _tops(placed)
+    return {p: read for p, read in placed.items() if p.split("/")[0].removesuffix(".py") in tops}
 
 
 def _under(files: Files, folder: str) -> Files:

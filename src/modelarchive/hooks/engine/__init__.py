@@ -74,6 +74,7 @@ def apply_hooks(
     if carried_in(contents):
         chooser.move(run, keep_original)
         run = _start(contents, chooser.hooks_for_the_rest(hooks), report, framework)
+        run.moved_from_a_copy = chooser.left
     existing = set(contents.codebases)
     migration = Migration(contents, run, keep_original, keep_missing)
     migration.apply()
@@ -89,7 +90,7 @@ def apply_hooks(
         if not contents.codebases[key].modules:
             del contents.codebases[key]
     note_optional_moves(contents, run)
-    unproved = [*unproved_moves(contents, run), *doubtful_absences(contents)]
+    unproved = [*chooser.unproved, *unproved_moves(contents, run), *doubtful_absences(contents)]
     for warning in unproved:
         add_once(report.warnings, warning)
     unproved += [*unknown, *misfits]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from modelarchive.carried import switching
 from modelarchive.carried.choice import Choice, Libraries
@@ -12,7 +12,7 @@ from modelarchive.contents import Codebase, Contents, Library, SourceModule
 from modelarchive.errors import MigrationError
 from modelarchive.graph.walk import copy_graph
 from modelarchive.hooks.engine import moves
-from modelarchive.hooks.registry import Hook
+from modelarchive.hooks.registry import Hook, Review
 from modelarchive.hooks.run.units import Run
 from modelarchive.hooks.targets import is_under, last_part, top_level
 from modelarchive.releases import public, release_numbers
@@ -25,6 +25,9 @@ class Chooser:
     def __init__(self, contents: Contents, wish: Libraries) -> None:
         self._contents, self._wish = contents, wish
         self.choice = Choice(is_forced=wish == "installed")
+        #: By library that `move` has left, its copy's modules; and the doubts about those moves.
+        self.left: dict[str, list[SourceModule]] = {}
+        self.unproved: list[str] = []
         keys = [
             key
             for key, codebase in contents.codebases.items()
@@ -69,6 +72,13 @@ class Chooser:
             contents.original_graph = copy_graph(contents.graph)
         for name in sorted(names):
             library, version = self._library(name), self._version(name)
+            self.left[name] = [m for code in self._codebases(name) for m in code.modules_of(name)]
+            if doubtful := self._unchecked(name):
+                listed = ", ".join(doubtful[:3]) + " and more" * (len(doubtful) > 3)
+                self.unproved.append(
+                    f"It runs on {name} {version}, whose pack leaves unchecked a change to "
+                    f'{listed}. Replay examples to check the outputs, or pass libraries="archived".'
+                )
             taken = switching.use_installed(contents, name, reduced=True)
             if version is None:
                 del contents.requirements[name]
@@ -168,13 +178,24 @@ class Chooser:
             )
         ]
 
+    def _reviews(self, name: str) -> list[Review]:
+        return moves.reviews_between(name, self._library(name).version, self._version(name) or "")
+
+    def _unchecked(self, name: str) -> list[str]:
+        """The changes that the model reaches, and that a pack says it does not cover."""
+        marked = {each.name for each in self._reviews(name) if not each.is_checked}
+        return sorted(marked & self._reached(name)) if marked else []
+
     def _is_led_to(self, run: Run, name: str) -> bool:
         """Whether hooks or a reducer account for all that has changed where the model goes."""
         contents, library = self._contents, self._library(name)
         hooks, version = self._hooks_on(run, name), self._version(name)
         is_reduced = bool(switching.reduced_objects(contents, contents.graph, name))
         declared = moves.declared_limit(name)
-        if version is None or not (hooks or is_reduced or declared):
+        checks = [each for each in self._reviews(name) if each.is_checked]
+        if version is None or not (hooks or checks or is_reduced or declared):
+            return False
+        if self._unchecked(name) and not is_reduced:
             return False
         reached = self._reached(name)
         hooks = [
@@ -190,12 +211,22 @@ class Chooser:
         if version != library.version and moves.is_within(declared, library.version, version):
             return True
         limit = moves.known_limit(run, contents, name, library.version)
-        hooks = hooks if moves.is_within(limit, library.version, version) else []
-        return bool(hooks or is_reduced) and not self._has_uncovered_changes(name, hooks)
+        limit = max([limit, *(moves.as_written(each.boundary.version) for each in checks)])
+        if not moves.is_within(limit, library.version, version):
+            hooks, checks = [], []
+        is_covered = bool(hooks or checks or is_reduced)
+        return is_covered and not self._has_uncovered_changes(name, hooks, checks)
 
-    def _has_uncovered_changes(self, name: str, hooks: list[Hook]) -> bool:
+    def _has_uncovered_changes(
+        self, name: str, hooks: list[Hook], checks: Sequence[Review] = ()
+    ) -> bool:
         def is_hooked(dotted: str) -> bool:
             return any(_names(hook, dotted) for hook in hooks)
+
+        def is_checked(dotted: str) -> bool:
+            return any(
+                is_under(each.name, dotted) or is_under(dotted, each.name) for each in checks
+            )
 
         reached = reached_past(self._contents, is_hooked)
         tops = self._library(name).modules
@@ -207,6 +238,7 @@ class Chooser:
         return any(
             each in reached or (has_effects and each not in known)
             for each in self._differences(name)
+            if not is_checked(each)
         )
 
     def _with_their_imports(self, run: Run, names: set[str]) -> set[str]:

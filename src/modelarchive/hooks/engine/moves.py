@@ -9,7 +9,7 @@ from modelarchive.carried.requirements import absent, pin
 from modelarchive.contents import Contents, History
 from modelarchive.environment.installed import distribution_of, is_platform
 from modelarchive.environment.well_known import can_be_fetched
-from modelarchive.hooks.registry import FOUNDATIONS, load_packs
+from modelarchive.hooks.registry import FOUNDATIONS, Review, load_packs, reviews
 from modelarchive.hooks.run.units import Run
 from modelarchive.releases import Release, public, release_numbers
 
@@ -45,6 +45,12 @@ def known_limit(run: Run, contents: Contents, library: str, written_for: str) ->
         v for v in boundaries_in(ids, library) if release_numbers(v) > release_numbers(written_for)
     )
     return max([declared_limit(library), *map(as_written, later)])
+
+
+def reviews_between(library: str, written_for: str, installed: str) -> list[Review]:
+    then, now = release_numbers(written_for), release_numbers(installed)
+    on_the_way = (each for each in reviews() if then < each.boundary.numbers <= now)
+    return [each for each in on_the_way if each.boundary.library == library]
 
 
 def is_within(limit: Numbers, written_for: str, installed: str) -> bool:
@@ -95,9 +101,16 @@ def _doubt(contents: Contents, run: Run, library: str, release: Release, install
         )
     is_another = is_exact and release.basis == "recorded" and not release.is_exactly(installed)
     limit = known_limit(run, contents, library, release.version)
+    start = f"It was written with {library} {release.version}, {installed} is installed, and"
+    marks = reviews_between(library, release.version, installed)
+    # With a copy, it is known which of them the model reaches.
+    if library not in run.moved_from_a_copy and not all(mark.is_checked for mark in marks):
+        return (
+            f"{start} its pack leaves some changes unchecked. Replay examples to check the outputs."
+        )
+    limit = max([limit, *(as_written(mark.boundary.version) for mark in marks)])
     if not (now > then or is_another) or is_within(limit, release.version, installed):
         return ""
-    start = f"It was written with {library} {release.version}, {installed} is installed, and"
     if limit:
         return (
             f"{start} its hooks cover only {'.'.join(map(str, limit))}. Upgrade their pack, or "

@@ -59,6 +59,8 @@ class Run:
     examples_settled: frozenset[str] = frozenset()
     #: The strings in the graph and the source, among which computed names are looked for.
     strings: Callable[[], set[str]] = set
+    #: By library that the model has just left for its installed release, the copy's modules.
+    moved_from_a_copy: dict[str, list[SourceModule]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.libraries = Libraries(self.hooks, absent=self.framework)
