@@ -16,8 +16,10 @@ from modelarchive.graph.nodes import (
     Python2String,
     Set,
     Tensor,
+    attributes_of,
     mapping_of,
 )
+from modelarchive.hooks.objects.new_layers import added_layers, tensors_of, typical_tensor
 from modelarchive.hooks.objects.weights import LiveTensors, Ties, is_live_tensor
 from modelarchive.hooks.subjects.calls import Call, Context
 from modelarchive.hooks.subjects.terms import PLAIN, Reference
@@ -34,10 +36,11 @@ class Draft:
         name_of: Callable[[Any, Name | None], Name],
         ties: Ties,
         calls_of: Callable[[Object], list[Call]] = lambda node: [],
+        root: Node = None,
     ) -> None:
         """`name_of` names a function or class that a hook gave, in place of an old name."""
         self._context, self._name_of, self._calls_of = context, name_of, calls_of
-        self._tensors = LiveTensors(ties)
+        self._tensors, self._root = LiveTensors(ties), root
         #: What each node was opened as, by the node's id, and the other way round.
         self._opened: dict[int, tuple[Node, Any]] = {}
         self._nodes: dict[int, tuple[Any, Node]] = {}
@@ -98,6 +101,9 @@ class Draft:
             if isinstance(view, Module) and isinstance(view._parts.get("tensors"), Tensors):
                 self._tensors.register_added(view._parts["tensors"])
         for node, view in list(self._opened.values()):
+            if isinstance(view, Module) and (layers := added_layers(view._parts.get("state"))):
+                self._adopt(layers, node, view)
+        for node, view in list(self._opened.values()):
             if isinstance(view, Entries):
                 self._close_entries(view)
             elif isinstance(view, Module) and type(node) is Object:
@@ -107,6 +113,16 @@ class Draft:
                 if not _are_same(items, node):
                     self._overwrite(partial(node.__setitem__, slice(None), items), "edited a list")
         return bool(self._writes)
+
+    def _adopt(self, layers: list[Any], node: Node, parent: Module) -> None:
+        """Give new layers their parent's device, dtype and mode, leaving the hook's own as is."""
+        if like := typical_tensor(node) or typical_tensor(self._root):
+            for tensor in tensors_of(layers):
+                self._tensors.make_like(tensor, like)
+        for layer in layers:
+            state = attributes_of(self.node_of(layer))
+            if state.get("training") and not parent.state.get("training", True):
+                state["training"] = False
 
     def commit(self) -> None:
         for write in self._writes:

@@ -160,6 +160,21 @@ class LiveTensors:
             self._made[id(live)] = (live, self._node_of(live, previous, removed, is_parameter))
         return self._made[id(live)][1]
 
+    def make_like(self, live: Any, like: Tensor) -> None:
+        """Store a new layer's tensor on the device of `like`, and in its dtype."""
+        import torch
+
+        is_saved = any(_shares_memory(opened.live, live) for opened in self._opened)
+        if is_saved or id(live) in self._made:
+            return
+        dtype = getattr(torch, like.dtype) if live.is_floating_point() else live.dtype
+        cast = live.detach().to("meta" if like.device == "meta" else "cpu", dtype)
+        if isinstance(live, torch.nn.Parameter):
+            cast = torch.nn.Parameter(cast, live.requires_grad)
+        node = _described(cast)
+        node.device = like.device
+        self._made[id(live)] = (live, node)
+
     def _node_of(
         self, live: Any, previous: Node, removed: Iterable[Node], is_parameter: bool
     ) -> Tensor:

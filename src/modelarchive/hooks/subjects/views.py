@@ -5,6 +5,7 @@ Nothing that a hook does touches the graph until `Draft.commit`.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -91,6 +92,82 @@ class Tensors(MutableMapping[str, Any]):
         return sum(map(len, self._holders()))
 
 
+class Submodules(MutableMapping[str, Any]):
+    """A module's children. Their order is what a `Sequential` computes, so a rename keeps it."""
+
+    def __init__(self, state: Any) -> None:
+        self._state = state
+        #: By the id of each child that was taken out: itself, its name, and the order at the time.
+        self._taken: dict[int, tuple[Any, str, list[str]]] = {}
+        self._new_names: dict[str, str] = {}
+
+    @property
+    def _is_of_a_module(self) -> bool:
+        return isinstance(self._state, Mapping) and "_modules" in self._state
+
+    @property
+    def _children(self) -> MutableMapping[str, Any]:
+        return self._state["_modules"] if self._is_of_a_module else {}
+
+    def __getitem__(self, name: str) -> Any:
+        child = self._children[name]
+        if isinstance(child, Module):
+            child._is_layer = True
+        return child
+
+    def __setitem__(self, name: str, child: Any) -> None:
+        if not self._is_of_a_module:
+            raise TypeError(f"{name!r} cannot be added: this is not a torch.nn.Module")
+        if not (child is None or isinstance(child, Module | StandIn) or is_live_layer(child)):
+            raise TypeError(f"{name!r} must be a layer, not {type(child).__name__}")
+        if not isinstance(name, str) or not name or "." in name:
+            raise ValueError(f"{name!r} cannot name a submodule: it must be text with no dot")
+        is_new = name not in self
+        self._children[name] = child
+        if is_new and (order := self._order_with(name, child)) != list(self):
+            self._children.update({each: self._children.pop(each) for each in order})
+
+    def _order_with(self, name: str, child: Any) -> list[str]:
+        if all(each.isdecimal() for each in self):
+            return sorted(self, key=int)
+        _, old_name, then = self._taken.pop(id(child), (None, name, []))
+        if old_name == name:
+            return list(self)
+        self._new_names[old_name] = name
+        before = set(then[: then.index(old_name)])
+        before |= {self._new_names[each] for each in before & self._new_names.keys()}
+        others = [each for each in self if each != name]
+        at = max((index + 1 for index, each in enumerate(others) if each in before), default=0)
+        return [*others[:at], name, *others[at:]]
+
+    def __delitem__(self, name: str) -> None:
+        child = self._children[name]
+        earlier = next((then for *_, then in self._taken.values() if name in then), list(self))
+        self._taken[id(child)] = (child, name, earlier)
+        del self._children[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._children
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self._children))
+
+    def __len__(self) -> int:
+        return len(self._children)
+
+
+def is_live_layer(value: Any) -> bool:
+    """Whether it is a real `nn.Module`, and not a view that passes for one."""
+    torch = sys.modules.get("torch")
+    return torch is not None and issubclass(type(value), torch.nn.Module)
+
+
+def _apparent_class(self: Any) -> type:
+    """torch's containers take only what `isinstance` calls a module, and that asks `__class__`."""
+    torch = sys.modules.get("torch")
+    return torch.nn.Module if torch and vars(self).get("_is_layer") else type(self)
+
+
 class Module(Subject):
     """An instance of a hook's class or of a subclass, or a mention of the class in source."""
 
@@ -116,6 +193,9 @@ class Module(Subject):
         self.constructions = list(constructions or ())
         self._read = read
         self._parts: dict[str, Any] = {}
+        self._is_layer = False
+
+    __class__ = property(_apparent_class)
 
     def _part(self, name: str) -> Any:
         if name not in self._parts:
@@ -142,6 +222,24 @@ class Module(Subject):
     def tensors(self) -> MutableMapping[str, Any]:
         """Its parameters and buffers, as live tensors on the CPU."""
         return self._part("tensors")
+
+    @property
+    def submodules(self) -> MutableMapping[str, Any]:
+        """Its children by name: a `Module` for each saved one, or the layer that a hook added.
+
+        A saved child may be put into a new container, such as `nn.Sequential`. A renamed one keeps
+        its place, and numbered ones are kept in order. A new layer takes its parent's mode, device
+        and dtype. It is empty for an instance that is no `nn.Module`.
+        """
+        if "submodules" not in self._parts:
+            self._parts["submodules"] = self._submodules()
+        return self._parts["submodules"]
+
+    def _submodules(self) -> Any:
+        if not isinstance(self.state, StandIn):
+            return Submodules(self.state)
+        vars(self.state)["_is_layer"] = True
+        return self.state
 
     @property
     def args(self) -> list[Any]:
@@ -203,3 +301,4 @@ class StandIn:
     __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rpow__ = __matmul__ = _absorb
     __bool__ = __contains__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = _deny
     __hash__ = object.__hash__
+    __class__ = property(_apparent_class)

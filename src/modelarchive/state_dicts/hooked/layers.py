@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, MutableMapping
+import copy
+from collections.abc import Callable, Iterator, MutableMapping
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 
 from modelarchive.graph.nodes import Name
 from modelarchive.hooks.subjects.calls import Context
-from modelarchive.hooks.subjects.views import Module
+from modelarchive.hooks.subjects.views import Module, Submodules, is_live_layer
 from modelarchive.restore.importer import namespace_of
 from modelarchive.state_dicts.hooked.attributes import Attributes, Inquiry, NotSaved, Unknown
 from modelarchive.state_dicts.hooked.entries import Entries, is_same, joined, slots_of, split
@@ -96,6 +97,34 @@ class _Registry(MutableMapping[str, Any]):
         return len(list(iter(self)))
 
 
+class _Submodules(Submodules):
+    """A child without tensors leaves no trace in a state dict, so any name may have been one."""
+
+    def __init__(self, state: Attributes, empty_layer: Callable[[str], Layer]) -> None:
+        super().__init__(state)
+        self._empty_layer = empty_layer
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self:
+            self._children[name] = self._empty_layer(name)
+        return super().__getitem__(name)
+
+    def __delitem__(self, name: str) -> None:
+        if name in self:
+            super().__delitem__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def setdefault(self, name: str, default: Any = None) -> Any:
+        if name not in self:
+            self[name] = default
+        return self[name]
+
+    def pop(self, name: str, *default: Any) -> Any:
+        return default[0] if default and name not in self else super().pop(name)
+
+
 class Layer(Module):
     """`known` has the attributes that earlier hooks left, by path. `built` may not exist."""
 
@@ -156,17 +185,15 @@ class Layer(Module):
             n for n, child in built.items() if child is not None and not child.state_dict()
         ]
         names = [*(name for name in built if name in saved or name in stateless), *saved]
-        return {
-            name: Layer(
-                self._context,
-                built.get(name),
-                saved.get(name, {}),
-                self._known,
-                self._inquiry,
-                joined(self._path, name),
-            )
-            for name in dict.fromkeys(names)
-        }
+        return {name: self._child(name) for name in dict.fromkeys(names)}
+
+    def _child(self, name: str) -> Layer:
+        built = None if self._built is None else self._built._modules.get(name)
+        entries, path = self._split[1].get(name, {}), joined(self._path, name)
+        return Layer(self._context, built, entries, self._known, self._inquiry, path)
+
+    def _submodules(self) -> Submodules:
+        return _Submodules(self._attributes, self._child)
 
     def _holder(self, name: str) -> Any:
         if name == "_modules":
@@ -185,10 +212,28 @@ class Layer(Module):
         for name, value in self._tensors.outcome():
             if value is not None or self._slots.get(name) is not None:
                 entries[name] = value
-        for name, child in vars(self).get("_children", saved).items():
-            if isinstance(child, Layer):
-                child = child.outcome(known, joined(path, name))
-            elif isinstance(child, torch.nn.Module):
-                child = child.state_dict()
-            entries |= {f"{name}.{key}": value for key, value in (child or {}).items()}
-        return entries
+        return entries | _of_children(vars(self).get("_children", saved), known, path)
+
+
+def _of_children(children: dict[str, Any], known: dict[str, Attributes], path: str) -> Entries:
+    entries: Entries = {}
+    for name, child in children.items():
+        if isinstance(child, Layer):
+            child = child.outcome(known, joined(path, name))
+        elif is_live_layer(child):
+            child = _of_new_layer(child, known, joined(path, name))
+        entries |= {f"{name}.{key}": value for key, value in (child or {}).items()}
+    return entries
+
+
+def _of_new_layer(layer: Any, known: dict[str, Attributes], path: str) -> Entries:
+    if not _holds_saved_layers(layer):
+        return dict(layer.state_dict())
+    childless = copy.copy(layer)
+    childless._modules = {}
+    return dict(childless.state_dict()) | _of_children(layer._modules, known, path)
+
+
+def _holds_saved_layers(layer: Any) -> bool:
+    children = layer._modules.values()
+    return any(isinstance(c, Layer) or (c is not None and _holds_saved_layers(c)) for c in children)
