@@ -111,3 +111,28 @@ def test_every_thread_sees_what_was_registered(acme):
         assert thread.submit(round_trip, model).result() == "reduced"
         migrated = thread.submit(migrate_source, "import acme\ny = acme.root(4)\n").result()
     assert migrated.load().y == 2
+
+
+def another(value):
+    return str, ("another",)
+
+
+@pytest.mark.parametrize("name", ["acme.core.Model", "acme.public.Model"])
+def test_a_second_reducer_for_a_class_must_say_that_it_replaces(acme, name):
+    model = acme("acme.public").Model()
+    reduce_to("first", type(model))
+    with pytest.raises(ValueError, match=r"acme\.core\.Model already has a reducer.*replace=True"):
+        modelarchive.register_reducer("acme.other.Model", name)(another)
+    assert round_trip(model) == "first"
+    assert round_trip(acme("acme.other").Model()) != "another"
+    modelarchive.register_reducer(name, replace=True)(another)
+    assert round_trip(model) == "another"
+    modelarchive.register_reducer(type(model), replace=True)(lambda value: (str, ("third",)))
+    assert round_trip(model) == "third"
+
+
+def test_a_cell_that_is_run_again_replaces_its_reducer(acme):
+    cell = "@modelarchive.register_reducer('acme.Model')\ndef reduce(value): return str, ({!r},)"
+    for text in ("first", "edited"):
+        exec(cell.format(text), {"__name__": "__main__", "modelarchive": modelarchive})
+        assert round_trip(acme("acme.core").Model()) == text

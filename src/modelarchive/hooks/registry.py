@@ -186,6 +186,8 @@ def add(entry: Entry, replace: bool) -> None:
             f"{first.target or first.id} already has a hook{where}: {first.id}, from "
             f"{first.module}. Pass replace=True to replace it."
         )
+    if isinstance(first, Reducer):
+        del _entries[key]  # The latest must win, also over another name of its class.
     _entries[key] = entry
 
 
@@ -254,8 +256,12 @@ def reviews() -> list[Review]:
 def reducers(*, ask_packs: bool) -> list[Reducer]:
     """Every reducer that is in force: the user's first, and within a pack the latest first."""
     packs = [USER, *(pack.name for pack in load_packs())] if ask_packs else [USER]
-    found = [e for e in reversed(_entries.copy().values()) if isinstance(e, Reducer)]
-    return [reducer for pack in packs for reducer in found if reducer.pack == pack]
+    return [reducer for pack in packs for reducer in reducers_of(pack)]
+
+
+def reducers_of(pack: str) -> list[Reducer]:
+    entries = reversed(_entries.copy().values())
+    return [entry for entry in entries if isinstance(entry, Reducer) and entry.pack == pack]
 
 
 @contextmanager
