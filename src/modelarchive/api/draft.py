@@ -86,7 +86,7 @@ def draft(
     return Draft(
         writing.pack(str(then), str(now), str(boundary), packages, changes),
         packages,
-        [change.old.name for change in changes if writing.mending(change, "")],
+        [change.old.name for change in changes if writing.mending([change], "")],
         [name for change in changes for name in change.open],
         notes,
     )

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import ast
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from modelarchive.changes.canonical import body_text, plain, text_of, variable
-from modelarchive.changes.folding import Values, does_nothing, folded
+from modelarchive.changes.folding import Values, decision, does_nothing, folded
 from modelarchive.fit.methods import own_attribute, registered
 from modelarchive.syntax.nodes import NOT_LITERAL, FunctionNode, literal_value
 
 _LIKELY = [ast.Constant(value) for value in (False, None, True, 0, 1)]
 _MOST_CONSTANTS = 8
+#: Stands for a value that the text does not settle.
+UNKNOWN = "<?>"
 _ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Constant, ast.Tuple, ast.operator, ast.unaryop, ast.Load)
 
 
@@ -41,9 +46,21 @@ class MethodPair:
     new: FunctionNode
     parameters: Values
 
+    @cached_property
+    def _old_text(self) -> str:
+        return body_text(folded(self.old, {}))
+
+    def _new_text(self, values: Values) -> str:
+        return body_text(folded(self.new, {**self.parameters, **values}))
+
     def is_same(self, values: Values) -> bool:
-        now = folded(self.new, {**self.parameters, **values})
-        return body_text(folded(self.old, {})) == body_text(now)
+        return self._old_text == self._new_text(values)
+
+    def distance(self, values: Values) -> int:
+        """How many words one has and the other lacks."""
+        texts = self._old_text, self._new_text(values)
+        then, now = (Counter(re.findall(r"[\w.]+|\S", text)) for text in texts)
+        return (then - now).total() + (now - then).total()
 
 
 def _own(name: str) -> ast.expr:
@@ -57,25 +74,24 @@ def assignments(constructor: FunctionNode, parameters: Values) -> dict[str, ast.
     pending = constructor.body[::-1]
     while pending:
         statement = pending.pop()
-        result = folded(ast.Module([statement], []), known).body
-        if isinstance(statement, ast.If) and [type(each) for each in result] != [ast.If]:
-            pending += result[::-1]
-            continue
-        for each in result:
-            match each:
-                case ast.Assign(targets=[ast.Name(id=local)], value=value):
-                    known[local] = value
-                case ast.Assign(targets=[target], value=value) if name := own_attribute(target):
-                    found[name] = value
-                case ast.Expr(
-                    value=ast.Call(args=[ast.Constant(value=str(name)), *rest]) as call
-                ) if registered(call):
-                    found[name] = ast.Call(variable(text_of(call.func)), rest, call.keywords)
-                case _:
-                    for node in ast.walk(each):
-                        if isinstance(getattr(node, "ctx", None), ast.Store):
-                            found |= dict.fromkeys(filter(None, [own_attribute(node)]))
-                            known |= {node.id: variable("?")} if isinstance(node, ast.Name) else {}
+        match statement:
+            case ast.If() if (is_taken := decision(folded(statement.test, known))) is not None:
+                pending += (statement.body if is_taken else statement.orelse)[::-1]
+            case ast.Assign(targets=[ast.Name(id=local)], value=value):
+                known[local] = folded(value, known)
+            case ast.Assign(targets=[target], value=value) if name := own_attribute(target):
+                found[name] = folded(value, known)
+            case ast.Expr(value=ast.Call(args=[ast.Constant(value=str(name)), *rest]) as call) if (
+                registered(call)
+            ):
+                found[name] = folded(
+                    ast.Call(variable(text_of(call.func)), rest, call.keywords), known
+                )
+            case _:
+                for node in ast.walk(statement):
+                    if isinstance(getattr(node, "ctx", None), ast.Store):
+                        found |= dict.fromkeys(filter(None, [own_attribute(node)]))
+                        known |= {node.id: variable(UNKNOWN)} if isinstance(node, ast.Name) else {}
     return found
 
 
@@ -89,6 +105,7 @@ def compare_attributes(
     """`then` and `now` are the constructors' `assignments`, and `fresh` the new attributes."""
     edits = AttributeEdits()
     gone = {name: text_of(value) for name, value in then.items() if value and name not in now}
+    gone = {name: text for name, text in gone.items() if UNKNOWN not in text}
     for name in fresh:
         alike = [old for old, text in gone.items() if (v := now.get(name)) and text == text_of(v)]
         alike = [old for old in alike if old not in edits.renamed]
@@ -104,34 +121,45 @@ def compare_attributes(
         if name not in edits.renamed.values() and (given := now.get(name))
         if _is_writable(value := folded(given, stored), set(then))
     }
-    for name in fresh:
-        if name in edits.renamed.values():
-            continue
-        others = {f"self.{other}": value for other, value in usual.items()} | edits.values()
-        readers = [method for method in methods if _reads(method.new, name)]
-        if (value := _keeping(name, usual.get(name), readers, others)) is not None:
+    added = [name for name in fresh if name not in edits.renamed.values()]
+    readers = {name: [method for method in methods if _reads(method.new, name)] for name in added}
+    values = edits.values() | _nearest_to_the_old(usual, readers, edits.values())
+    for name in added:
+        value = values.get(f"self.{name}")
+        if value is not None and all(method.is_same(values) for method in readers[name]):
             edits.added[name] = value
+        elif name in usual and _is_off(name, usual[name], readers[name]):
+            edits.added[name] = usual[name]
         elif is_read(name):
-            edits.unknown[name] = text_of(given) if (given := now.get(name)) else ""
+            text = text_of(given) if (given := now.get(name)) else ""
+            edits.unknown[name] = text * (UNKNOWN not in text)
     return edits
 
 
-def _keeping(
-    name: str, usual: ast.expr | None, readers: list[MethodPair], others: Values
-) -> ast.expr | None:
-    """A value with which the methods that read an attribute are the old ones again."""
-    if not readers:
-        return usual
-    candidates = [*filter(None, [usual]), *_lost_constants(readers), *_LIKELY]
-    for value in candidates:
-        if all(method.is_same({**others, f"self.{name}": value}) for method in readers):
-            return value
-    # The methods have other changes, which are listed. A feature that is off adds none.
-    is_off = usual is not None and (
-        does_nothing(usual)
-        or (not literal_value(usual) and all(_only_tests(m.new, name, usual) for m in readers))
+def _nearest_to_the_old(
+    usual: dict[str, ast.expr], readers: dict[str, list[MethodPair]], renamed: Values
+) -> dict[str, ast.expr]:
+    """The constructor's values, each replaced where another brings its readers nearer the old."""
+    values = {f"self.{name}": value for name, value in usual.items()}
+    for name, value in usual.items():
+        if isinstance(value, ast.Call) or not readers[name]:
+            continue
+
+        def distance(other: ast.expr, name: str = name) -> int:
+            trial = {**renamed, **values, f"self.{name}": other}
+            return sum(method.distance(trial) for method in readers[name])
+
+        if distance(value):
+            candidates = [value, *_lost_constants(readers[name]), *_LIKELY]
+            values[f"self.{name}"] = min(candidates, key=distance)
+    return values
+
+
+def _is_off(name: str, value: ast.expr, readers: list[MethodPair]) -> bool:
+    """Methods may have other changes, which are listed. A feature that is off adds none."""
+    return does_nothing(value) or (
+        not literal_value(value) and all(_only_tests(each.new, name, value) for each in readers)
     )
-    return usual if is_off else None
 
 
 def _lost_constants(readers: list[MethodPair]) -> list[ast.expr]:

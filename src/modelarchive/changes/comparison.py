@@ -9,12 +9,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from modelarchive.changes.attributes import (
+    UNKNOWN,
     AttributeEdits,
     MethodPair,
     assignments,
     compare_attributes,
 )
-from modelarchive.changes.canonical import canonical, nameless, plain, text_of, variable
+from modelarchive.changes.canonical import (
+    canonical,
+    is_a_record,
+    nameless,
+    plain,
+    text_of,
+    variable,
+)
 from modelarchive.changes.library import Definition, Library
 from modelarchive.changes.signatures import CallEdits, Signatures
 from modelarchive.changes.successors import Successors
@@ -37,6 +45,8 @@ class Change:
     paths: list[str]
     #: Its name today. None if it is gone.
     new: str | None = None
+    #: The name to write for it: the nearest that is not private.
+    public: str = ""
     #: What it may have become, if it is gone.
     candidates: list[str] = field(default_factory=list)
     #: The names among `paths` that no longer lead to it.
@@ -52,8 +62,9 @@ class Change:
 
 
 class Comparison:
-    def __init__(self, old: Library, new: Library) -> None:
-        self.old, self.new, self._successors = old, new, Successors(old, new)
+    def __init__(self, old: Library, new: Library, is_partial: bool = False) -> None:
+        """`old` `is_partial` if it is only what an archive carries."""
+        self.old, self.new, self._successors = old, new, Successors(old, new, is_partial)
 
     def change(self, old: Definition) -> Change:
         """It is false if nothing has changed."""
@@ -67,7 +78,9 @@ class Comparison:
             change.candidates = [each.name for each in candidates]
             change.open[old.name] = ["It is gone."]
             return change
-        change.new = new.name if isinstance(new, Definition) else new
+        names = self.new.paths(new) or [new.name] if isinstance(new, Definition) else [new]
+        change.new = names[0]
+        change.public = next((name for name in names if "._" not in name), names[0])
         if isinstance(new, str):
             change.open[old.name] = [f"It is now {new}."]
         elif old.kind == new.kind == "class":
@@ -96,7 +109,7 @@ class Comparison:
         signatures = Signatures(
             then, now, is_method and "staticmethod" not in decorator_names(old[0][-1])
         )
-        return MethodPair(then, now, signatures.values()), signatures
+        return MethodPair(then, now, signatures.throughout()), signatures
 
     def _list(
         self, change: Change, member: str, old: _Member, new: _Member, remarks: Iterable[str] = ()
@@ -178,7 +191,9 @@ class Comparison:
                 continue
             if _is_one_function(constructor):
                 node = self._canonical(self.new, constructor[0][-1], constructor[1])
-                values = constructors[1].values() if constructors and not index else _unknown(node)
+                values = (
+                    constructors[1].at_the_start() if constructors and not index else _unknown(node)
+                )
                 now |= assignments(node, values)
         fresh = [name for name in now if not (old.may_set(name) or old.defines(name))]
         fresh = [name for name in fresh if not (new.defines(name) or name in new.expected_absent)]
@@ -209,8 +224,9 @@ def _whole(definition: Definition) -> _Member:
 
 def _head(cls: Definition) -> _Member:
     node = plain(cls.node)
-    node.body = [each for each in vars(cls.node)["body"] if isinstance(each, ast.AnnAssign)]
-    node.body = [ast.Expr(each.target) for each in node.body] or [ast.Pass()]
+    members = vars(cls.node)["body"] if is_a_record(node) else []
+    fields = [ast.Expr(each.target) for each in members if isinstance(each, ast.AnnAssign)]
+    node.body = fields or [ast.Pass()]
     return [node], cls.module
 
 
@@ -235,7 +251,7 @@ def _is_one_function(member: _Member) -> bool:
 def _unknown(constructor: FunctionNode) -> dict[str, ast.expr]:
     """A parent's parameters are not those of the class, whatever their names."""
     names = (node.arg for node in ast.walk(constructor.args) if isinstance(node, ast.arg))
-    return {name: variable("?") for name in names if name != "self"}
+    return {name: variable(UNKNOWN) for name in names if name != "self"}
 
 
 def _keep_in_constructions(change: Change, constructors: tuple[MethodPair, Signatures]) -> None:

@@ -44,6 +44,17 @@ def folded(node: Any, values: Values) -> Any:
     return _Folder(values).visit(plain(node))
 
 
+def decision(test: ast.expr) -> bool | None:
+    """Which way a folded test goes, if that is settled. Its settled operands are taken out."""
+    if isinstance(test, ast.BoolOp):
+        decisive = isinstance(test.op, ast.Or)
+        if any(decision(each) is decisive for each in test.values):
+            return decisive
+        test.values = [each for each in test.values if decision(each) is None]
+        return None if test.values else not decisive
+    return None if (value := literal_value(test)) is NOT_LITERAL else bool(value)
+
+
 class _Folder(ast.NodeTransformer):
     def __init__(self, values: Values) -> None:
         self._values = values
@@ -104,26 +115,17 @@ class _Folder(ast.NodeTransformer):
                 return other
         return node
 
-    def _decision(self, test: ast.expr) -> bool | None:
-        if isinstance(test, ast.BoolOp):
-            decisive = isinstance(test.op, ast.Or)
-            if any(self._decision(each) is decisive for each in test.values):
-                return decisive
-            test.values = [each for each in test.values if self._decision(each) is None]
-            return None if test.values else not decisive
-        return None if (value := literal_value(test)) is NOT_LITERAL else bool(value)
-
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         self.generic_visit(node)
-        decision = self._decision(node.test)
-        return node if decision is None else node.body if decision else node.orelse
+        is_taken = decision(node.test)
+        return node if is_taken is None else node.body if is_taken else node.orelse
 
     def visit_If(self, node: ast.If) -> Any:
         self.generic_visit(node)
-        decision = self._decision(node.test)
-        if decision is None:
+        is_taken = decision(node.test)
+        if is_taken is None:
             return node if node.body or node.orelse else None
-        return node.body if decision else node.orelse
+        return node.body if is_taken else node.orelse
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST | None:
         self.generic_visit(node)

@@ -48,13 +48,15 @@ class Signatures:
         }
         self._compare()
 
-    def values(self) -> dict[str, ast.expr]:
-        """What the new body's parameters are, in an old call: old names, and defaults."""
-        stored = _stored_in(self._new)
-        values: dict[str, ast.expr] = {
-            new: variable(old) for old, new in self.edits.renamed.items()
-        }
-        return values | {n: v for n, v in self.fresh.items() if v is not None and n not in stored}
+    def at_the_start(self) -> dict[str, ast.expr]:
+        """What the new parameters are in an old call: old names, and defaults."""
+        olds: dict[str, ast.expr] = {new: variable(old) for old, new in self.edits.renamed.items()}
+        return olds | {name: value for name, value in self.fresh.items() if value is not None}
+
+    def throughout(self) -> dict[str, ast.expr]:
+        """Less the defaults that the body may replace."""
+        replaced = _stored_in(self._new) & self.fresh.keys()
+        return {name: value for name, value in self.at_the_start().items() if name not in replaced}
 
     def _renamed(self) -> dict[str, str]:
         """A keyword is renamed only if some statement uses the new one just as it did the old."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from difflib import SequenceMatcher
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 from modelarchive.changes.canonical import canonical, nameless, text_of
@@ -24,8 +24,9 @@ class Successor(NamedTuple):
 
 
 class Successors:
-    def __init__(self, old: Library, new: Library) -> None:
-        self.old, self.new = old, new
+    def __init__(self, old: Library, new: Library, is_partial: bool) -> None:
+        self.old, self.new, self._is_partial = old, new, is_partial
+        self._newcomers = cache(self._newcomers_in)
         self.of, self._words = cache(self._find), cache(self._words_of)
 
     def label(self, old: Definition) -> str:
@@ -42,7 +43,9 @@ class Successors:
             is_clear = len(close) == 1 or close[0][0] > close[1][0]
             if is_clear:
                 return Successor(close[0][1])
-        renamed = self._ranked(old, self._newcomers.get(old.kind, []), _WORTH_NAMING)
+        # Beside a part of the old release nearly all is new, and too much to read.
+        near = self._newcomers(old.module.name if self._is_partial else "")
+        renamed = self._ranked(old, [each for each in near if each.kind == old.kind], _WORTH_NAMING)
         equal = [each for likeness, each in renamed if likeness == 1]
         is_telling = len(self._words(self.old, old)) >= _FEWEST_WORDS and old.kind != "value"
         if len(equal) == 1 and is_telling and not namesakes and not self._has_a_twin(old):
@@ -56,13 +59,13 @@ class Successors:
             each for each in found if not isinstance(self.old.at(each.name), Definition)
         ] or found
 
-    @cached_property
-    def _newcomers(self) -> dict[str, list[Definition]]:
-        found: dict[str, list[Definition]] = {}
-        for word in sorted(self.new.words - self.old.words):
-            for each in self.new.called(word):
-                found.setdefault(each.kind, []).append(each)
-        return found
+    def _newcomers_in(self, module: str) -> list[Definition]:
+        """Those whose names the old release lacks: in one module, or in all."""
+        words = sorted(self.new.words - self.old.words)
+        if module:
+            found = (self.new.at(f"{module}.{word}") for word in words)
+            return [each for each in found if isinstance(each, Definition)]
+        return [each for word in words for each in self.new.called(word)]
 
     def _has_a_twin(self, old: Definition) -> bool:
         """Where two had one text, they differed by their context, which the text does not show."""

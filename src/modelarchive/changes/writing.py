@@ -6,6 +6,7 @@ import ast
 import re
 import textwrap
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from modelarchive.changes.attributes import AttributeEdits
 from modelarchive.changes.canonical import plain, text_of, variable
@@ -17,7 +18,14 @@ from modelarchive.util.text import counted, one_line
 
 _MOST_DIFF_LINES = 60
 _WIDTH = 100
-_NAMES = ("checked", "register_functional_loader", "register_module_loader", "rename", "unchecked")
+_NAMES = (
+    "checked",
+    "register_functional_loader",
+    "register_module_loader",
+    "register_op_loader",
+    "rename",
+    "unchecked",
+)
 _MOVE = '''\
 def move(module, old, new):
     """Give an attribute, a tensor or a submodule its new name."""
@@ -29,7 +37,9 @@ _HOW_TO_FINISH = """\
 # Nothing below is mended yet. A model that reaches an `unchecked` name keeps its own copy of the
 # library, or else gets a warning. For each one, read the diff, and then either
 #   - change `unchecked` to `checked`, if the outputs stay the same; or
-#   - write the hook, and delete the `unchecked` line.
+#   - write a hook, and delete the `unchecked` line. An adapter puts back the old behaviour:
+#         @modelarchive.adapter("its.old.name", saved_with=BEFORE)
+#         def old_name(x): ...
 # Docstrings, annotations and comments are left out of the diffs."""
 
 
@@ -40,14 +50,10 @@ def literal(name: str) -> str:
 def pack(old: str, new: str, boundary: str, packages: dict[str, str], changes: list[Change]) -> str:
     """A whole file. `old` and `new` say what was compared."""
     renames = [_call("rename", [literal(a), literal(b)], "BEFORE") for a, b in packages.items()]
-    hooks = [text for change in changes if (text := mending(change, "BEFORE"))]
     stubs = [stub(change, "BEFORE") for change in changes if change.open]
     sections = {
         "Moved modules": ["\n".join(renames)] * bool(renames),
-        "Renamed names, and changed arguments and attributes": [
-            *filter(None, ["\n".join(each for each in hooks if each.startswith("rename("))]),
-            *(each for each in hooks if not each.startswith("rename(")),
-        ],
+        "Renamed names, and changed arguments and attributes": mending(changes, "BEFORE"),
         f"To do: {counted(len(stubs), 'definition')}": [_HOW_TO_FINISH, *stubs] * bool(stubs),
     }
     blocks = [
@@ -65,13 +71,19 @@ def pack(old: str, new: str, boundary: str, packages: dict[str, str], changes: l
 
 def suggestion(change: Change, boundary: str) -> str:
     """What to paste for one definition, as the draft would have it."""
-    hook = mending(change, literal(boundary)) or ""
+    hook = "\n\n\n".join(mending([change], literal(boundary)))
     remarks = [
         _comment(line) for lines in change.open.values() for line in lines[:_MOST_DIFF_LINES]
     ]
     remarks[:0] = ["# Its code has changed too, which this does not mend:"] * bool(remarks)
     parts = [imports(hook), _MOVE.strip() * ("    move(" in hook), "\n".join([*remarks, hook])]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def to_fill_in(kind: str | None, name: str, boundary: str | None, notes: list[str]) -> str:
+    """What to paste for a name of which nothing is known but that it is gone."""
+    hook = skeleton(kind, name, boundary and literal(boundary), "its.new.name")
+    return "\n".join([imports(hook), "", *map(_comment, notes), hook, ""])
 
 
 def imports(body: str) -> str:
@@ -103,37 +115,57 @@ def _call(function: str, arguments: list[str], boundary: str) -> str:
 
 
 def _listed(names: list[str]) -> str:
-    return literal(names[0]) if len(names) == 1 else f"[{', '.join(map(literal, names))}]"
+    line = ", ".join(map(literal, names))
+    if len(line) > _WIDTH - 8 and len(names) > 1:
+        return "[\n" + "".join(f"        {literal(name)},\n" for name in names) + "    ]"
+    return line if len(names) == 1 else f"[{line}]"
 
 
-def mending(change: Change, boundary: str) -> str | None:
-    """The hooks for what is mechanical."""
-    if change.new is None:
+class _Hook(NamedTuple):
+    kind: str
+    body: tuple[str, ...]
+
+
+def _function_for(change: Change) -> _Hook | None:
+    calls = change.calls
+    if change.old.kind == "class":
+        body = list(_attribute_lines(change.attributes, change.is_a_layer))
+        if calls:
+            body += ["for call in module.constructions:", *(f"    {s}" for s in _call_lines(calls))]
+        return _Hook("module", tuple(body)) if body else None
+    if not (calls.defaults or calls.moved):
         return None
-    calls, is_class = change.calls, change.old.kind == "class"
-    only_renames = not (calls.defaults or calls.moved or calls.added)
-    blocks = []
-    body = list(_attribute_lines(change.attributes, change.is_a_layer))
-    if is_class and calls:
-        body += ["for call in module.constructions:", *(f"    {s}" for s in _call_lines(calls))]
-    if body:
-        blocks.append(_hook("module", change.paths, boundary, body))
-    if calls and not is_class and only_renames:
-        keywords = ", ".join(f"{literal(a)}: {literal(b)}" for a, b in calls.renamed.items())
-        arguments = [_listed(change.paths), literal(change.new), f"keywords={{{keywords}}}"]
-        blocks.append(_call("rename", arguments, boundary))
-    elif calls and not is_class:
-        target = [f"call.target = {literal(change.new)}"] * bool(change.lost)
-        blocks.append(_hook("functional", change.paths, boundary, [*target, *_call_lines(calls)]))
-    elif change.lost:
-        blocks.append(_call("rename", [_listed(change.lost), literal(change.new)], boundary))
-    return "\n\n\n".join(blocks) or None
+    # A function can have only one hook for a release, so this one renames it too.
+    target = [f"call.target = {literal(change.public)}"] * bool(change.lost)
+    return _Hook("functional", (*target, *_call_lines(calls)))
 
 
-def _hook(kind: str, targets: list[str], boundary: str, body: list[str]) -> str:
-    decorator = _call(f"@register_{kind}_loader", list(map(literal, targets)), boundary)
-    parameter = "module" if kind == "module" else "call"
-    return f"{decorator}\ndef _({parameter}):\n" + textwrap.indent("\n".join(body), "    ")
+def _rename_for(change: Change, boundary: str) -> str | None:
+    if change.old.kind == "class" or not change.calls:
+        arguments = [_listed(change.lost), literal(change.public)] if change.lost else []
+    elif _function_for(change) is None:
+        keywords = ", ".join(f"{literal(a)}: {literal(b)}" for a, b in change.calls.renamed.items())
+        arguments = [_listed(change.paths), literal(change.public), f"keywords={{{keywords}}}"]
+    else:
+        return None
+    return _call("rename", arguments, boundary) if arguments else None
+
+
+def mending(changes: list[Change], boundary: str) -> list[str]:
+    """The hooks for what is mechanical. Definitions that need the same one share it."""
+    changes = [change for change in changes if change.new is not None]
+    targets: dict[_Hook, list[str]] = {}
+    for change in changes:
+        if hook := _function_for(change):
+            targets.setdefault(hook, []).extend(change.paths)
+    blocks = ["\n".join(filter(None, (_rename_for(change, boundary) for change in changes)))]
+    for (kind, body), names in targets.items():
+        decorator = _call(f"@register_{kind}_loader", list(map(literal, names)), boundary)
+        parameter = "module" if kind == "module" else "call"
+        blocks.append(
+            f"{decorator}\ndef _({parameter}):\n" + textwrap.indent("\n".join(body), "    ")
+        )
+    return list(filter(None, blocks))
 
 
 def _call_lines(edits: CallEdits) -> Iterator[str]:
@@ -189,10 +221,10 @@ def stub(change: Change, boundary: str) -> str:
         lines += [_comment(name), *(_comment(f"  {line}") for line in shown)]
     if change.candidates:
         lines.append(_comment(f"  It may have become {' or '.join(change.candidates)}."))
-    if not (change.calls or change.attributes):
+    if change.new is None or change.calls.problems or change.attributes.unknown:
         new = None if change.new else next(iter(change.candidates), "its.new.name")
         kind = {"class": "module", "function": "functional"}.get(change.old.kind)
-        if kind or new:
+        if (kind or new) and not (change.calls or change.attributes):
             lines += [
                 "#",
                 *map(_comment, skeleton(kind, change.old.name, boundary, new).split("\n")),

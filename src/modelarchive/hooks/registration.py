@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeVar, overload
 
 from modelarchive.hooks import registry
@@ -110,27 +110,31 @@ def rename(
         registry.add(renamed, replace)
 
 
-def checked(*targets: object, saved_with: str) -> None:
-    """Declare that these changed and give the same outputs, so that they need no hook."""
-    _review(targets, saved_with, is_checked=True)
+def checked(*targets: object, saved_with: str, quoted: Iterable[str] = ()) -> None:
+    """Declare that these changed and give the same outputs, so that they need no further hook.
+
+    `quoted` has digests of the classes' released texts. A file that quotes another keeps it.
+    """
+    _review(targets, saved_with, is_checked=True, quoted=frozenset(quoted))
 
 
 def unchecked(*targets: object, saved_with: str) -> None:
     """Declare that these changed in a way that no hook covers yet.
 
-    A model that reaches one keeps its own copy of the library, or else gets a warning.
+    A model that reaches one keeps its own copy of the library, or else gets a warning. Naming
+    a library's whole package leaves the pack claiming only what it has `checked` at that boundary.
     """
     _review(targets, saved_with, is_checked=False)
 
 
-def _review(targets: tuple[object, ...], saved_with: str, is_checked: bool) -> None:
+def _review(targets: tuple[object, ...], saved_with: str, **verdict: Any) -> None:
     boundary, module = Boundary.parse(saved_with), _calling_module()
     pack = found.name if (found := registry.pack_of(module)) else USER
     if not targets:
         raise TypeError("Name at least one class, function, method or value.")
     for name in map(name_of, targets):
         fields: dict[str, Any] = {"boundary": boundary, "pack": pack, "module": module}
-        registry.add(registry.Review(name=name, is_checked=is_checked, **fields), replace=True)
+        registry.add(registry.Review(name=name, **verdict, **fields), replace=True)
 
 
 @overload

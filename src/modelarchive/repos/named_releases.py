@@ -39,7 +39,7 @@ def open_release(given: str, shows_progress: bool = False) -> NamedRelease:
     elif release := installed_release(given):
         found = release
     else:
-        raise FileNotFoundError(
+        raise ValueError(
             f"{given!r} is not a folder, a wheel, an sdist, a pin such as timm==0.6.13, or "
             "the name of an installed library."
         )

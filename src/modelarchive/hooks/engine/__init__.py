@@ -19,9 +19,11 @@ from modelarchive.hooks.engine.live import edit_live_instance
 from modelarchive.hooks.engine.migration import Migration
 from modelarchive.hooks.engine.moves import doubtful_absences, note_optional_moves, unproved_moves
 from modelarchive.hooks.engine.rewinding import rewind_if_needed
+from modelarchive.hooks.engine.suggestions import Suggestions
 from modelarchive.hooks.engine.weighing import Weighing
 from modelarchive.hooks.operands.saved import strings_under
 from modelarchive.hooks.registry import FRAMEWORKS, Boundary, Hook, registered
+from modelarchive.hooks.run.claims import without_idle
 from modelarchive.hooks.run.units import Guess, Run
 from modelarchive.hooks.targets import top_level
 from modelarchive.releases import Stack, release_numbers
@@ -65,7 +67,7 @@ def apply_hooks(
     framework = contents.origin if contents.origin in FRAMEWORKS else None
     others = set(FRAMEWORKS) - {framework}
     hooks = [h for h in registered() if h.boundary is None or h.boundary.library not in others]
-    chooser = Chooser(contents, libraries)
+    chooser = Chooser(contents, libraries, entry_points)
     run = _start(contents, hooks, report, framework)
     texts = {module: module.text for module in contents.modules()}
     missing.check_pins({**saved_with, **source_for}, contents, run)
@@ -86,11 +88,14 @@ def apply_hooks(
     unknown = fit.store_unknown_releases()
     weighing.report()
     misfits = fit.report_misfits()
+    if misfits and run.moved_from_a_copy:
+        Suggestions(run).for_misfits(contents, misfits)
     for key in contents.codebases.keys() - existing:
         if not contents.codebases[key].modules:
             del contents.codebases[key]
     note_optional_moves(contents, run)
-    unproved = [*chooser.unproved, *unproved_moves(contents, run), *doubtful_absences(contents)]
+    moved = unproved_moves(contents, run, entry_points)
+    unproved = [*chooser.unproved, *moved, *doubtful_absences(contents)]
     for warning in unproved:
         add_once(report.warnings, warning)
     unproved += [*unknown, *misfits]
@@ -101,6 +106,7 @@ def apply_hooks(
 
 
 def _start(contents: Contents, hooks: list[Hook], report: Report, framework: str | None) -> Run:
+    hooks = without_idle(hooks, contents)
     run = Run(hooks, report, framework, strings=cache(partial(_strings, contents)))
     # A library that was archived with the model is still the release that wrote it.
     run.bundled = set(carried_in(contents))
@@ -127,7 +133,8 @@ def run_after(contents: Contents, report: Report) -> Run:
         newest = copies.get(boundary.library, boundary.numbers)
         return boundary.library not in FRAMEWORKS and boundary.numbers <= newest
 
-    return Run([h for h in registered() if h.boundary is None or is_passed(h.boundary)], report)
+    hooks = without_idle(registered(), contents)
+    return Run([h for h in hooks if h.boundary is None or is_passed(h.boundary)], report)
 
 
 def _diff(module: SourceModule, before: str | None) -> str:

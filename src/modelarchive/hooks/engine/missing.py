@@ -14,13 +14,14 @@ from modelarchive.graph.nodes import FORMAT_MODULE, Global, Graph, Name, Object,
 from modelarchive.graph.places import places
 from modelarchive.graph.walk import globals_in, walk
 from modelarchive.hooks.engine.evidence import Mention
+from modelarchive.hooks.engine.suggestions import Suggestions
 from modelarchive.hooks.objects.graph import member_named
 from modelarchive.hooks.objects.succession import dotted
 from modelarchive.hooks.registry import FOUNDATIONS, registered
 from modelarchive.hooks.run.units import Run
-from modelarchive.hooks.targets import OPS, class_of_method, last_part, op_spelling, top_level
+from modelarchive.hooks.targets import last_part, op_spelling, top_level
 from modelarchive.hooks.uses.codebases import Codebases
-from modelarchive.releases import Stack, library_name, release_numbers
+from modelarchive.releases import Stack, library_name
 from modelarchive.report import add_once
 from modelarchive.report.doubts import Doubt
 from modelarchive.syntax.imports import lineage
@@ -91,7 +92,7 @@ def check_graph(graph: Graph, names: list[Name], run: Run, codebases: Codebases)
         else:
             problems.append(f"{name}{at} cannot be found: {_reason(name, run)}.")
         if name.codebase is None and (run.framework or run.libraries.find(dotted(name)).module):
-            add_once(run.report.suggestions, _suggestion(dotted(name), run, is_class=bool(found)))
+            Suggestions(run).for_a_lost_name(dotted(name), is_class=bool(found))
     return problems
 
 
@@ -134,8 +135,7 @@ def doubt_about(mention: Mention, run: Run, contents: Contents, is_archived: boo
             message += f". It was saved with {saved}"
         if not is_platform(name) and can_be_fetched(top_level(name)):
             message += f". {fetch_argument([top_level(name)])} carries a release that has it"
-        suggestion = _suggestion(name, run, last_part(name)[0].isupper(), mention.is_called)
-        add_once(run.report.suggestions, suggestion)
+        Suggestions(run).for_a_lost_name(name, last_part(name)[0].isupper(), mention.is_called)
     return Doubt(mention.place, f"{message}. That line fails if it runs.")
 
 
@@ -143,40 +143,8 @@ def untranslated(gone: list[Mention], run: Run) -> list[str]:
     """A problem for each call that is left of another framework. A traced graph runs them all."""
     calls = {mention.name: mention.place for mention in reversed(gone) if mention.is_called}
     for name in calls:
-        add_once(run.report.suggestions, _suggestion(name, run, is_class=False, is_called=True))
+        Suggestions(run).for_a_lost_name(name, is_class=False, is_called=True)
     return [f"{place}: {op_spelling(name)} has no translation." for name, place in calls.items()]
-
-
-def _suggestion(name: str, run: Run, is_class: bool, is_called: bool = False) -> str:
-    top = name.split(".")[2] if name.startswith(OPS) and "aten" not in name else top_level(name)
-    library = run.libraries.library_of(top)
-    version = library and run.libraries.version(library)
-    numbers = ".".join(map(str, release_numbers(version or "")[:2]))
-    boundary = f', saved_with="{library}<{numbers}"' if numbers else ""
-    note = "# saved_with names the first release that lacks it.\n" if numbers else ""
-    if run.framework:
-        boundary = f', saved_with="{run.framework}<2"'
-    if name.startswith(OPS):
-        register, parameter, name = "register_op_loader", "call", op_spelling(name)
-    elif is_class:
-        register, parameter = "register_module_loader", "module"
-    elif is_called or class_of_method(name):
-        register, parameter = "register_functional_loader", "call"
-    else:
-        call = f'rename({_literal(name)}, "its.new.name"{boundary})'
-        return f"from modelarchive import rename\n\n{note}{call}\n"
-    parts = "module.state and module.tensors" if is_class else "call.args and call.kwargs"
-    return (
-        f"from modelarchive import {register}\n\n"
-        f"{note}@{register}({_literal(name)}{boundary})\n"
-        f"def _({parameter}):\n"
-        f'    {parameter}.target = "its.new.name"  # Edit {parts} too, if they have changed.\n'
-    )
-
-
-def _literal(name: str) -> str:
-    """The user pastes this into a program, and the name is the file's."""
-    return f'"{name}"' if re.fullmatch(r"[\w.:]+", name) else repr(name)
 
 
 def check_pins(pins: Stack, contents: Contents, run: Run) -> None:

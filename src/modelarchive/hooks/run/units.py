@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from modelarchive.contents import History, SourceModule
 from modelarchive.hooks.registry import FOUNDATIONS, Boundary, Hook
@@ -32,6 +32,10 @@ class Guess:
     assumed: str
     #: A release on the other side.
     alternative: str
+
+
+if TYPE_CHECKING:
+    from modelarchive.changes.comparison import Comparison
 
 
 class Applicability(enum.Enum):
@@ -61,6 +65,8 @@ class Run:
     strings: Callable[[], set[str]] = set
     #: By library that the model has just left for its installed release, the copy's modules.
     moved_from_a_copy: dict[str, list[SourceModule]] = field(default_factory=dict)
+    #: By library, its two releases side by side, once a suggestion has needed them.
+    comparisons: dict[str, Comparison | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.libraries = Libraries(self.hooks, absent=self.framework)
