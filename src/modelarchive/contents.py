@@ -32,6 +32,8 @@ class History:
     #: Warnings that still hold once the hooks have run, so every later load repeats them.
     doubts: list[str] = field(default_factory=list)
     unknown: Unknown = field(default_factory=dict)
+    #: By library off the platform, the release that hooks brought the archive to. Only a graph's.
+    brought_to: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -158,6 +158,8 @@ def _requirements(contents: Contents) -> str:
 
 def _release_for(contents: Contents, name: str) -> str | None:
     """The release that it was saved with, unless hooks have brought it to another."""
+    if name in contents.history.brought_to:
+        return contents.history.brought_to[name]
     applied = [each for history in histories_of(contents) for each in history.applied]
     release = contents.history.written_for.get(name)
     saved = release.version if release and release.basis != "inferred" else None

@@ -71,7 +71,8 @@ class Knowledge:
         from modelarchive.repos.hints import Hints
 
         pins = self.saved_with, self.source_for
-        return Hints(self.source, *pins, self.entry_points, self.fetch, self.progress, _is_hooked)
+        packs = _is_hooked, _is_released
+        return Hints(self.source, *pins, self.entry_points, self.fetch, self.progress, *packs)
 
 
 def _allowed(fetch: Fetch) -> bool | frozenset[str]:
@@ -89,9 +90,17 @@ def _allowed(fetch: Fetch) -> bool | frozenset[str]:
 
 def _is_hooked(name: str) -> bool:
     from modelarchive.hooks.registry import registered
+    from modelarchive.hooks.run.claims import Selective
     from modelarchive.hooks.targets import is_under
 
-    return any(is_under(name, hook.name) for hook in registered() if hook.name)
+    hooks = [hook for hook in registered() if hook.name and is_under(name, hook.name)]
+    return bool(hooks) and not all(map(Selective.in_force().has, hooks))
+
+
+def _is_released(name: str, text: str) -> bool:
+    from modelarchive.hooks.run.claims import is_released_text
+
+    return is_released_text(name, text)
 
 
 def read(

@@ -80,6 +80,7 @@ def history_entry(history: History) -> TensorEntry:
     entry = {
         "written_for": {name: _release_entry(r) for name, r in sorted(history.written_for.items())},
         "applied": [{"id": id, "revision": revision} for id, revision in history.applied.items()],
+        "brought_to": dict(sorted(history.brought_to.items())),
         "doubts": history.doubts,
     }
     return without_empty(entry) | history.unknown
@@ -95,6 +96,7 @@ def history_from(entry: TensorEntry) -> History:
         {hook["id"]: hook["revision"] for hook in entry.get("applied", ())},
         list(entry.get("doubts", ())),
         schema.HISTORY.unknown_in(entry),
+        dict(entry.get("brought_to", {})),
     )
 
 

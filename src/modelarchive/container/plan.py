@@ -76,11 +76,12 @@ class Plan:
             self.files.append(Member(self._names.claim_path(name), storage))
         self._refuse_faults()
         carries = any(codebase.libraries for codebase in contents.codebases.values())
+        is_later = carries or contents.reference or contents.history.brought_to
         graphs = filter(None, [contents.graph, contents.examples, contents.original_graph])
         self.manifest: Manifest = (
             {
                 "format": FORMAT,
-                "version": VERSION_1_1 if carries or contents.reference else VERSION,
+                "version": VERSION_1_1 if is_later else VERSION,
                 "required_features": [REDUCTIONS] * any(map(reductions_in, graphs)),
             }
             | without_empty(optional)

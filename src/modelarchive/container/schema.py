@@ -80,6 +80,7 @@ HISTORY = _fields(
     {},
     written_for=Each(dict, _RELEASE),
     applied=Each(list, _fields({"id": _TEXT, "revision": _SIZE})),
+    brought_to=Each(dict, _TEXT),
     doubts=_TEXTS,
 )
 MODULE = _fields(

@@ -131,6 +131,8 @@ class Review:
     is_checked: bool
     pack: str
     module: str
+    #: The digests of the class's released texts, for files that quote it.
+    quoted: frozenset[str] = frozenset()
 
     @property
     def slot(self) -> tuple[object, ...]:

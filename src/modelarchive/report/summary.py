@@ -63,6 +63,7 @@ def facts(manifest: dict[str, Any], everything: bool = False) -> list[tuple[str,
             for library, release in written_for.items()
             if everything or library in ("python", "torch", "numpy", *requirements)
         ),
+        "brought to": ", ".join(map(" ".join, history.get("brought_to", {}).items())),
         "carries": ", ".join(
             library_line(name, each["version"], each.get("license", ""), each.get("provenance", ""))
             + f", put aside for {each.get('replaced_by')}" * ("replaced_by" in each)

@@ -55,6 +55,7 @@ class Finding:
             from modelarchive.repos.fetching import fetcher
 
             self.fetcher = fetcher.Fetcher(hints, self._shown, self.folders)
+        self._released = {n for n, quote in quotes.items() if hints.is_released(str(n), quote.text)}
         self._revisions: list[Revision] = []
         #: The installed libraries that are carried, so that the file's quotes can replace classes.
         self._overlaid: dict[str, str] = {}
@@ -79,7 +80,9 @@ class Finding:
         self._shown.built = building[:1]
         self._go_to_fitting_commits()
         while True:
-            self.search = Search(names, code, self._shown.quotes, self.folders, self._looks_around)
+            self.search = Search(
+                names, code, self._shown.quotes, self.folders, self._looks_around, self._released
+            )
             self.gathering = Gathering(
                 self.search, self.folders, self.stack, building, analysed, self._additions
             )
@@ -142,7 +145,8 @@ class Finding:
             top = name.module.partition(".")[0]
             if is_platform(top) or top in self._overlaid or self.search.find(top) is not None:
                 continue
-            location = None if self._hints.is_hooked(str(name)) else locate(name.module)
+            is_covered = name in self._released or self._hints.is_hooked(str(name))
+            location = None if is_covered else locate(name.module)
             library, found = location and owner_of(location), location and read_nearby(location)
             if library and found and differing(found, {name.qualname: text}):
                 self.folders.add_library(library.path.parent, [top])

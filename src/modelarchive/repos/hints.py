@@ -25,6 +25,8 @@ class Hints:
     progress: bool = False
     #: Whether a hook of the user's or of a library's pack is about a dotted name.
     is_hooked: Callable[[str], bool] = lambda name: False
+    #: Whether a pack knows this text of a class as a released one, which it has been proved on.
+    is_released: Callable[[str, str], bool] = lambda name, text: False
 
 
 class ClassText(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -39,8 +39,12 @@ class Search:
         class_texts: dict[Name, ClassText],
         folders: SourceFolders,
         looks_around: bool = True,
+        released: Collection[Name] = (),
     ) -> None:
-        """Unless it `looks_around`, nothing is taken from `sys.path`."""
+        """Unless it `looks_around`, nothing is taken from `sys.path`.
+
+        A pack has proved the `released` quotes on the installed library.
+        """
         #: None for a module that is installed, or nowhere.
         self.found: dict[str, FoundModule | None] = {
             name: FoundModule(module.text, "carried", module.is_package)
@@ -55,7 +59,7 @@ class Search:
         #: Warnings that the archive keeps.
         self.doubts: list[str] = []
         self._names, self._looks_around = list(dict.fromkeys(names)), looks_around
-        self._class_texts = class_texts
+        self._class_texts, self._released = class_texts, released
         self._folders = folders
         modules = dict.fromkeys(name.module for name in self._names if name.qualname)
         # The script comes first, since its folder led `sys.path`.
@@ -82,7 +86,8 @@ class Search:
         location = locate(module)
         nearby = read_nearby(location) if location else None
         if is_provided(module, wanted):
-            if nearby and (changed := differing(nearby, quoted)):
+            unproved = {n: q for n, q in quoted.items() if Name(module, n) not in self._released}
+            if nearby and (changed := differing(nearby, unproved)):
                 self._doubt_quotes(f"The installed {module}", module, changed)
             return None
         nearby = nearby if self._looks_around else None

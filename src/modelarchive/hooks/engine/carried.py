@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from modelarchive.carried import switching
 from modelarchive.carried.choice import Choice, Libraries
@@ -12,7 +12,9 @@ from modelarchive.contents import Codebase, Contents, Library, SourceModule
 from modelarchive.errors import MigrationError
 from modelarchive.graph.walk import copy_graph
 from modelarchive.hooks.engine import moves
+from modelarchive.hooks.engine.usage import names_used
 from modelarchive.hooks.registry import Hook, Review
+from modelarchive.hooks.run.claims import Claims
 from modelarchive.hooks.run.units import Run
 from modelarchive.hooks.targets import is_under, last_part, top_level
 from modelarchive.releases import public, release_numbers
@@ -22,8 +24,10 @@ from modelarchive.report import add_once
 class Chooser:
     """Hooks do not see the copies that are put aside, from its making until `finish`."""
 
-    def __init__(self, contents: Contents, wish: Libraries) -> None:
-        self._contents, self._wish = contents, wish
+    def __init__(
+        self, contents: Contents, wish: Libraries, entry_points: Collection[str] = ()
+    ) -> None:
+        self._contents, self._wish, self._entry_points = contents, wish, entry_points
         self.choice = Choice(is_forced=wish == "installed")
         #: By library that `move` has left, its copy's modules; and the doubts about those moves.
         self.left: dict[str, list[SourceModule]] = {}
@@ -74,7 +78,7 @@ class Chooser:
             library, version = self._library(name), self._version(name)
             self.left[name] = [m for code in self._codebases(name) for m in code.modules_of(name)]
             if doubtful := self._unchecked(name):
-                listed = ", ".join(doubtful[:3]) + " and more" * (len(doubtful) > 3)
+                listed = moves.a_few(doubtful)
                 self.unproved.append(
                     f"It runs on {name} {version}, whose pack leaves unchecked a change to "
                     f'{listed}. Replay examples to check the outputs, or pass libraries="archived".'
@@ -186,7 +190,30 @@ class Chooser:
         marked = {each.name for each in self._reviews(name) if not each.is_checked}
         return sorted(marked & self._reached(name)) if marked else []
 
+    def _claims(self, name: str) -> Claims | None:
+        """A pack was proved on published releases, and not on edited or patched ones."""
+        library, version = self._library(name), self._version(name)
+        if not version or library.provenance or library.altered:
+            return None
+        claims = Claims(name, library.version, version)
+        return claims if claims and not self._unchecked(name) else None
+
+    def _is_claimed(self, run: Run, name: str) -> bool:
+        """Whether a pack was proved on all that the model uses of a library, which imports."""
+        if (claims := self._claims(name)) is None:
+            return False
+        tops = self._library(name).modules
+        used = names_used(self._contents, run, tops, self._entry_points)
+        if not used or claims.lacking(used):
+            return False
+        return all(map(run.libraries.can_import, tops))
+
     def _is_led_to(self, run: Run, name: str) -> bool:
+        if self._is_claimed(run, name) and not self._unchanged({name: []}):
+            return True
+        return self._is_hooked_to(run, name)
+
+    def _is_hooked_to(self, run: Run, name: str) -> bool:
         """Whether hooks or a reducer account for all that has changed where the model goes."""
         contents, library = self._contents, self._library(name)
         hooks, version = self._hooks_on(run, name), self._version(name)
@@ -220,8 +247,11 @@ class Chooser:
     def _has_uncovered_changes(
         self, name: str, hooks: list[Hook], checks: Sequence[Review] = ()
     ) -> bool:
+        claims = list(filter(None, map(self._claims, switching.carried_in(self._contents))))
+
         def is_hooked(dotted: str) -> bool:
-            return any(_names(hook, dotted) for hook in hooks)
+            is_claimed = any(each.covers(dotted) for each in claims)
+            return is_claimed or any(_names(hook, dotted) for hook in hooks)
 
         def is_checked(dotted: str) -> bool:
             return any(

@@ -15,7 +15,9 @@ from modelarchive.fit.misfits import Kind, Misfit
 from modelarchive.fit.saved import Instances, instances_in, stated_versions
 from modelarchive.graph.places import places
 from modelarchive.graph.walk import globals_in
+from modelarchive.hooks.engine import moves
 from modelarchive.hooks.run import doubts
+from modelarchive.hooks.run.claims import Selective
 from modelarchive.hooks.run.libraries import installed_source
 from modelarchive.hooks.run.units import Run
 from modelarchive.hooks.targets import top_level
@@ -85,14 +87,18 @@ class Fit:
             top: name
             for top, name in self._libraries.items()
             if self._contents.origin and name not in history.written_for
-            # A hook for the library has said as much, and what it took the release to be.
-            if all(guess.library != name for guess in self._run.guesses)
+            if not self._is_guessed(name)
         }
         in_use = self._in_use() if unknown else set()
         messages = [m for top in sorted(in_use & unknown.keys()) if (m := self._unknown(top))]
         for message in messages:
             add_once(history.doubts, doubts.stored(Doubt("", message), _UNKNOWN_RELEASE))
         return messages
+
+    def _is_guessed(self, library: str) -> bool:
+        """Whether a hook that speaks for the whole library has said what release it took."""
+        has_guess = any(guess.library == library for guess in self._run.guesses)
+        return has_guess and not Selective.in_force().has_library(library)
 
     def _in_use(self) -> set[str]:
         """A table of metrics in a checkpoint makes no difference to its model's outputs."""
@@ -116,6 +122,8 @@ class Fit:
         installed = public(self._run.libraries.version(name) or "")
         stated = self._stated.get(name) or self._stated.get(library_name(top))
         if stated and public(stated) == installed:
+            return ""
+        if moves.unclaimed(self._contents, self._run, name, self._entry_points) == []:
             return ""
         fetch = f"migrate with {fetch_argument([top])}, which finds the release that fits"
         stating = (a for a in self._instances if any(k.endswith("_version") for k in a.attributes))

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache, partial
 
 from modelarchive.carried.requirements import absent, pin
 from modelarchive.contents import Contents, History
 from modelarchive.environment.installed import distribution_of, is_platform
 from modelarchive.environment.well_known import can_be_fetched
+from modelarchive.hooks.engine.usage import names_used
 from modelarchive.hooks.registry import FOUNDATIONS, Review, load_packs, reviews
-from modelarchive.hooks.run.units import Run
+from modelarchive.hooks.run.claims import Claims, Selective
+from modelarchive.hooks.run.units import UNRECORDED, Run
 from modelarchive.releases import Release, public, release_numbers
 
 Numbers = tuple[int, ...]
@@ -18,6 +21,10 @@ Numbers = tuple[int, ...]
 
 def histories_of(contents: Contents) -> list[History]:
     return [contents.history, *(m.history for m in contents.modules() if m.role != "adapter")]
+
+
+def _applied(contents: Contents) -> list[str]:
+    return [each for history in histories_of(contents) for each in history.applied]
 
 
 def boundaries_in(ids: Iterable[str], library: str) -> list[str]:
@@ -39,18 +46,36 @@ def declared_limit(library: str) -> Numbers:
 
 def known_limit(run: Run, contents: Contents, library: str, written_for: str) -> Numbers:
     """The newest release that hooks know. One for an earlier change says nothing of later ones."""
-    ids = [str(hook.boundary) for hook in run.hooks]
-    ids += [each for history in histories_of(contents) for each in history.applied]
+    selective = Selective.in_force()
+    ids = [str(hook.boundary) for hook in run.hooks if not selective.has(hook)]
+    ids += [each for each in _applied(contents) if not selective.has_id(each, library)]
     later = (
         v for v in boundaries_in(ids, library) if release_numbers(v) > release_numbers(written_for)
     )
-    return max([declared_limit(library), *map(as_written, later)])
+    limits = [declared_limit(library), *map(as_written, later)]
+    # Where the pack is here, what it says today counts, and not what it said then.
+    if not selective.has_library(library):
+        limits.append(as_written(contents.history.brought_to.get(library, "")))
+    return max(limits)
 
 
 def reviews_between(library: str, written_for: str, installed: str) -> list[Review]:
     then, now = release_numbers(written_for), release_numbers(installed)
     on_the_way = (each for each in reviews() if then < each.boundary.numbers <= now)
-    return [each for each in on_the_way if each.boundary.library == library]
+    selective = Selective.in_force()
+    return [e for e in on_the_way if e.boundary.library == library and not selective.has(e)]
+
+
+def unclaimed(
+    contents: Contents, run: Run, library: str, entry_points: Collection[str]
+) -> list[str] | None:
+    """What the model uses of an installed library beyond a pack's claims. None if it has none."""
+    release = contents.history.written_for.get(library, UNRECORDED)
+    earliest = release.earliest or "0" if release.basis == "inferred" else release.version
+    if not (claims := Claims(library, earliest, run.libraries.version(library) or "")):
+        return None
+    used = names_used(contents, run, contents.requirements.get(library, ()), entry_points)
+    return claims.lacking(used, run.libraries.are_same) if used else None
 
 
 def is_within(limit: Numbers, written_for: str, installed: str) -> bool:
@@ -58,8 +83,13 @@ def is_within(limit: Numbers, written_for: str, installed: str) -> bool:
     return bool(limit) and release_numbers(written_for) <= now and now[: len(limit)] <= limit
 
 
-def unproved_moves(contents: Contents, run: Run) -> Iterator[str]:
-    """A warning for each library that is older than the writer's, or newer than hooks know of."""
+def unproved_moves(
+    contents: Contents, run: Run, entry_points: Collection[str] = ()
+) -> Iterator[str]:
+    """A warning for each library that is older than the writer's, or newer than hooks know of.
+
+    The history is told how far the hooks have brought each.
+    """
     histories = histories_of(contents)
     for library in [*contents.requirements, *(["python"] if len(histories) > 1 else [])]:
         installed, tops = run.libraries.version(library), contents.requirements.get(library, ())
@@ -68,8 +98,41 @@ def unproved_moves(contents: Contents, run: Run) -> Iterator[str]:
         releases = dict.fromkeys(
             h.written_for[library] for h in histories if library in h.written_for
         )
-        doubts = (_doubt(contents, run, library, release, installed) for release in releases)
-        yield from list(filter(None, doubts))[:1]
+        beyond = cache(partial(unclaimed, contents, run, library, entry_points))
+        found = (_doubt(contents, run, library, each, installed, beyond) for each in releases)
+        doubt = _of_going_back(contents, run, library, installed) or next(filter(None, found), "")
+        if library not in FOUNDATIONS:
+            _record_move(contents, run, library, "" if doubt or not releases else installed)
+        yield from [doubt] * bool(doubt)
+
+
+def _record_move(contents: Contents, run: Run, library: str, covered: str) -> None:
+    """`covered` is the installed release, or empty if the hooks stop short of it."""
+    changed = {change.hook for change in run.report.changes}
+    boundaries = [hook.boundary for hook in run.hooks if hook.id in changed and hook.boundary]
+    passed = [each.version for each in boundaries if each.library == library]
+    brought_to = contents.history.brought_to
+    if covered and (passed or library in run.moved_from_a_copy):
+        brought_to[library] = public(covered)
+    elif passed and not Selective.in_force().has_library(library):
+        brought_to[library] = max([*passed, brought_to.get(library, "")], key=release_numbers)
+
+
+def _of_going_back(contents: Contents, run: Run, library: str, installed: str) -> str:
+    """With its hooks at hand, such an archive has been migrated again from its original."""
+    brought_to = contents.history.brought_to.get(library, "")
+    now, known = release_numbers(installed), {hook.id for hook in run.hooks}
+    if now >= release_numbers(brought_to):
+        return ""
+    absent_hooks = [each for each in _applied(contents) if each not in known]
+    # A hook with an id of its own does not say where its boundary was.
+    passed = [(boundaries_in([each], library) or [brought_to])[0] for each in absent_hooks]
+    if all(release_numbers(each) <= now for each in passed):
+        return ""
+    return (
+        f"Hooks have brought it to {library} {brought_to}, and the older {installed} is installed, "
+        f"so outputs may differ. Upgrade {library}, or load the hooks that migrated it."
+    )
 
 
 def note_optional_moves(contents: Contents, run: Run) -> None:
@@ -88,7 +151,14 @@ def note_optional_moves(contents: Contents, run: Run) -> None:
                 codebase.moved[top] = doubt
 
 
-def _doubt(contents: Contents, run: Run, library: str, release: Release, installed: str) -> str:
+def _doubt(
+    contents: Contents,
+    run: Run,
+    library: str,
+    release: Release,
+    installed: str,
+    beyond_claims: Callable[[], list[str] | None] = lambda: None,
+) -> str:
     # Only the platform is known to keep its behaviour within a minor release.
     is_exact = library not in FOUNDATIONS and release.basis != "inferred"
     depth = max(2, len(as_written(release.version))) if is_exact else 2
@@ -111,6 +181,8 @@ def _doubt(contents: Contents, run: Run, library: str, release: Release, install
     limit = max([limit, *(as_written(mark.boundary.version) for mark in marks)])
     if not (now > then or is_another) or is_within(limit, release.version, installed):
         return ""
+    if (beyond := beyond_claims()) == []:
+        return ""
     if limit:
         return (
             f"{start} its hooks cover only {'.'.join(map(str, limit))}. Upgrade their pack, or "
@@ -119,10 +191,15 @@ def _doubt(contents: Contents, run: Run, library: str, release: Release, install
     tops = contents.requirements.get(library, ())
     is_fetchable = library not in FOUNDATIONS and all(map(can_be_fetched, tops))
     fetch = f', or migrate with fetch=["{library}"] to carry it' * is_fetchable
+    lack = f"its pack is not proved on {a_few(beyond)}" if beyond else "no hook knows what changed"
     return (
-        f"{start} no hook knows what changed. Replay examples to check the outputs, or install "
+        f"{start} {lack}. Replay examples to check the outputs, or install "
         f"{library} {public(release.version)}{fetch}."
     )
+
+
+def a_few(names: list[str]) -> str:
+    return ", ".join(names[:3]) + " and more" * (len(names) > 3)
 
 
 def doubtful_absences(contents: Contents) -> Iterator[str]:

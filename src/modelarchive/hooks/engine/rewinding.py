@@ -16,7 +16,7 @@ from modelarchive.hooks.run.index import trigger_of
 from modelarchive.hooks.run.units import Applicability, MigrationUnit, Run
 from modelarchive.hooks.targets import is_under
 from modelarchive.hooks.uses.codebases import Codebases
-from modelarchive.releases import Stack
+from modelarchive.releases import Stack, public
 from modelarchive.report import add_once
 from modelarchive.report.doubts import Doubt
 from modelarchive.syntax.parse import words_of
@@ -45,11 +45,14 @@ def rewind_if_needed(
     records = [h for h in (contents.history, *(m.history for m in modules)) if h.applied]
     is_restated = any(record.applied for record in restated)
     is_outdated = any(history.is_outdated(record, run) for record in records)
+    returned = _returned_to(contents, run)
+    is_outdated = is_outdated or bool(returned)
     if not (
         is_restated or is_outdated or wanted_back or (records and _has_new_hooks(contents, run))
     ):
         return False
     undone = {word for name, each in wanted_back.items() for word in (name, *each.modules)}
+    undone |= returned
     unavailable = {name for record in records for name in history.unavailable(record, run.hooks)}
     lost = sorted(name for name in unavailable if undone.isdisjoint(re.findall(r"[\w-]+", name)))
     if lost and (is_restated or wanted_back):
@@ -87,6 +90,17 @@ def rewind_if_needed(
         module.text, module.original = module.original or module.text, None
     drop_unused_adapters(contents)
     return True
+
+
+def _returned_to(contents: Contents, run: Run) -> set[str]:
+    """The libraries that hooks led away from the very release that is installed again."""
+    written_for = contents.history.written_for
+    return {
+        name
+        for name, brought_to in contents.history.brought_to.items()
+        if name in written_for and (installed := run.libraries.version(name))
+        if brought_to != public(installed) == public(written_for[name].version)
+    }
 
 
 def _had_by_state_dict(contents: Contents, run: Run) -> list[Hook]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from modelarchive.contents import History
 from modelarchive.hooks.registry import USER, Hook
 from modelarchive.hooks.run.doubts import HOOK_TAG
@@ -27,24 +25,31 @@ def is_outdated(history: History, run: Run) -> bool:
     )
 
 
-def unavailable(history: History, hooks: Iterable[Hook]) -> list[str]:
+def unavailable(history: History, hooks: list[Hook]) -> list[str]:
     """The hooks that it has had, and that migrating again would lose."""
     revisions = {hook.id: hook.revision for hook in hooks}
     # A pack that is installed and no longer has a hook has withdrawn it.
     packs = {hook.pack for hook in hooks} - {USER}
+    # A file of hooks may have been published as a pack since, and must not be applied twice.
+    subjects = {_subject(hook.id) for hook in hooks if hook.id not in history.applied}
     return [
         applied
         for applied, revision in history.applied.items()
         if (
             revisions[applied] < revision
             if applied in revisions
-            else applied.partition(":")[0] not in packs
+            else applied.partition(":")[0] not in packs and _subject(applied) not in subjects
         )
     ]
 
 
+def _subject(id: str) -> str:
+    """An id without its pack. One that has no boundary may mean anything to another pack."""
+    return id.partition(":")[2] if "<" in id else id
+
+
 def forget(history: History) -> None:
-    history.applied = {}
+    history.applied, history.brought_to = {}, {}
     withdraw_doubts(history)
 
 

@@ -118,6 +118,12 @@ class Libraries:
                 self._found[name] = self._find(name)
         return self._found[name]
 
+    def can_import(self, top: str) -> bool:
+        """Imports a library that a pack names. One that was built for another torch fails."""
+        self._importable.add(top)
+        with without_warnings(), strays_refused():
+            return self._module(top) is not None
+
     def is_gone(self, name: str) -> bool:
         return self.find(name).exists is False
 
