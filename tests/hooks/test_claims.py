@@ -178,3 +178,24 @@ def test_its_hooks_leave_alone_a_copy_in_the_users_own_source(tmp_path):
     with library(tmp_path, TWO, "2.0"):
         model = modelarchive.load(tmp_path / "old.pt", source=source, trust=True)
     assert torch.equal(model(X), X * 2)
+
+
+@pytest.mark.parametrize(("since", "copy"), [("1.0", "archived"), ("1.1", "installed")])
+def test_a_doubt_about_later_releases_leaves_earlier_ones_claimed(tmp_path, since, copy):
+    saved = saved_on_one(tmp_path, "Gain")
+    modelarchive.unchecked("acme.layers.Gain", saved_with="acme<1.5", since=since)
+    with library(tmp_path, TWO, "2.0"):
+        assert which_runs(saved) == copy
+
+
+def test_a_file_that_states_no_release_may_be_of_the_doubted_ones(tmp_path):
+    with library(tmp_path, ONE) as imported:
+        torch.save(imported().Gain(), tmp_path / "old.pt")
+    modelarchive.unchecked("acme.layers.Gain", saved_with="acme<1.5", since="1.1")
+    with library(tmp_path, TWO, "2.0"):
+        unstated = modelarchive.migrate(tmp_path / "old.pt", tmp_path / "a.marz")
+        stated = modelarchive.migrate(
+            tmp_path / "old.pt", tmp_path / "b.marz", saved_with="acme==1.0"
+        )
+    assert [each for each in unstated.warnings if "acme" in each]
+    assert stated.warnings == []

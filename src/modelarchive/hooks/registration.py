@@ -118,13 +118,14 @@ def checked(*targets: object, saved_with: str, quoted: Iterable[str] = ()) -> No
     _review(targets, saved_with, is_checked=True, quoted=frozenset(quoted))
 
 
-def unchecked(*targets: object, saved_with: str) -> None:
+def unchecked(*targets: object, saved_with: str, since: str = "0") -> None:
     """Declare that these changed in a way that no hook covers yet.
 
     A model that reaches one keeps its own copy of the library, or else gets a warning. Naming
     a library's whole package leaves the pack claiming only what it has `checked` at that boundary.
+    In such a pack, `since="0.8"` leaves alone the releases before that one.
     """
-    _review(targets, saved_with, is_checked=False)
+    _review(targets, saved_with, is_checked=False, since=since)
 
 
 def _review(targets: tuple[object, ...], saved_with: str, **verdict: Any) -> None:

@@ -133,6 +133,8 @@ class Review:
     module: str
     #: The digests of the class's released texts, for files that quote it.
     quoted: frozenset[str] = frozenset()
+    #: The first release that had the old behaviour. Earlier ones are not concerned.
+    since: str = "0"
 
     @property
     def slot(self) -> tuple[object, ...]:

@@ -17,7 +17,7 @@ from modelarchive.hooks.registry import Hook, Review
 from modelarchive.hooks.run.claims import Claims
 from modelarchive.hooks.run.units import Run
 from modelarchive.hooks.targets import is_under, last_part, top_level
-from modelarchive.releases import public, release_numbers
+from modelarchive.releases import Release, public, release_numbers
 from modelarchive.report import add_once
 
 
@@ -195,7 +195,7 @@ class Chooser:
         library, version = self._library(name), self._version(name)
         if not version or library.provenance or library.altered:
             return None
-        claims = Claims(name, library.version, version)
+        claims = Claims(name, Release(library.version), version)
         return claims if claims and not self._unchecked(name) else None
 
     def _is_claimed(self, run: Run, name: str) -> bool:

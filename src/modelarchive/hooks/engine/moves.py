@@ -13,7 +13,7 @@ from modelarchive.environment.well_known import can_be_fetched
 from modelarchive.hooks.engine.usage import names_used
 from modelarchive.hooks.registry import FOUNDATIONS, Review, load_packs, reviews
 from modelarchive.hooks.run.claims import Claims, Selective
-from modelarchive.hooks.run.units import UNRECORDED, Run
+from modelarchive.hooks.run.units import Run
 from modelarchive.releases import Release, public, release_numbers
 
 Numbers = tuple[int, ...]
@@ -70,9 +70,8 @@ def unclaimed(
     contents: Contents, run: Run, library: str, entry_points: Collection[str]
 ) -> list[str] | None:
     """What the model uses of an installed library beyond a pack's claims. None if it has none."""
-    release = contents.history.written_for.get(library, UNRECORDED)
-    earliest = release.earliest or "0" if release.basis == "inferred" else release.version
-    if not (claims := Claims(library, earliest, run.libraries.version(library) or "")):
+    release = contents.history.written_for.get(library) or run.unrecorded(library, contents.history)
+    if not (claims := Claims(library, release, run.libraries.version(library) or "")):
         return None
     used = names_used(contents, run, contents.requirements.get(library, ()), entry_points)
     return claims.lacking(used, run.libraries.are_same) if used else None

@@ -15,7 +15,7 @@ from modelarchive.contents import Contents
 from modelarchive.environment.installed import distribution_of, is_platform
 from modelarchive.hooks.registry import USER, Hook, Review, reviews
 from modelarchive.hooks.targets import is_under, last_part, top_level
-from modelarchive.releases import release_numbers
+from modelarchive.releases import Release, release_numbers
 from modelarchive.syntax.imports import lineage
 
 
@@ -60,25 +60,26 @@ def without_idle(hooks: list[Hook], contents: Contents) -> list[Hook]:
 
 
 class Claims:
-    """What is proved of a move between two releases. `written_for` is "0" if it is unknown."""
+    """What is proved of the move to the installed release, from any that may have been used."""
 
-    def __init__(self, library: str, written_for: str, installed: str) -> None:
-        then, now = release_numbers(written_for), release_numbers(installed)
+    def __init__(self, library: str, written_for: Release, installed: str) -> None:
         selective = Selective.in_force()
+
+        def is_on_the_way(mark: Review) -> bool:
+            boundary, since = mark.boundary.version, mark.since
+            return (
+                mark.boundary.numbers <= release_numbers(installed)
+                and (written_for.precedes(boundary) or written_for.straddles(boundary))
+                and (not written_for.precedes(since) or written_for.straddles(since))
+            )
+
         self._marks = [
             each
             for each in (reviews() if selective.has_library(library) else ())
-            if each.boundary.library == library and then < each.boundary.numbers <= now
-            if selective.has(each) or each.pack == USER
+            if each.boundary.library == library and (selective.has(each) or each.pack == USER)
+            if is_on_the_way(each)
         ]
-        # With its zeros: what is proved on 2.0 holds for 2.0.5, and not for 2.1.
-        self._proofs = [
-            each
-            for each in self._marks
-            if each.is_checked
-            and release_numbers(".".join(map(str, now[: each.boundary.version.count(".") + 1])))
-            == each.boundary.numbers
-        ]
+        self._proofs = [each for each in self._marks if _is_proof_for(each, installed)]
 
     def __bool__(self) -> bool:
         return bool(self._proofs)
@@ -105,6 +106,12 @@ class Claims:
         return sorted(name for name in names if not self.covers(name, are_same))
 
 
+def _is_proof_for(mark: Review, installed: str) -> bool:
+    """Zeros count: what is proved on 2.0 holds for 2.0.5, and not for 2.1."""
+    series = release_numbers(installed)[: mark.boundary.version.count(".") + 1]
+    return mark.is_checked and release_numbers(".".join(map(str, series))) == mark.boundary.numbers
+
+
 def _overrides(proof: Review, doubt: Review) -> bool:
     """The more specific mark wins. A pack's says nothing of the changes at another boundary."""
     is_narrower = proof.name != doubt.name and is_under(proof.name, doubt.name)
@@ -116,8 +123,8 @@ def is_released_text(name: str, text: str) -> bool:
     if is_platform(name) or (found := distribution_of(top_level(name))) is None:
         return False
     digest = quote_digest(text)
-    is_known = any(digest in each.quoted for each in reviews() if each.name == name)
-    return is_known and Claims(found.name, "0", found.version).covers(name)
+    marks = (each for each in reviews() if each.name == name and digest in each.quoted)
+    return any(_is_proof_for(each, found.version) for each in marks)
 
 
 def quote_digest(text: str) -> str:

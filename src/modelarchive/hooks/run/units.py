@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from modelarchive.contents import History, SourceModule
 from modelarchive.hooks.registry import FOUNDATIONS, Boundary, Hook
 from modelarchive.hooks.run import doubts
+from modelarchive.hooks.run.companions import COMPANION, companion_of
 from modelarchive.hooks.run.index import Index, Match
 from modelarchive.hooks.run.libraries import Libraries
 from modelarchive.hooks.targets import as_written
@@ -71,6 +72,16 @@ class Run:
     def __post_init__(self) -> None:
         self.libraries = Libraries(self.hooks, absent=self.framework)
         self.index = Index(self.hooks, self.libraries)
+        #: The built-in pack's hooks for it are in force only where it runs as installed.
+        self._has_companion = any(
+            hook.pack == "builtin" and hook.boundary and hook.boundary.library == COMPANION
+            for hook in self.hooks
+        )
+
+    def unrecorded(self, library: str, history: History) -> Release:
+        """All that is known of a library of which a history says nothing."""
+        is_dated = library == COMPANION and self._has_companion
+        return (companion_of(history.written_for.get("torch")) if is_dated else None) or UNRECORDED
 
     def translates(self, hook: Hook) -> bool:
         return hook.boundary is not None and hook.boundary.library == self.framework
@@ -120,7 +131,8 @@ class MigrationUnit:
         if library in ("python", "numpy") and self.role == "traced":
             return None  # Its text was generated, and computes with torch alone.
         guessable = self.role != "adapter" and library not in FOUNDATIONS
-        return self.history.written_for.get(library, UNRECORDED if guessable else None)
+        known = self.history.written_for.get(library)
+        return known or (self.run.unrecorded(library, self.history) if guessable else None)
 
     def applicability_at(self, boundary: Boundary | None) -> Applicability:
         if boundary is not None and boundary not in self._by_boundary:
@@ -140,9 +152,21 @@ class MigrationUnit:
         self._by_boundary = {None: Applicability.APPLY}
 
     def is_due(self, hook: Hook) -> bool:
+        return hook.id not in self.settled and (
+            self.applicability_at(hook.boundary) is not Applicability.SKIP or self._may_mend(hook)
+        )
+
+    def _may_mend(self, hook: Hook) -> bool:
+        """torchvision can be older than its torch, so a hook that can do no harm gets its turn."""
+        boundary = hook.boundary
         return (
-            hook.id not in self.settled
-            and self.applicability_at(hook.boundary) is not Applicability.SKIP
+            boundary is not None
+            and boundary.library == COMPANION
+            and COMPANION not in self.history.written_for
+            and self.release(COMPANION) is not None
+            and COMPANION not in self.run.bundled
+            and self.run.has_passed(boundary)
+            and (hook.harmless or self._is_removed(hook, hook.name))
         )
 
     def applicability(self, hook: Hook, name: str) -> Applicability:
