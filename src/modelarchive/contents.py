@@ -143,6 +143,8 @@ class Codebase:
     #: By top-level module, the warning for an optional library that is now at another release.
     #: It is true only of this machine, and so is not stored.
     moved: dict[str, str] = field(default_factory=dict)
+    #: The model came from a GPU, which its tensors no longer show.
+    ran_on_a_gpu: bool = False
 
     def modules_of(self, library: str) -> list[SourceModule]:
         return [m for m in self.modules.values() if m.part and m.part.library == library]
@@ -168,12 +170,15 @@ class ReferenceStack:
     """The old stack that gave the examples their outputs."""
 
     releases: dict[str, str]
+    #: How many of the examples, counted from the first.
+    examples: int
     #: What its run does not cover.
     notes: list[str] = field(default_factory=list)
 
     def lines(self) -> list[str]:
         pins = ", ".join(f"{name} {version}" for name, version in self.releases.items())
-        return [f"The examples have the outputs that the first file gave on {pins}.", *self.notes]
+        which = "example has" if self.examples == 1 else f"{self.examples} examples have"
+        return [f"The first {which} the outputs that the old file gave on {pins}.", *self.notes]
 
 
 @dataclass

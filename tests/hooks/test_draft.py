@@ -295,3 +295,19 @@ def test_any_draft_is_valid_and_holds_the_releases_text_only_as_text(old, new):
     assert text.replace("\n", "").isprintable()
     imports = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Import)]
     assert imports == []
+
+
+def test_a_caller_inside_the_library_changes_with_a_default_that_it_relies_on():
+    text = "def f(x, k={}): return x * k\ndef g(x): return f(x)\ndef h(x): return f(x, 5)\n"
+    text += "class A:\n def __init__(self, k={}): self.k = k\n"
+    text += "class B(A):\n def __init__(self): super().__init__()"
+    changes = changes_between(text.format(1, 1), text.format(2, 2))
+    assert [name for change in changes for name in change.open] == ["acme.g", "acme.B.__init__"]
+
+
+def test_an_attribute_that_is_only_passed_on_at_its_default_is_mechanical():
+    old = "def f(x, k=1): return x * k\n" + layer("f(x, 2)")
+    new = "def f(x, gain=1, fast=False): return x.abs() if fast else x * gain\n"
+    new += layer("f(x, gain=2, fast=self.fast)", "self.fast = fast", ", fast=False")
+    function, cls = changes_between(old, new)
+    assert (function.open, cls.open, list(cls.attributes.added)) == ({}, {}, ["fast"])

@@ -14,6 +14,8 @@ import torch
 import modelarchive
 from modelarchive import Example
 from modelarchive.testing import scoped_hooks
+from support.capture import net, with_prelude
+from support.gpu_code import ADDS_ONE
 from support.index import old_file
 from support.libraries import ACME, ACME_2, library
 from support.references import old_repo, tagged_for_a_gpu
@@ -57,8 +59,13 @@ def test_the_archive_records_what_it_was_proved_against(tmp_path, run):
         assert archive.manifest["history"]["written_for"].keys() == {"python", "torch", "numpy"}
     again = modelarchive.migrate(report.path, tmp_path / "again.marz", trust=True)
     assert again.verified
-    assert re.search(f"examples +recorded on .*torch {version}", run("inspect", again.path).stdout)
+    assert re.search(
+        f"examples +recorded, the first 1 on .*torch {version}", run("inspect", again.path).stdout
+    )
     assert any(f"torch {version}" in note for note in modelarchive.verify(again.path).notes)
+    with pytest.warns(modelarchive.ArchiveWarning, match="today's were recorded"):
+        more = modelarchive.migrate(again.path, tmp_path / "more.marz", examples=[X], trust=True)
+    assert any("The first example has" in note for note in modelarchive.verify(more.path).notes)
     assert [path.name for path in (tmp_path / "repo").iterdir()] == ["net.py"]
 
 
@@ -143,6 +150,79 @@ def test_weights_and_code_from_a_gpu_under_build(tmp_path):
 
 
 @slow
+def test_the_old_stack_stands_in_for_a_gpu_as_a_load_does(tmp_path):
+    """The two share no code, so they are held to one table. Old code had none of the rest."""
+    skipped = ("a generator", "a device context", "a device of a number", "pinned")
+    cases = [parts for name, parts in ADDS_ONE.items() if name not in skipped]
+    files = {
+        f"case{index}.py": net(
+            f"return {forward}", *rest[1:], **dict(zip(["init"], rest, strict=False))
+        )
+        for index, (forward, *rest) in enumerate(cases)
+    }
+    names = [name.removesuffix(".py") for name in files]
+    layers = f"self.all = nn.ModuleList([{', '.join(f'{name}.Net()' for name in names)}])"
+    files["whole.py"] = net(
+        "return [each(x.clone()) for each in [*self.all, *self.all]]",
+        f"import {', '.join(names)}",
+        f"self.w = nn.Parameter(torch.ones(1)); {layers}",
+    )
+    write_files(tmp_path / "repo", with_prelude(files))
+    torch.save({"w": torch.ones(1)}, tmp_path / "old.pt")
+    report = proved(tmp_path / "old.pt", [X[0, :2]], build="whole:Net")
+    assert report.verified
+    outputs = modelarchive.load(report.path, trust=True, map_location="cpu")(X[0, :2])
+    assert all(torch.equal(each, X[0, :2] + 1) for each in outputs)
+
+
+@slow
+def test_what_the_source_writes_as_it_is_imported_leaves_the_users_files_alone(tmp_path):
+    old, source = old_model(tmp_path), tmp_path / "repo" / "net.py"
+    write_files(tmp_path / "repo", {"train.log": "Epoch 9.", "notes.txt": "Mine."})
+    effects = (
+        "import logging, os, pathlib\nlogging.basicConfig(filename='train.log', filemode='w')\n"
+        "os.makedirs('runs/1')\nos.remove('notes.txt')\n"
+        f"pathlib.Path({str(old)!r}).with_name('repo').joinpath('new.txt').write_text('1')\n"
+    )
+    (tmp_path / "repo" / "effects.py").write_text(effects)
+    source.write_text("import effects\n" + source.read_text())
+    before = {path: path.read_bytes() for path in [old, *source.parent.iterdir()]}
+    assert not any("whole source" in note for note in proved(old, check=False).notes)
+    assert {path: path.read_bytes() for path in [old, *source.parent.iterdir()]} == before
+
+
+@slow
+def test_a_script_that_holds_the_classes_does_not_train(tmp_path):
+    old, source = old_model(tmp_path), tmp_path / "repo" / "net.py"
+    training = "model = Net()\nmodel(torch.ones(4)).sum().backward()\nwhile True: pass\n"
+    source.write_text(source.read_text() + training)
+    assert proved(old, reference_timeout=120).verified
+
+
+@slow
+def test_a_library_that_only_other_methods_use_may_be_lacking_there(tmp_path):
+    old, source = old_model(tmp_path), tmp_path / "repo" / "net.py"
+    text = source.read_text() + "    def show(self): some_viewer.images.show(self)\n"
+    source.write_text("import some_viewer.images\n" + text)
+    assert proved(old).verified
+
+
+@slow
+def test_a_draw_that_is_the_same_in_every_release_excuses_no_mismatch(tmp_path):
+    old = old_model(tmp_path, top="import random", block="torch.tanh(x) + random.random()")
+    with scoped_hooks():
+        modelarchive.rename("torch.tanh", "torch.sigmoid")
+        fails(old, "other outputs")
+
+
+@slow
+def test_outputs_that_are_all_nan_prove_nothing():
+    report = modelarchive.save(torch.nn.ReLU(), io.BytesIO(), examples=[X * torch.nan])
+    assert not report.verified
+    assert "only NaN" in report.warnings[0]
+
+
+@slow
 def test_its_release_of_a_library_is_the_one_that_is_fetched(index, tmp_path):
     index.publish(ACME, "1.0")
     index.publish(ACME_2, "1.1")
@@ -213,8 +293,8 @@ def test_a_compressed_file_is_to_be_unpacked(tmp_path):
 @pytest.mark.parametrize(
     ("name", "command"),
     [
-        ("torch1.1-circular-padding", r"python3.6 -m venv old-env && .* install 'torch==1.1.\*'"),
-        ("torch1.0-nn-cnn", r"virtualenv -p python2.7 old-env && .* install 'torch==1.0.\*'"),
+        ("torch1.1-circular-padding", r"python=3.6 pip && .* install 'torch==1.1.\*'"),
+        ("torch1.0-nn-cnn", r"python=2.7 pip && .* install 'torch==1.0.\*'"),
     ],
 )
 def test_without_one_the_report_says_how_to_make_one(tmp_path, name, command):

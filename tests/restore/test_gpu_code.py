@@ -11,6 +11,8 @@ import modelarchive
 from modelarchive.container import read_contents
 from modelarchive.files.inputs import open_input
 from support.capture import net, with_prelude
+from support.gpu_code import ADDS_ONE
+from support.references import tagged_for_a_gpu
 from support.repos import repo, write_files
 
 HAS_GPU = torch.cuda.is_available()
@@ -20,70 +22,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:The torch.cuda..DtypeTensor cons
 
 X = torch.tensor([1.0, 2.0])
 WEIGHT = "self.w = nn.Parameter(torch.ones(2))"
-
-#: The forward pass, its constructor and its module's top. Each adds one to its input.
-ADDS_ONE = {
-    "cuda": ("x + torch.ones(2).cuda()",),
-    "cuda of a number": ("x + torch.ones(2).cuda(0, non_blocking=True)",),
-    "cuda of get_device": ("x + torch.ones(2).cuda(x.get_device())",),
-    "cuda of a layer": ("nn.Identity().cuda()(x) + 1",),
-    "to a string": ("x + torch.ones(2).to('cuda:0', torch.float32)",),
-    "to a keyword": ("x + torch.ones(2).to(device='cuda')",),
-    "to get_device": ("x + torch.ones(2).to(x.get_device())",),
-    "a formatted name": ("x + torch.ones(2).to(torch.device('cuda:%d' % x.get_device()))",),
-    "a device of a number": ("x + torch.ones(2, device=torch.device(0))",),
-    "a factory": ("x + torch.ones(2, device='cuda')",),
-    "a starred factory": ("x + torch.ones(2, **{'device': 'cuda'})",),
-    "a method's keyword": ("x + x.new_ones(2, device=0)",),
-    "a global": ("x + torch.ones(2).to(device)", "pass", "device = torch.device('cuda')"),
-    "a global tensor": ("x + ONE", "pass", "ONE = torch.ones(2).cuda()"),
-    "a default": ("x + one()", "pass", "def one(to='cuda'): return torch.ones(2, device=to)"),
-    "a deleted input": ("one(x)", "pass", "def one(x):\n y = x\n del x\n return y.cuda() + 1"),
-    "a lambda": ("x + (lambda: torch.ones(2).cuda())()",),
-    "a comprehension": ("x + sum([torch.ones(2).cuda() for _ in range(1)])",),
-    "a saved device": ("x + torch.ones(2, device=self.d)", "self.d = torch.device('cuda:0')"),
-    "a saved string": ("x + torch.ones(2).to(self.device)", "self.device = 'cuda'"),
-    "a saved number": ("x + torch.ones(2).to(self.gpu)", "self.gpu = 0"),
-    "a saved option": ("x + torch.ones(2).to(self.o['on'])", "self.o = {'on': 'cuda:0'}"),
-    "cuda of a saved device": ("x + torch.ones(2).cuda(self.d)", "self.d = torch.device('cuda')"),
-    "a legacy type": ("x + torch.cuda.FloatTensor(2).fill_(1)",),
-    "a legacy type of values": ("x + torch.cuda.LongTensor([1, 1]).float()",),
-    "an imported type": ("x + F32([1, 1])", "pass", "from torch.cuda import FloatTensor as F32"),
-    "a held module": ("x + tt.FloatTensor([1, 1])", "pass", "tt = torch.cuda"),
-    "a type by getattr": ("x + getattr(torch.cuda, 'Float' + 'Tensor')([1, 1])",),
-    "a saved type": ("x + self.Tensor([1, 1])", "self.Tensor = torch.cuda.FloatTensor"),
-    "type": ("x + torch.ones(2).long().type(dtype)", "pass", "dtype = torch.cuda.FloatTensor"),
-    "type by name": ("x + torch.ones(2).double().type('torch.cuda.FloatTensor')",),
-    "type of a layer": ("nn.Identity().type(torch.cuda.FloatTensor)(x) + 1",),
-    "pinned": ("x + torch.ones(2).pin_memory().cuda() * torch.ones(2, pin_memory=True).cuda()",),
-    "waiting": ("(torch.cuda.set_device(0), torch.cuda.synchronize(), x + 1)[-1]",),
-    "the current device": ("x + torch.ones(2, device=torch.cuda.current_device())",),
-    "data_parallel": ("nn.parallel.data_parallel(nn.Identity(), x, [0]) + 1",),
-    "a generator": ("x + 1 + 0 * torch.rand(2, device=0, generator=torch.Generator('cuda'))",),
-    "a device context": (
-        "one(x)",
-        "pass",
-        "def one(x):\n with torch.cuda.device(x.get_device()), torch.device('cuda'):\n"
-        "  return x + torch.ones(2)",
-    ),
-    "an assertion": (
-        "one(x)",
-        "pass",
-        "def one(x):\n assert x.is_cuda and torch.cuda.is_available()\n return x + 1",
-    ),
-    "a write to the copy": ("x + self.zero.cuda().add_(1)", "self.zero = torch.zeros(2)"),
-    "a write to the input's copy": ("x.cuda() + (x.cpu().mul_(0) + 1).cuda() + 0 * x",),
-    "a number for our own function": (
-        "x + one(device=0)",
-        "pass",
-        "def one(device): return torch.ones(2).cuda() * (device + 1)",
-    ),
-    "a method of our own": (
-        "x + Own().cuda() * Own().to('cuda')",
-        "pass",
-        "class Own:\n def cuda(self): return 1\n def to(self, name): return len(name) - 3",
-    ),
-}
 
 
 def files_of(forward, init="pass", top=""):
@@ -284,3 +222,49 @@ def test_torch_is_not_patched(tmp_path):
         X.cuda()
     with pytest.raises((TypeError, RuntimeError)):
         torch.cuda.FloatTensor(1)
+
+
+@pytest.mark.parametrize("made", ["tensor([1, 1.0], device=on)", "full([2], 1, device=on)"])
+def test_an_adapter_that_takes_the_place_of_a_call_gets_the_device_too(tmp_path, made):
+    source = write_files(tmp_path, files_of(f"x + torch.{made}", top="on = torch.device('cuda')"))
+    torch.save({"w": torch.ones(2)}, tmp_path / "old.pt")
+    options = {"source": source, "saved_with": "torch==1.1", "build": "net:Net", "trust": True}
+    archive = modelarchive.migrate(tmp_path / "old.pt", **options).path
+    assert_adds_one(modelarchive.load(archive, trust=True, map_location="cpu"), "cpu")
+
+
+@pytest.mark.parametrize(
+    ("forward", "init"),
+    [
+        ("x + (x.detach().cpu().mul_(0) + 1).to(x.device)", "pass"),
+        (
+            "x + self.zero.to(self.device).add_(1)",
+            "self.zero, self.device = torch.zeros(2), 'cuda'",
+        ),
+    ],
+)
+def test_copies_are_still_made_after_a_build_a_save_and_a_deep_copy(tmp_path, forward, init):
+    source = write_files(tmp_path / "repo", files_of(forward, init))
+    torch.save({"w": torch.ones(2)}, tmp_path / "old.pt", _use_new_zipfile_serialization=False)
+    options = {"source": source, "saved_with": "torch==1.4", "build": "net:Net", "trust": True}
+    archive = modelarchive.migrate(tagged_for_a_gpu(tmp_path / "old.pt"), **options).path
+    model = modelarchive.load(archive, trust=True, map_location="cpu")
+    twin = copy.deepcopy(model)
+    modelarchive.save(model, tmp_path / "again.marz")
+    again = modelarchive.load(tmp_path / "again.marz", trust=True, map_location="cpu")
+    for each in (twin, again, model):
+        assert_adds_one(each, "cpu")
+
+
+def test_a_model_that_never_saw_a_gpu_still_shares_memory(tmp_path):
+    archive = migrated(tmp_path, files_of("x.cpu().to('cpu').type(torch.FloatTensor)"))
+    assert modelarchive.load(archive, trust=True, map_location="cpu")(X) is X
+
+
+def test_our_own_methods_compile_whatever_their_names(tmp_path):
+    top = "class Own(nn.Module):\n def load(self, x): return x\n def device(self): return 1"
+    archive = migrated(
+        tmp_path, files_of("self.o.load(x) + self.o.device()", "self.o = Own()", top)
+    )
+    model = modelarchive.load(archive, trust=True, map_location="cpu")
+    assert_adds_one(torch.compile(model, backend="eager", fullgraph=True), "cpu")

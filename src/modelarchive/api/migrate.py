@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -242,8 +243,10 @@ class _Job:
             report = attempt.report
             replayed = (path, attempt.contents, self.input, report, attempt.outcome)
             if mismatches := pipeline.replay_file(*replayed):
+                fails = all(re.search("does not (load|run)", each) for each in mismatches)
                 raise MigrationError(
-                    "The migrated model gives other outputs, so nothing was written.",
+                    f"The migrated model {'does not run' if fails else 'gives other outputs'}, so "
+                    "nothing was written.",
                     mismatches + report.warnings,
                     pipeline.MISMATCH_REMEDY + " check=False writes the archive as it is.",
                 )

@@ -90,14 +90,15 @@ class Reference:
             model = self._model(contents, built, scratch.path / "model")
             self._recording = record_with(self._interpreter, model, records)
         versions = {name: release.version for name, release in self._releases.items()}
-        contents.reference = ReferenceStack(versions, self._recording.notes)
+        recorded = self._recording.records
+        contents.reference = ReferenceStack(versions, len(recorded), self._recording.notes)
         report.notes += contents.reference.lines()
         report.notes += [
             f"saved_with says {name} {given.version}, and the reference has {versions[name]}."
             for name, given in self._given.items()
             if not versions.get(name, given.version).startswith(given.version)
         ]
-        return [r for r in records if r["outputs"] is not None] + self._recording.records
+        return recorded + [record for record in records if record["outputs"] is not None]
 
     def _model(self, contents: Contents, built: Built | None, spare: Path) -> OldModel:
         if built is not None:

@@ -55,6 +55,7 @@ def assemble(program: LiveCodebase, certain: Collection[str]) -> Assembly:
     """`certain` are installed modules that the model is known to need."""
     loaded, imports = program.namespace, sort_imports(program)
     codebase = copy.deepcopy(loaded.codebase) if loaded else Codebase()
+    codebase.ran_on_a_gpu = loaded is not None and loaded.devices.is_from_a_gpu()
     assembly = Assembly(codebase, imports)
     needed = _tops(imports.required)
     # A library has branches for inputs that this model may never get, such as PIL's images.

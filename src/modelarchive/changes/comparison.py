@@ -6,6 +6,7 @@ import ast
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from modelarchive.changes.attributes import (
@@ -23,12 +24,14 @@ from modelarchive.changes.canonical import (
     text_of,
     variable,
 )
+from modelarchive.changes.inner_calls import spelled_out
 from modelarchive.changes.library import Definition, Library
 from modelarchive.changes.signatures import CallEdits, Signatures
 from modelarchive.changes.successors import Successors
 from modelarchive.fit import classes
 from modelarchive.fit.methods import own_attribute
 from modelarchive.syntax.nodes import FunctionNode, decorator_names
+from modelarchive.syntax.parse import words_of
 from modelarchive.syntax.scopes import Scopes
 
 #: These only describe an instance.
@@ -65,6 +68,9 @@ class Comparison:
     def __init__(self, old: Library, new: Library, is_partial: bool = False) -> None:
         """`old` `is_partial` if it is only what an archive carries."""
         self.old, self.new, self._successors = old, new, Successors(old, new, is_partial)
+        #: The old definitions that old code has named, by their names in canonical code.
+        self._named: dict[str, Definition] = {}
+        self._callee = cache(self._signatures_of)
 
     def change(self, old: Definition) -> Change:
         """It is false if nothing has changed."""
@@ -95,8 +101,35 @@ class Comparison:
         return change
 
     def _canonical(self, library: Library, node: ast.AST, module: Scopes) -> Any:
-        is_old = library is self.old
-        return canonical(node, library, module, self._successors.label if is_old else _own_name)
+        made = self._bare(library, node, module)
+        if isinstance(made, ast.AST):
+            spelled_out(made, self._known_callee, library is self.old)
+        return made
+
+    def _bare(self, library: Library, node: ast.AST, module: Scopes) -> Any:
+        return canonical(node, library, module, self._label if library is self.old else _own_name)
+
+    def _label(self, old: Definition) -> str:
+        self._named.setdefault(label := self._successors.label(old), old)
+        return label
+
+    def _known_callee(self, label: str) -> Signatures | None:
+        """Old code is read before new, so one that is unknown here is called only by the new."""
+        return self._callee(self._named[label]) if label in self._named else None
+
+    def _signatures_of(self, old: Definition) -> Signatures | None:
+        new = self._successors.of(old).definition
+        if not isinstance(new, Definition) or old.kind != new.kind or old.kind == "value":
+            return None
+        functions = []
+        for library, each in [(self.old, old), (self.new, new)]:
+            member: _Member | None = _whole(each)
+            if each.kind == "class":
+                member = _members(library.shape(each).lineage).get("__init__")
+            if member is None or not isinstance(member[0][-1], FunctionNode):
+                return None
+            functions.append(self._bare(library, member[0][-1], member[1]))
+        return Signatures(functions[0], functions[1], is_method=old.kind == "class")
 
     def _text(self, library: Library, member: _Member, is_nameless: bool = False) -> str:
         nodes = [self._canonical(library, node, member[1]) for node in member[0]]
@@ -158,6 +191,8 @@ class Comparison:
             if remarks or not pair.is_same(values):
                 self._list(change, name, inherited[0][name], inherited[1][name], remarks)
         is_own = "__init__" in own[0] or "__init__" in own[1]
+        if is_own and constructors and self._relies_on_a_default(shapes[0], constructors[0].new):
+            change.calls.problems.append("A default of its parent's constructor has changed.")
         if (
             constructors
             and is_own
@@ -165,6 +200,12 @@ class Comparison:
         ):
             members = inherited[0]["__init__"], inherited[1]["__init__"]
             self._list(change, "__init__", *members, change.calls.problems)
+
+    def _relies_on_a_default(self, old: classes.ClassShape, constructor: FunctionNode) -> bool:
+        parents = (self.old.at(f"{m.name}.{node.name}") for m, node in old.lineage[1:2])
+        found = [self._callee(each) for each in parents if isinstance(each, Definition)]
+        changed = {name for each in found if each for name in each.edits.defaults}
+        return not changed <= words_of(text_of(constructor))
 
     def _head_text(self, library: Library, cls: Definition) -> str:
         node = nameless(self._canonical(library, cls.node, cls.module))

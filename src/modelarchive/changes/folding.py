@@ -7,13 +7,14 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from modelarchive.changes.canonical import plain
+from modelarchive.changes.canonical import plain, text_of, variable
 from modelarchive.fit.methods import own_attribute
 from modelarchive.syntax.nodes import NOT_LITERAL, literal_value
 
 #: By a parameter's name, or by `self.` and an attribute's.
 Values = Mapping[str, ast.expr]
 
+_UNLESS = "<unless>"
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -36,6 +37,18 @@ def does_nothing(value: ast.AST) -> bool:
         case ast.Call(func=ast.Name(id=name), args=args, keywords=keywords):
             rates = [*args[:1], *(each.value for each in keywords if each.arg == "p")]
             return name.startswith("torch.nn.Dropout") and list(map(literal_value, rates)) == [0]
+    return False
+
+
+def unless_it_is(argument: ast.expr, default: ast.expr) -> ast.expr:
+    """An argument that folding leaves out if it comes to the value that it would have anyway."""
+    return ast.Call(variable(_UNLESS), [argument, plain(default)], [])
+
+
+def _is_left_out(value: ast.expr) -> bool:
+    match value:
+        case ast.Call(func=ast.Name(id=name), args=[argument, default]) if name == _UNLESS:
+            return text_of(argument) == text_of(default)
     return False
 
 
@@ -71,6 +84,7 @@ class _Folder(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
+        node.keywords = [each for each in node.keywords if not _is_left_out(each.value)]
         is_plain = len(node.args) == 1 and not node.keywords
         return node.args[0] if is_plain and does_nothing(node.func) else node
 

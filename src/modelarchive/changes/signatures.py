@@ -39,12 +39,12 @@ class Signatures:
 
     def __init__(self, old: FunctionNode, new: FunctionNode, is_method: bool) -> None:
         self._old, self._new = old, new
-        self._then, self._now = (_Parameters(each, is_method) for each in (old, new))
+        self.then, self.now = (Parameters(each, is_method) for each in (old, new))
         self.edits = CallEdits(renamed=self._renamed())
-        kept = {self.edits.renamed.get(name, name) for name in self._then.names}
+        kept = {self.edits.renamed.get(name, name) for name in self.then.names}
         #: The new parameters, with their defaults.
         self.fresh = {
-            name: self._now.defaults.get(name) for name in self._now.names if name not in kept
+            name: self.now.defaults.get(name) for name in self.now.names if name not in kept
         }
         self._compare()
 
@@ -60,8 +60,8 @@ class Signatures:
 
     def _renamed(self) -> dict[str, str]:
         """A keyword is renamed only if some statement uses the new one just as it did the old."""
-        gone = [name for name in self._then.names if name not in self._now.names]
-        fresh = [name for name in self._now.names if name not in self._then.names]
+        gone = [name for name in self.then.names if name not in self.now.names]
+        fresh = [name for name in self.now.names if name not in self.then.names]
         by_order = dict(zip(fresh, gone, strict=False)) if len(fresh) == len(gone) else {}
         found: dict[str, str] = {}
         for old in gone:
@@ -80,7 +80,7 @@ class Signatures:
         return bool(then) and any(then <= each for each in now)
 
     def _compare(self) -> None:
-        then, now, edits = self._then, self._now, self.edits
+        then, now, edits = self.then, self.now, self.edits
         for name in then.names:
             new = edits.renamed.get(name, name)
             if new not in now.names:
@@ -102,7 +102,7 @@ class Signatures:
             edits.problems.append("Its positional parameters have moved.")
 
     def _keep_default(self, name: str, new: str) -> None:
-        was, now = self._then.defaults[name], self._now.defaults.get(new)
+        was, now = self.then.defaults[name], self.now.defaults.get(new)
         if now is not None and text_of(was) == text_of(now):
             return
         value = literal_value(was)
@@ -110,14 +110,14 @@ class Signatures:
             return
         # The old body may have replaced a None, and the new one may not expect it.
         is_unexpected = value is None and _tests(self._old, name) and not _tests(self._new, new)
-        if value is NOT_LITERAL or is_unexpected or new not in self._now.keywords:
+        if value is NOT_LITERAL or is_unexpected or new not in self.now.keywords:
             self.edits.problems.append(f"The default of {name} was {text_of(was)}.")
         else:
-            position = self._then.positional.index(name) if name in self._then.positional else None
+            position = self.then.positional.index(name) if name in self.then.positional else None
             self.edits.defaults[name] = text_of(was), position
 
 
-class _Parameters:
+class Parameters:
     def __init__(self, function: FunctionNode, is_method: bool) -> None:
         args = function.args
         self.positional = [each.arg for each in [*args.posonlyargs, *args.args]][is_method:]

@@ -75,7 +75,7 @@ class Plan:
         for name, storage in contents.unknown_members.items():
             self.files.append(Member(self._names.claim_path(name), storage))
         self._refuse_faults()
-        carries = any(codebase.libraries for codebase in contents.codebases.values())
+        carries = any(each.libraries or each.ran_on_a_gpu for each in contents.codebases.values())
         is_later = carries or contents.reference or contents.history.brought_to
         graphs = filter(None, [contents.graph, contents.examples, contents.original_graph])
         self.manifest: Manifest = (
@@ -118,6 +118,7 @@ class Plan:
             "files": {path: self._add_file(f"{folder}/{path}", data) for path, data in files},
             "absent": sorted(codebase.absent),
             "optional": sorted(codebase.optional),
+            "ran_on_a_gpu": codebase.ran_on_a_gpu,
             "libraries": {
                 name: entries.library_entry(each)
                 for name, each in sorted(codebase.libraries.items())

@@ -162,7 +162,10 @@ def assemble(members: Members, graphs: dict[str, Graph], files: dict[str, bytes]
         original_graph=graphs.get("original_tensors"),
         metadata=get("metadata", {}),
         origin=get("origin"),
-        reference=reference and ReferenceStack(reference["releases"], reference.get("notes", [])),
+        reference=reference
+        and ReferenceStack(
+            reference["releases"], reference["examples"], reference.get("notes", [])
+        ),
         unknown=unknown,
         unknown_members={
             name: StoredBlob(members, name, member["size"])
@@ -184,6 +187,7 @@ def _codebase_from(input: Input, entry: TensorEntry, files: dict[str, bytes]) ->
         optional=set(entry.get("optional", ())),
         unknown=schema.CODEBASE.unknown_in(entry),
         libraries={n: entries.library_from(e) for n, e in entry.get("libraries", {}).items()},
+        ran_on_a_gpu=entry.get("ran_on_a_gpu", False),
     )
 
 

@@ -108,6 +108,7 @@ CODEBASE = _fields(
     absent=_TEXTS,
     optional=_TEXTS,
     libraries=Each(dict, LIBRARY),
+    ran_on_a_gpu=_FLAG,
 )
 _NAME = _fields({"module": _TEXT, "qualname": _TEXT}, codebase=_TEXT)
 _PART = _fields(
@@ -144,7 +145,7 @@ MANIFEST = _fields(
     },
     required_features=_TEXTS,
     origin=_TEXT,
-    reference=_fields({"releases": Each(dict, _TEXT)}, notes=_TEXTS),
+    reference=_fields({"releases": Each(dict, _TEXT), "examples": _SIZE}, notes=_TEXTS),
     metadata=_OBJECT,
     history=HISTORY,
     requirements=Each(dict, _TEXTS),

@@ -45,6 +45,11 @@ class Carried:
         self._local_classes: dict[str, Any] = {}
         self._shared = None if prefix is None else self._share(prefix)
 
+    @property
+    def devices(self) -> Any:
+        """A function that was pickled by value has this in place of its namespace."""
+        return (self._shared or self._namespaces or self._build()).devices
+
     def _read(self) -> Contents:
         from modelarchive.container import read_contents
 

@@ -193,6 +193,11 @@ def _judge(root: Any, record: Record, label: str, verdict: Verdict) -> None:
     was_given = record["devices"] is None
     found = differences(run.outputs, record["outputs"], record["rtol"], record["atol"], was_given)
     if not found:
+        if _is_all_nan(record["outputs"]):
+            verdict.inconclusive.append(
+                f"{label} is not verified: it gives only NaN, as any model might. Use an input "
+                "in the range that the model expects."
+            )
         return
     if len(found) > _MOST_DIFFERENCES:
         found[_MOST_DIFFERENCES:] = [f"and {len(found) - _MOST_DIFFERENCES} more"]
@@ -205,6 +210,12 @@ def _judge(root: Any, record: Record, label: str, verdict: Verdict) -> None:
         verdict.mismatches.append(f"{label}: {how}. The first submodule to differ is {where}")
     else:
         verdict.mismatches.append(f"{label}: {how}. No submodule differs, so its own code does")
+
+
+def _is_all_nan(outputs: Outputs) -> bool:
+    values = [torch.tensor(v) if type(v) is float else v for v in outputs.values()]
+    floats = [v for v in values if isinstance(v, torch.Tensor) and v.is_floating_point()]
+    return any(v.numel() for v in floats) and all(v.float().isnan().all() for v in floats)
 
 
 def _described(error: Exception) -> str:

@@ -52,8 +52,9 @@ def facts(manifest: dict[str, Any], everything: bool = False) -> list[tuple[str,
     licenses = {path for each in libraries.values() for path in each.get("license_files", ())}
     files = [path for code in codebases.values() for path in code.get("files", ())]
     is_archive = "seal" in manifest
-    releases = manifest.get("reference", {}).get("releases", {})
-    old = ", ".join(f"{library} {version}" for library, version in releases.items())
+    reference = manifest.get("reference", {})
+    old = ", ".join(f"{name} {version}" for name, version in reference.get("releases", {}).items())
+    proved = f", the first {reference['examples']} on {old}" if reference else ""
     rows = {
         "format": f"modelarchive {manifest['version']}" if is_archive else manifest.get("origin"),
         "migrated from": is_archive and manifest.get("origin"),
@@ -80,7 +81,7 @@ def facts(manifest: dict[str, Any], everything: bool = False) -> list[tuple[str,
         "adapters": sum(module.get("role") == "adapter" for module in modules),
         "data files": listed([path for path in files if everything or path not in licenses]),
         "hooks applied": listed(list(hooks)) if everything else len(hooks),
-        "examples": "example_tensors" in manifest and "recorded" + f" on {old}" * bool(old),
+        "examples": "example_tensors" in manifest and "recorded" + proved,
         "tensors": _totals(manifest["tensors"], members, is_archive),
         "metadata": manifest.get("metadata") and json.dumps(manifest["metadata"]),
     }

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from modelarchive.contents import SourceFiles
 from modelarchive.repos.folders import SourceFolders
-from modelarchive.repos.modules import RepoModule, TrainingScript
+from modelarchive.repos.modules import ReleaseModule, RepoModule, TrainingScript, is_script
 
 
 def files_of(sources: Iterable[RepoModule], folders: SourceFolders) -> SourceFiles:
@@ -16,10 +16,14 @@ def files_of(sources: Iterable[RepoModule], folders: SourceFolders) -> SourceFil
         found, top = source.found, source.name.partition(".")[0]
         if found.origin == "carried":
             continue
-        # Importing a script would train.
-        is_whole = found.origin != "quoted" and not isinstance(source, TrainingScript)
+        is_whole = found.origin != "quoted" and not _would_train(source)
         files.modules[source.name] = found.file if is_whole else None
         if found.file and not folders.is_library(top):
             given.add(top)
     files.spare = {name.partition(".")[0] for name in files.modules} - given
     return files
+
+
+def _would_train(source: RepoModule) -> bool:
+    is_users = not isinstance(source, ReleaseModule)
+    return isinstance(source, TrainingScript) or (is_users and is_script(source))

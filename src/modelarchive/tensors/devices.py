@@ -123,9 +123,6 @@ class Placement:
             return target
         return None if is_available(name) else "cpu"
 
-    def left_a_gpu(self) -> bool:
-        return any(new == "cpu" and old != "cpu" for old, new in self.chosen.items())
-
     def _has_a_rule_for(self, name: str) -> bool:
         try:
             return self._choose(name) is not None

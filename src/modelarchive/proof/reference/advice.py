@@ -15,13 +15,15 @@ def how_to_prove(stack: Stack, libraries: Iterable[str]) -> str | None:
     """`libraries` are those that the model needs beside torch and NumPy."""
     if "torch" not in stack or "python" not in stack or stack["torch"].precedes(_OLDEST_TORCH):
         return None
-    python = "python" + ".".join(map(str, release_numbers(stack["python"].version)[:2]))
-    tool = f"virtualenv -p {python}" if stack["python"].precedes("3") else f"{python} -m venv"
+    python = ".".join(map(str, release_numbers(stack["python"].version)[:2]))
     names = dict.fromkeys(["torch", "numpy", *sorted(libraries)])
+    # Each torchvision takes one torch, which pip then knows better than a guess does.
+    if "torchvision" in names and "torchvision" in stack and stack["torch"].basis == "inferred":
+        del names["torch"]
     pins = shlex.join(_pin(name, stack.get(name)) for name in names)
     return (
-        f"To prove the outputs, make the old stack: {tool} old-env && "
-        f"old-env/bin/pip install {pins}\n"
+        f"To prove the outputs, make the old stack: conda create -p ./old-env python={python} pip "
+        f"&& old-env/bin/pip install {pins}\n"
         "Then migrate again with --reference old-env/bin/python --input 1,3,224,224 --trust, "
         "giving your input's shape."
     )

@@ -23,7 +23,7 @@ from modelarchive.util.scratch import Scratch
 
 #: As in `old_program/running.py`.
 _CANNOT_IMPORT = 3
-_WANTS_A_GPU = re.compile(r"(?i)cuda|gpu|nvidia|accelerator|device")
+_WANTS_A_GPU = re.compile(r"(?i)cuda|gpu|nvidia|accelerator|device (type|index)")
 _REMEDY = (
     "Make the file run there: install what it lacks, pass the code as source=, or correct the "
     "example."
@@ -31,6 +31,10 @@ _REMEDY = (
 _KEPT_SOURCE = (
     "The reference could not import the whole source ({}), and ran only the statements that the "
     "archive keeps. So it does not show that the model needs none of the others."
+)
+_BRANCHES = (
+    "The code asks whether it is on a GPU, and both sides took its path for a CPU. So its path for "
+    "a GPU is not proved."
 )
 _ON_THE_CPU = "The code asks for a GPU. The reference ran those calls on its CPU."
 
@@ -95,24 +99,29 @@ def record_with(interpreter: Interpreter, model: OldModel, records: list[Record]
             "source": None,
             "roots": list(map(str, roots)),
             "modules": model.source.modules(folder / "source", whole),
+            "optional": [] if whole and model.source.has_whole_files else model.source.optional,
             "stands_in_for_a_gpu": stands_in,
             "examples": calls,
         }
         _send_task(task, folder / "task", interpreter)
         try:
             # -O leaves out the asserts, with which old code demands a GPU.
-            interpreter.run("run", folder, ["-O"] * stands_in, roots[0] if roots else None)
+            interpreter.run(
+                "run", folder, ["-Wignore", *["-O"] * stands_in], roots[0] if roots else None
+            )
             break
         except Failure as failure:
             last_lines = failure.words.splitlines()[-8:] or [""]
-            if failure.status == _CANNOT_IMPORT and whole and model.source.has_whole_files:
-                whole = False
-                notes.append(_KEPT_SOURCE.format(_without_paths(last_lines[-1])))
-            elif failure.status and not stands_in and _WANTS_A_GPU.search("\n".join(last_lines)):
+            if failure.status and not stands_in and _WANTS_A_GPU.search("\n".join(last_lines)):
                 stands_in = True
                 notes.append(_ON_THE_CPU)
+            elif failure.status == _CANNOT_IMPORT and whole and model.source.has_whole_files:
+                whole = False
+                notes.append(_KEPT_SOURCE.format(_without_paths(last_lines[-1])))
             else:
                 raise interpreter.error("could not run the model", failure, _REMEDY) from None
+    if (model.was_on_a_gpu or stands_in) and model.source.asks_where_it_runs:
+        notes.append(_BRANCHES)
     answers = torch.load(folder / "answer", weights_only=False, encoding="utf-8", errors="replace")
     pairs = zip(records, answers, strict=True)
     return Recording([_filled(record, answer, interpreter) for record, answer in pairs], notes)
@@ -130,7 +139,7 @@ def _send_task(task: dict[str, Any], file: Path, interpreter: Interpreter) -> No
 
 def _without_paths(line: str) -> str:
     """The note goes into the archive, which says nothing of this machine."""
-    return re.sub(r"\s*\((?:[A-Z]:)?[/\\][^)]*\)", "", line)
+    return re.sub(r"(?<![\w.])(?:[A-Z]:)?[/\\][^'\")]*[/\\]", "", line)
 
 
 def _filled(record: Record, answer: dict[str, Any], interpreter: Interpreter) -> Record:
@@ -138,12 +147,12 @@ def _filled(record: Record, answer: dict[str, Any], interpreter: Interpreter) ->
     for name, cls, tensors in answer["calls"]:
         dtypes = [getattr(torch, dtype.removeprefix("torch.")) for _, dtype, _ in tensors]
         trace.add(name, cls, [shape for shape, _, _ in tensors], dtypes, [s for *_, s in tensors])
-    versions = {name: release.version for name, release in interpreter.platform.items()}
-    del versions["python"]
+    # Python and NumPy keep their streams from release to release, and torch does not.
+    versions = {"torch": interpreter.platform["torch"].version}
     return record | {
         "outputs": flatten(answer["outputs"]),
         "grad": answer["grad"],
         "devices": ["cpu"],
-        "random": versions if answer["drew"] else None,
+        "random": versions if answer["drew_from_torch"] else None,
         "trace": trace.to_record(),
     }

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from modelarchive.contents import MAIN_CODEBASE, Codebase, Contents, SourceFiles
 from modelarchive.syntax.imports import lineage
+
+_ASKS = re.compile(r"\bis_cuda\b|cuda\.is_available")
 
 
 class OldSource:
@@ -17,6 +20,9 @@ class OldSource:
         self._found = contents.source_files or SourceFiles()
         self._kept = {n: replace(m) for n, m in code.modules.items() if n in self._found.modules}
         self._data = code.data_files()
+        #: The modules that the archive does without.
+        self.optional = sorted(code.optional)
+        self.asks_where_it_runs = any(_ASKS.search(m.text) for m in self._kept.values())
         self.roots = self._found.roots
 
     @property

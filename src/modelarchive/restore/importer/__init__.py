@@ -29,7 +29,7 @@ from modelarchive.restore.importer import optional, pickling
 from modelarchive.restore.importer.redirects import HANDLE, redirected
 from modelarchive.restore.importer.stand_ins import stand_ins
 from modelarchive.restore.importer.tracebacks import show_archived_lines
-from modelarchive.restore.importer.unloading import namespace_of, register
+from modelarchive.restore.importer.unloading import PREFIX, namespace_of, register
 from modelarchive.restore.importer.warning_filters import our_warnings_kept
 from modelarchive.syntax.imports import FINDS_ITS_FOLDER, lineage
 from modelarchive.syntax.parse import parse
@@ -51,10 +51,11 @@ class Namespace:
         self, codebase: Codebase, prefix: str | None = None, load: Namespaces | None = None
     ) -> None:
         self.codebase = codebase
-        self.prefix = prefix or f"archived_{secrets.token_hex(6)}"
+        self.prefix = prefix or f"{PREFIX}{secrets.token_hex(6)}"
         self._packages = {part for name in codebase.modules for part in lineage(name)[:-1]}
         self._top_levels = {name.partition(".")[0] for name in codebase.modules}
         self.devices = load.devices if load else _default_devices()
+        self.devices.knows_of_a_gpu |= codebase.ran_on_a_gpu
         self._load = weakref.ref(load) if load else None
         #: Its entries in `sys.modules` and `copyreg`, while it is being tried for unloading.
         self.withdrawn_modules: dict[str, ModuleType] = {}

@@ -48,6 +48,8 @@ class _Redirects(ast.NodeTransformer):
         #: The function whose body is being visited, and the calls that a `with` enters.
         self._function: Function | None = None
         self._entered: set[ast.AST] = set()
+        #: The parts of annotations, whose text a program may read.
+        self._annotating: set[ast.AST] = set()
 
     def _renamed(self, operators: str) -> str:
         return f"{self._namespace.prefix}_{operators}"
@@ -63,13 +65,22 @@ class _Redirects(ast.NodeTransformer):
         if node.attr in self._operators and (dotted_name(node.value) or "").endswith("ops"):
             node.attr = self._renamed(node.attr)
         self.generic_visit(node)
-        return self._devices.attribute(node) if self._devices else node
+        is_a_value = node not in self._annotating
+        return self._devices.attribute(node) if self._devices and is_a_value else node
+
+    def _visit_annotated(self, node: ast.AST) -> ast.AST:
+        for field in ("annotation", "returns"):
+            if annotation := getattr(node, field, None):
+                self._annotating.update(ast.walk(annotation))
+        return self.generic_visit(node)
+
+    visit_arg = visit_AnnAssign = _visit_annotated
 
     def _visit_scope(self, node: Function | ast.ClassDef) -> ast.AST:
         """Defaults, decorators and bases belong to the scope around it."""
         body, outer = node.body, self._function
         node.body = []
-        self.generic_visit(node)
+        self._visit_annotated(node)
         node.body, self._function = body, None if isinstance(node, ast.ClassDef) else node
         is_a_block = isinstance(body, list)
         node.body = self.visit(ast.Module([*body], [])).body if is_a_block else self.visit(body)  # type: ignore[misc, arg-type]

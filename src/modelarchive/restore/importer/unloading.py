@@ -19,6 +19,8 @@ from modelarchive.util.signals import handlers_deferred
 if TYPE_CHECKING:
     from modelarchive.restore.importer import Namespace
 
+#: What the name of every namespace starts with.
+PREFIX = "archived_"
 #: A collection is slow, so one is made for this many new namespaces, or for two with data files.
 _BATCH = 10
 

@@ -28,7 +28,9 @@ def load_to_the_cpu(was_on_a_gpu):
         distributed.forward = lambda layer, *args, **kwargs: layer.module(*args, **kwargs)
     if was_on_a_gpu:
         # Leaving a GPU made a copy.
-        _replace(torch.Tensor, "cpu", lambda real, tensor, *args, **kwargs: _copy(tensor))
+        _replace(torch.Tensor, "cpu", lambda real, tensor, *args, **kwargs: tensor.clone())
+        _replace(torch.Tensor, "to", _to)
+        _replace(torch.Tensor, "type", _type)
 
 
 def unwrap_parallel_layers(model):
@@ -68,23 +70,45 @@ def _on_the_cpu(real, *args, **kwargs):
     # type: (Any, Any, Any) -> Any
     if _is_a_gpu(kwargs.get("device")):
         kwargs["device"] = "cpu"
+        args = tuple(each.copy() if type(each).__name__ == "ndarray" else each for each in args)
     return real(*args, **kwargs)
 
 
 def _to(real, moved, *args, **kwargs):
     # type: (Any, Any, Any, Any) -> Any
-    is_leaving = _is_a_gpu(args[0] if args else kwargs.get("device"))
-    if is_leaving and args:
+    wanted = args[0] if args else kwargs.get("device")
+    is_leaving = _is_a_gpu(wanted) or isinstance(wanted, str)
+    if args and _is_a_gpu(wanted):
         args = ("cpu",) + args[1:]
     result = _on_the_cpu(real, moved, *args, **kwargs)
     return _copy(result) if is_leaving and isinstance(result, torch.Tensor) else result
 
 
+def _cpu_type(kind):
+    # type: (Any) -> Any
+    return kind.replace(".cuda", "") if isinstance(kind, str) else getattr(kind, "on_the_cpu", kind)
+
+
 def _type(real, tensor, *args, **kwargs):
     # type: (Any, Any, Any, Any) -> Any
-    if args and isinstance(args[0], str):
-        args = (args[0].replace(".cuda", ""),) + args[1:]
-    return real(tensor, *args, **kwargs)
+    if not args or isinstance(args[0], torch.dtype):
+        return real(tensor, *args, **kwargs)
+    return _copy(real(tensor, _cpu_type(args[0]), *args[1:], **kwargs))
+
+
+class _GpuType(object):
+    def __init__(self, on_the_cpu):
+        # type: (Any) -> None
+        self.on_the_cpu = on_the_cpu
+
+    def __call__(self, *args, **kwargs):
+        # type: (Any, Any) -> Any
+        made = self.on_the_cpu(*args)
+        return made if args and isinstance(args[0], torch.Tensor) else made.clone()
+
+    def __instancecheck__(self, value):
+        # type: (Any) -> bool
+        return False
 
 
 def _data_parallel(module, inputs, device_ids=None, output_device=None, dim=0, module_kwargs=None):
@@ -99,13 +123,9 @@ def stand_in():
     _replace(tensor, "cuda", lambda real, moved, *args, **kwargs: _copy(moved))
     _replace(tensor, "pin_memory", lambda real, moved: moved.clone())
     _replace(tensor, "get_device", lambda real, moved: 0)
-    _replace(tensor, "to", _to)
-    _replace(tensor, "type", _type)
     _replace(torch.nn.Module, "cuda", lambda real, layer, *args, **kwargs: layer)
     _replace(torch.nn.Module, "to", _to)
-    _replace(
-        torch, "set_default_tensor_type", lambda real, kind: _type(lambda _, k: real(k), 0, kind)
-    )
+    _replace(torch, "set_default_tensor_type", lambda real, kind: real(_cpu_type(kind)))
     _replace(torch.nn.parallel, "data_parallel", lambda real, *a, **k: _data_parallel(*a, **k))
     for owner in (torch, tensor):
         for name in filter(_TAKE_A_DEVICE.match, dir(owner)):
@@ -113,7 +133,7 @@ def stand_in():
                 _replace(owner, name, _on_the_cpu)
     for name in dir(cuda):
         if name.endswith("Tensor") and hasattr(torch, name):
-            setattr(cuda, name, getattr(torch, name))
+            setattr(cuda, name, _GpuType(getattr(torch, name)))
     for name in ("synchronize", "set_device", "current_device"):
         _replace(cuda, name, lambda real, *args, **kwargs: 0)
     cuda.device.__init__ = lambda context, *args, **kwargs: setattr(context, "idx", -1)

@@ -11,9 +11,12 @@ if MYPY:
     from typing import Any  # noqa: F401
 
 
-def provide(roots, modules):
-    # type: (list[str], dict[str, dict[str, Any]]) -> None
-    """Each module has its `file`, the `folders` of its submodules, and whether it `is_spare`."""
+def provide(roots, modules, optional):
+    # type: (list[str], dict[str, dict[str, Any]], list[str]) -> None
+    """Each module has its `file`, the `folders` of its submodules, and whether it `is_spare`.
+
+    An `optional` one that this stack lacks can be imported, and fails when it is used.
+    """
     installed = {top for top in {name.partition(".")[0] for name in modules} if _is_installed(top)}
     needed = {
         name: module
@@ -21,6 +24,10 @@ def provide(roots, modules):
         if not (module["is_spare"] and name.partition(".")[0] in installed)
     }
     sys.path[:0] = roots
+    lacking = [name for name in optional if not _is_installed(name.partition(".")[0])]
+    for parts in (name.split(".") for name in lacking if name.partition(".")[0] not in needed):
+        for name in (".".join(parts[: end + 1]) for end in range(len(parts))):
+            sys.modules[name] = _Lacking(name)
     sys.meta_path.insert(0, _Finder(needed))
     if "__main__" in needed:
         script = sys.modules["__main__"] = types.ModuleType("__main__")
@@ -46,6 +53,24 @@ def _run(module, entry):
             source = file.read()
         # The last argument keeps this file's `__future__` imports from the model's code.
         eval(compile(source, entry["file"], "exec", 0, True), vars(module))
+
+
+class _Lacking(types.ModuleType):
+    def __getattr__(self, name):
+        # type: (str) -> Any
+        if name == "__path__":
+            return []
+        if name.startswith("__"):
+            raise AttributeError(name)
+
+        def fail(*args, **kwargs):
+            # type: (Any, Any) -> None
+            raise ImportError("No module named " + self.__name__)
+
+        # A class can also be a base.
+        return sys.modules.get(self.__name__ + "." + name) or type(
+            name, (object,), {"__new__": fail}
+        )
 
 
 class _Finder(object):

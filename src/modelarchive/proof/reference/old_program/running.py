@@ -12,13 +12,13 @@ import traceback
 
 import torch
 
-from . import gpus, importing, values
+from . import gpus, importing, sparing, values
 
 MYPY = False
 if MYPY:
     from typing import Any  # noqa: F401
 
-#: The exit status when a module cannot be imported, or stops the program as it is imported.
+#: The exit status when a module is missing, or fails as it is imported.
 CANNOT_IMPORT = 3
 _MOST_CALLS = 5000
 
@@ -30,12 +30,14 @@ def run(folder):
         gpus.load_to_the_cpu(task["was_on_a_gpu"] or task["stands_in_for_a_gpu"])
         if task["stands_in_for_a_gpu"]:
             gpus.stand_in()
-        importing.provide(task["roots"], task["modules"])
+        sparing.spare([task["file"]] + task["roots"], folder)
+        importing.provide(task["roots"], task["modules"], task["optional"])
         answers = [_answer(task, example) for example in task["examples"]]
-    except (ImportError, SystemExit):
+    except (Exception, SystemExit) as error:
         traceback.print_exc()
         sys.stderr.flush()
-        os._exit(CANNOT_IMPORT)
+        running = [frame[2] for frame in traceback.extract_tb(sys.exc_info()[2])]
+        os._exit(CANNOT_IMPORT if "<module>" in running or isinstance(error, ImportError) else 1)
     torch.save(answers, os.path.join(folder, "answer"))
 
 
@@ -53,15 +55,6 @@ def _seed():
     torch.manual_seed(0)
     if "numpy" in sys.modules:
         importlib.import_module("numpy.random").seed(0)
-
-
-def _random_states():
-    # type: () -> list[Any]
-    states = [random.getstate(), torch.get_rng_state().tolist()]
-    if "numpy" in sys.modules:
-        state = importlib.import_module("numpy.random").get_state()
-        states.append([state[1].tolist(), state[2]])
-    return states
 
 
 def _model(task):
@@ -119,10 +112,11 @@ def _call(task, example, calls=None):
             _watch(layers[-1], calls)
     args, kwargs = values.copied((example["args"], example["kwargs"]))
     _seed()
-    before = _random_states()
+    before = torch.get_rng_state().tolist()
     with torch.set_grad_enabled(example["grad"]):
         outputs = values.plain(way[-1](*args, **kwargs))
-    return {"outputs": outputs, "drew": _random_states() != before, "grad": example["grad"]}
+    drew = torch.get_rng_state().tolist() != before
+    return {"outputs": outputs, "drew_from_torch": drew, "grad": example["grad"]}
 
 
 def _watch(model, calls):

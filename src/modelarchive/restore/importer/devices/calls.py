@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from typing import Any
 
+import numpy as np
 import torch
 
+from modelarchive.contents import ADAPTERS
 from modelarchive.environment.installed import is_platform
 from modelarchive.restore.importer.devices.gpu_types import (
     GpuType,
@@ -19,7 +21,7 @@ from modelarchive.restore.importer.devices.gpu_types import (
 )
 from modelarchive.restore.importer.devices.uses import LOADERS, NEED_A_GPU, TAKE_A_DEVICE
 from modelarchive.restore.importer.devices.whereabouts import NOBODY, Caller, Whereabouts
-from modelarchive.restore.importer.unloading import namespace_of
+from modelarchive.restore.importer.unloading import PREFIX
 from modelarchive.tensors.devices import Placement
 
 #: `get_device()` is -1 on the CPU, and old code makes a GPU's name of it.
@@ -55,7 +57,8 @@ class Devices:
     def __init__(self, placement: Placement | None = None) -> None:
         self.whereabouts = Whereabouts(placement or Placement())
         self._types: dict[Any, GpuType] = {}
-        self._has_kept_on_the_cpu = False
+        #: Whether the archive says that the model ran on a GPU, or its code has asked for one.
+        self.knows_of_a_gpu = False
         # Unlike `is_available`, counting leaves a forked child free to use the GPU.
         self._gpus = torch.cuda.device_count()
 
@@ -64,6 +67,9 @@ class Devices:
         """False where the code can run as it is written. Read it once the tensors are placed."""
         placement = self.whereabouts.placement
         return placement.was_asked or bool(placement.missing) or not self._gpus
+
+    def is_from_a_gpu(self) -> bool:
+        return self.knows_of_a_gpu or self.whereabouts.has_left_a_gpu()
 
     def tensor_type(self, value: Any) -> Any:
         if not is_gpu_type(value) or not self.is_needed:
@@ -90,8 +96,8 @@ class Devices:
         if asked is None:
             return value
         target = self.whereabouts.target(asked, caller)
-        if target.type == "cpu" and asked != "cpu":
-            self._has_kept_on_the_cpu = True
+        if target.type == "cpu":
+            self.knows_of_a_gpu = True
         return str(target) if isinstance(value, str) else target
 
     def _asked(self, value: object) -> str | None:
@@ -103,7 +109,8 @@ class Devices:
         if not isinstance(value, (str, torch.device)):
             return None
         if named := self.whereabouts.name_of(value):
-            return named
+            # A CPU that code names stays the CPU, and a layer's own has already been placed.
+            return None if named == "cpu" else named
         if isinstance(value, torch.device) and self._gpus:
             return None
         name = str(value)
@@ -114,16 +121,32 @@ class Devices:
     def _is_affected(self, call: _Call) -> bool:
         if call.name in NEED_A_GPU or call.name in LOADERS or call.name == "device":
             return True
-        if call.name == "cpu":
-            return self._has_kept_on_the_cpu or self.whereabouts.placement.left_a_gpu()
+        if self._crosses(call):
+            return True
         given = [call.kwargs.get("device"), call.kwargs.get("dtype")]
         given += call.args[:1] if call.name in TAKE_A_DEVICE else []
         return "pin_memory" in call.kwargs or any(self._asked(each) for each in given)
+
+    def _crosses(self, call: _Call) -> bool:
+        """Whether a call that now keeps a tensor on the CPU once took it to or from a GPU."""
+        if call.name not in ("cpu", "to", "type") or not isinstance(call.holder, torch.Tensor):
+            return False
+        if not self.is_from_a_gpu() or not call.holder.is_cpu:
+            return False
+        wanted = call.device
+        if call.name == "type":
+            return isinstance(wanted, (str, type(torch.FloatTensor)))
+        # A device that was read from a tensor is no evidence, and one that a layer holds is.
+        held = getattr(call.caller.layer, "__dict__", {}).get("device")
+        is_named = wanted is not None and (wanted is held or self.whereabouts.name_of(wanted))
+        return call.name == "cpu" or isinstance(wanted, str) or bool(is_named)
 
     def _placed_call(self, call: _Call) -> Callable[[], Any]:
         home = _home_of(call) if self._is_affected(call) else None
         if home == "library":
             self._place_for_a_library(call)
+        elif home == "adapter":
+            self._make(call)
         elif home == "torch":
             self._place_for_torch(call)
         return partial(call.function, *call.args, **call.kwargs)
@@ -143,17 +166,14 @@ class Devices:
             call.kwargs["device"] = self.placed(call.kwargs["device"], call.caller)
 
     def _place_for_torch(self, call: _Call) -> None:
-        is_of_a_tensor = isinstance(call.holder, torch.Tensor)
         if call.name == "cpu":
-            # Leaving a GPU made a copy, as going to one did.
-            if is_of_a_tensor and call.holder.is_cpu:
-                call.function = call.holder.clone
+            call.function = call.holder.clone
         elif call.name == "cuda" and hasattr(call.holder, "to"):
             named = call.args[0] if call.args else call.kwargs.get("device")
             is_a_gpu = isinstance(named, torch.device) and named.type == "cuda"
             options = {key: value for key, value in call.kwargs.items() if key != "device"}
             call.become(
-                call.holder.to, named if is_a_gpu or self._asked(named) else "cuda", **options
+                _plain_to(call), named if is_a_gpu or self._asked(named) else "cuda", **options
             )
             self._transfer(call)
         elif call.name == "to":
@@ -167,14 +187,23 @@ class Devices:
         elif call.name in NEED_A_GPU or call.name == "device":
             self._manage(call)
         else:
-            self._place_arguments(call)
-            if "pin_memory" in call.kwargs and not self.whereabouts.is_on_a_gpu(call.caller):
-                call.kwargs["pin_memory"] = False
+            self._make(call)
+
+    def _make(self, call: _Call) -> None:
+        is_for_a_gpu = self._asked(call.kwargs.get("device")) is not None
+        self._place_arguments(call)
+        if self.whereabouts.is_on_a_gpu(call.caller):
+            return
+        if "pin_memory" in call.kwargs:
+            call.kwargs["pin_memory"] = False
+        # A GPU could not share an array's memory, as `as_tensor` does on the CPU.
+        if is_for_a_gpu and call.args and isinstance(call.args[0], np.ndarray):
+            call.args[0] = call.args[0].copy()
 
     def _transfer(self, call: _Call) -> None:
-        """Going to a GPU makes a copy, which old code may then write to."""
+        """Going to a GPU or leaving one made a copy, which old code may then write to."""
         call.name = "to"
-        is_leaving = self._asked(call.device) not in (None, "cpu")
+        is_leaving = self._asked(call.device) is not None or self._crosses(call)
         self._place_arguments(call)
         is_on_the_cpu = isinstance(call.holder, torch.Tensor) and call.holder.is_cpu
         if is_leaving and is_on_the_cpu and not _is_a_weight(call.holder, call.caller):
@@ -187,6 +216,8 @@ class Devices:
         elif isinstance(wanted, str) and wanted.startswith(_GPU_TYPES):
             real = reduce(getattr, wanted.split(".")[1:], torch)
         else:
+            if self._crosses(call) and not _is_a_weight(call.holder, call.caller):
+                call.function = call.holder.clone().type
             return
         if isinstance(call.holder, torch.Tensor):
             call.become(call.holder.to, "cuda", real.dtype)
@@ -222,7 +253,7 @@ class Devices:
             args = ["cuda", first] if type(first) is int else call.args
             is_none = -1 in args or _NO_GPU in args
             device = torch.device("cpu") if is_none else torch.device(*args, **call.kwargs)
-            device = self.whereabouts.made(device) if device.type == "cuda" else device
+            device = self.whereabouts.made(device) if device.type in ("cuda", "cpu") else device
         call.become(_same, self.placed(device, call.caller) if call.caller.is_entered else device)
 
     def _manage(self, call: _Call) -> None:
@@ -237,6 +268,14 @@ class Devices:
             call.become(call.holder.clone)
         elif is_of_cuda:
             call.become(_WITHOUT_A_GPU.get(call.name, type(None)))
+
+
+def _plain_to(call: _Call) -> Any:
+    """A layer's `cuda` never called its `to`, which a class may have replaced."""
+    if isinstance(call.holder, torch.Tensor):
+        return call.holder.to
+    moved = getattr(call.function, "__self__", call.holder)
+    return partial(torch.nn.Module.to, moved) if isinstance(moved, torch.nn.Module) else moved.to
 
 
 def _same(value: Any) -> Any:
@@ -257,7 +296,7 @@ def _on_one_device(
 
 
 def _home_of(call: _Call) -> str | None:
-    """Whether torch or another installed library has it. Archived code will ask for itself."""
+    """Whether it is torch's, an adapter or a library's. Other archived code asks for itself."""
     # These come first since `torch.compile` can follow them.
     if call.holder is torch or type(call.holder) in (torch.Tensor, torch.nn.Parameter):
         return "torch"
@@ -268,7 +307,9 @@ def _home_of(call: _Call) -> str | None:
     top = module.partition(".")[0]
     if top == "torch":
         return top
-    return None if is_platform(top) or namespace_of(top) else "library"
+    if top.startswith(PREFIX):
+        return "adapter" if module.startswith(f"{top}.{ADAPTERS}.") else None
+    return None if is_platform(top) else "library"
 
 
 def _is_a_weight(tensor: torch.Tensor, caller: Caller) -> bool:

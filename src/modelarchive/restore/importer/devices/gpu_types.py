@@ -21,7 +21,8 @@ class GpuType(type):
         kwargs.pop("device", None)
         is_a_view = len(args) == 1 and isinstance(args[0], torch.Tensor)
         made = args[0] if is_a_view else on_the_cpu(cls.real)(*args, **kwargs)
-        return made.to(cls.whereabouts.target("cuda"))
+        # The CPU's type shares an array's memory, which a GPU's could not.
+        return made.to(cls.whereabouts.target("cuda"), copy=not is_a_view)
 
     def __instancecheck__(cls, value: object) -> bool:
         return isinstance(value, cls.real)

@@ -80,13 +80,12 @@ class DeviceUses:
 
 
 def without_demand_for_a_gpu(test: ast.expr) -> ast.expr:
-    """The test of an `assert`, in which a tensor counts as being on the GPU that it stands for."""
+    """The test of an `assert`, less the parts that ask where a tensor is, or for a GPU."""
     if isinstance(test, ast.BoolOp):
         test.values = list(map(without_demand_for_a_gpu, test.values))
         return test
-    is_demand = getattr(test, "attr", "") == "is_cuda" or (
-        isinstance(test, ast.Call) and (dotted_name(test.func) or "").endswith("cuda.is_available")
-    )
+    binds = any(isinstance(node, ast.NamedExpr) for node in ast.walk(test))
+    is_demand = not binds and re.search(r"\b(is_)?cuda\b", ast.unparse(test))
     return ast.copy_location(ast.Constant(True), test) if is_demand else test
 
 
@@ -94,7 +93,8 @@ def _may_use_a_device(call: ast.Call, name: str) -> bool:
     keywords = {keyword.arg for keyword in call.keywords}
     if keywords & _KEYWORDS:
         return True
-    if None in keywords and (dotted_name(call.func) or "").startswith(("torch.", "nn.")):
+    is_torchs = (dotted_name(call.func) or "").startswith(("torch.", "nn."))
+    if None in keywords and (is_torchs or name.startswith("new_")):
         return True
     if name == "type":
         return isinstance(call.func, ast.Attribute) and bool(call.args or keywords)
@@ -106,11 +106,9 @@ def _caller(function: Function | None, is_entered: bool) -> ast.expr:
     names = [parameter.arg for parameter in parameters(function)] if function else []
     is_constructor = getattr(function, "name", "") == "__init__"
     layer = names.pop(0) if names[:1] == ["self"] else None
-    deleted = {
-        node.id
-        for node in (ast.walk(function) if function else ())
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Del)
-    }
+    nodes = list(ast.walk(function)) if function else []
+    deleted = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Del)}
+    deleted |= {str(node.name) for node in nodes if isinstance(node, ast.ExceptHandler)}
     variables = [
         ast.Name(name, ast.Load()) if name and name not in deleted else ast.Constant(None)
         for name in (layer, names[0] if names else None)

@@ -48,7 +48,7 @@ class Whereabouts:
         return self._standing_for(name, kind(torch.device(self.placement.for_value(name) or name)))
 
     def made(self, device: torch.device) -> torch.device:
-        """Note that code has named this GPU."""
+        """Note that code has named this device."""
         return self._standing_for(str(device), device)
 
     def _standing_for(self, name: str, value: Any) -> Any:
@@ -57,6 +57,11 @@ class Whereabouts:
                 return known
         self._named.append((value, name))
         return value
+
+    def has_left_a_gpu(self) -> bool:
+        """Whether a saved tensor or device is now the CPU's."""
+        moves = [*self.placement.chosen.items(), *((name, str(now)) for now, name in self._named)]
+        return any(new == "cpu" and old != "cpu" for old, new in moves)
 
     def name_of(self, value: object) -> str | None:
         """The device that was saved or written where `value` now is."""

@@ -1,0 +1,97 @@
+"""Ways in which code assumes a GPU."""
+
+#: The forward pass, its constructor and its module's top. Each adds one to its input.
+ADDS_ONE = {
+    "cuda": ("x + torch.ones(2).cuda()",),
+    "cuda of a number": ("x + torch.ones(2).cuda(0, non_blocking=True)",),
+    "cuda of get_device": ("x + torch.ones(2).cuda(x.get_device())",),
+    "cuda of a layer": ("nn.Identity().cuda()(x) + 1",),
+    "to a string": ("x + torch.ones(2).to('cuda:0', torch.float32)",),
+    "to a keyword": ("x + torch.ones(2).to(device='cuda')",),
+    "to get_device": ("x + torch.ones(2).to(x.get_device())",),
+    "a formatted name": ("x + torch.ones(2).to(torch.device('cuda:%d' % x.get_device()))",),
+    "a device of a number": ("x + torch.ones(2, device=torch.device(0))",),
+    "a factory": ("x + torch.ones(2, device='cuda')",),
+    "a starred factory": ("x + torch.ones(2, **{'device': 'cuda'})",),
+    "a method's keyword": ("x + x.new_ones(2, device=0)",),
+    "a global": ("x + torch.ones(2).to(device)", "pass", "device = torch.device('cuda')"),
+    "a global tensor": ("x + ONE", "pass", "ONE = torch.ones(2).cuda()"),
+    "a default": ("x + one()", "pass", "def one(to='cuda'): return torch.ones(2, device=to)"),
+    "a deleted input": ("one(x)", "pass", "def one(x):\n y = x\n del x\n return y.cuda() + 1"),
+    "a lambda": ("x + (lambda: torch.ones(2).cuda())()",),
+    "a comprehension": ("x + sum([torch.ones(2).cuda() for _ in range(1)])",),
+    "a saved device": ("x + torch.ones(2, device=self.d)", "self.d = torch.device('cuda:0')"),
+    "a saved string": ("x + torch.ones(2).to(self.device)", "self.device = 'cuda'"),
+    "a saved number": ("x + torch.ones(2).to(self.gpu)", "self.gpu = 0"),
+    "a saved option": ("x + torch.ones(2).to(self.o['on'])", "self.o = {'on': 'cuda:0'}"),
+    "cuda of a saved device": ("x + torch.ones(2).cuda(self.d)", "self.d = torch.device('cuda')"),
+    "a legacy type": ("x + torch.cuda.FloatTensor(2).fill_(1)",),
+    "a legacy type of values": ("x + torch.cuda.LongTensor([1, 1]).float()",),
+    "an imported type": ("x + F32([1, 1])", "pass", "from torch.cuda import FloatTensor as F32"),
+    "a held module": ("x + tt.FloatTensor([1, 1])", "pass", "tt = torch.cuda"),
+    "a type by getattr": ("x + getattr(torch.cuda, 'Float' + 'Tensor')([1, 1])",),
+    "a saved type": ("x + self.Tensor([1, 1])", "self.Tensor = torch.cuda.FloatTensor"),
+    "type": ("x + torch.ones(2).long().type(dtype)", "pass", "dtype = torch.cuda.FloatTensor"),
+    "type by name": ("x + torch.ones(2).double().type('torch.cuda.FloatTensor')",),
+    "type of a layer": ("nn.Identity().type(torch.cuda.FloatTensor)(x) + 1",),
+    "pinned": ("x + torch.ones(2).pin_memory().cuda() * torch.ones(2, pin_memory=True).cuda()",),
+    "waiting": ("(torch.cuda.set_device(0), torch.cuda.synchronize(), x + 1)[-1]",),
+    "the current device": ("x + torch.ones(2, device=torch.cuda.current_device())",),
+    "data_parallel": ("nn.parallel.data_parallel(nn.Identity(), x, [0]) + 1",),
+    "a generator": ("x + 1 + 0 * torch.rand(2, device=0, generator=torch.Generator('cuda'))",),
+    "a device context": (
+        "one(x)",
+        "pass",
+        "def one(x):\n with torch.cuda.device(x.get_device()), torch.device('cuda'):\n"
+        "  return x + torch.ones(2)",
+    ),
+    "an assertion": (
+        "one(x)",
+        "pass",
+        "def one(x):\n assert x.is_cuda and torch.cuda.is_available()\n return x + 1",
+    ),
+    "a write to the copy": ("x + self.zero.cuda().add_(1)", "self.zero = torch.zeros(2)"),
+    "a write to the input's copy": ("x.cuda() + (x.cpu().mul_(0) + 1).cuda() + 0 * x",),
+    "a write to an array's tensor": (
+        "x + torch.cuda.FloatTensor(self.a).add_(1) * torch.as_tensor(self.a, device=0).add_(1)",
+        "self.a = torch.zeros(2).numpy()",
+    ),
+    "a write to what left by to": ("x.cuda() + (x.to('cpu').mul_(0) + 1).cuda() + 0 * x",),
+    "a write to what left by type": (
+        "one(x.cuda())",
+        "pass",
+        "def one(x):\n x.type(torch.FloatTensor).zero_()\n x.to(torch.device('cpu')).zero_()\n"
+        " return x + 1",
+    ),
+    "a write to what came by type": (
+        "x + self.zero.type(torch.cuda.FloatTensor).add_(1)",
+        "self.zero = torch.zeros(2)",
+    ),
+    "a starred method": ("x + x.new_ones(2, **{'device': 'cuda'})",),
+    "an assertion of a type": (
+        "one(x)",
+        "pass",
+        "def one(x):\n assert isinstance(x, torch.cuda.FloatTensor) and x.device.type == 'cuda'\n"
+        " return x + 1",
+    ),
+    "a parameter that a handler unbinds": (
+        "one(0, x)",
+        "pass",
+        "def one(e, x):\n try: 1 / e\n except ArithmeticError as e: pass\n return x.cuda() + 1",
+    ),
+    "a layer with its own to": (
+        "Own().cuda()(x) + 1",
+        "pass",
+        "class Own(nn.Identity):\n def to(self, name): pass",
+    ),
+    "a number for our own function": (
+        "x + one(device=0)",
+        "pass",
+        "def one(device): return torch.ones(2).cuda() * (device + 1)",
+    ),
+    "a method of our own": (
+        "x + Own().cuda() * Own().to('cuda')",
+        "pass",
+        "class Own:\n def cuda(self): return 1\n def to(self, name): return len(name) - 3",
+    ),
+}
