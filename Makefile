@@ -3,10 +3,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST ?= .venv-oldest
+NEWEST ?= .venv-newest
 PYTHON2 ?= .venv-python2
 FUZZ_SECONDS ?= 600
 
-.PHONY: demo test test-slow test-oldest test-layers coverage lint bench fuzz release
+.PHONY: demo test test-slow test-oldest test-newest test-layers coverage lint bench fuzz release
 
 demo: $(VENV)/.ready
 	@$(BIN)/python examples/demo.py
@@ -29,6 +30,13 @@ coverage: $(VENV)/.extras
 test-oldest: $(VENV)/.ready $(OLDEST)/.ready $(PYTHON2)/.ready
 	OLDEST_PYTHON=$(abspath $(OLDEST))/bin/python PYTHON2=$(abspath $(PYTHON2))/bin/python \
 		OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --dist loadfile -m slow tests/stacks
+
+# Saves on Python 3.10 and replays on 3.14, saves there and replays on the development stack, and
+# runs the tests that depend most on the Python. Needs micromamba.
+test-newest: $(VENV)/.ready $(OLDEST)/.ready $(NEWEST)/.ready
+	OLDEST_PYTHON=$(abspath $(OLDEST))/bin/python NEWEST_PYTHON=$(abspath $(NEWEST))/bin/python \
+		OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -m slow tests/stacks/test_newest.py
+	OMP_NUM_THREADS=1 $(NEWEST)/bin/python -m pytest -q tests/pack/python3 tests/persistent
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .
@@ -61,6 +69,11 @@ $(VENV)/.extras: $(VENV)/.ready
 $(OLDEST)/.ready: pyproject.toml
 	micromamba create -qy -p $(abspath $(OLDEST)) -c conda-forge python=3.10 pytorch-cpu=2.1.2 numpy=1.26 pip
 	$(OLDEST)/bin/python -m pip install -q "numpy<2" -e .
+	touch $@
+
+$(NEWEST)/.ready: pyproject.toml
+	micromamba create -qy -p $(abspath $(NEWEST)) -c conda-forge python=3.14 pytorch-cpu=2.10 numpy=2.4 pip
+	$(NEWEST)/bin/python -m pip install -q --no-compile pytest -e .
 	touch $@
 
 # Today's pip installs for Python 2, whose own is too old for today's indexes.

@@ -41,6 +41,7 @@ INTRODUCTION = """\
 
 What the built-in pack migrates, for releases up to {covers}. A hook applies to a file
 that was written for a release before its boundary. [hooks.md](hooks.md) shows how to add your own.
+[python.md](python.md) goes through the changes in Python 3, with those that have no hook.
 
 `python tools/coverage_page.py` writes this page from the hook registry.
 """

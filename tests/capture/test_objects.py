@@ -254,5 +254,6 @@ def test_names_that_the_first_release_took_for_torchs_still_load():
     path = pathlib.Path(__file__).parents[1] / "data" / "names" / "typing-as-torch.marz"
     assert list(map(str, modelarchive.load(path, trust=True))) == [
         *("typing.Any", "typing.Callable", "typing.Dict[str, int]", "typing.List[int]"),
-        *("typing.Optional", "typing.Set", "typing.Tuple[int, ...]", "typing.Union[int, str]"),
+        *("typing.Optional", "typing.Set", "typing.Tuple[int, ...]"),
+        str(typing.Union[int, str]),  # noqa: UP007
     ]

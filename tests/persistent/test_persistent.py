@@ -167,6 +167,28 @@ def test_upgrade_keeps_the_state_of_a_class_that_is_not_persistent(tmp_path):
         assert torch.equal(upgrade(old)(X), X * 4 + 3)
 
 
+def test_upgrade_finds_functions_and_classes_wherever_they_are_held(tmp_path):
+    text = """
+        def act(x, k=0): return x * {0} + k
+        class Gain:
+            value = {0}
+        class Net(nn.Module):
+            def forward(self, x):
+                (first, [second]), third = self.nested, self.named["act"]
+                return self.partial(third(second(first(x)))) * self.kind.value
+    """
+    make = """
+        import functools, net
+        model = net.Net()
+        model.nested, model.named = (net.act, [net.act]), {"act": net.act}
+        model.partial, model.kind = functools.partial(net.act, k=1), net.Gain
+    """
+    old = save_from_repo(tmp_path, {"net.py": text.format(2)}, make).load()
+    with repo(tmp_path / "today", with_prelude({"net.py": text.format(3)})):
+        assert torch.equal(upgrade(old)(X), (X * 81 + 1) * 3)
+    assert torch.equal(old(X), (X * 16 + 1) * 2)
+
+
 LATE = """
     import modelarchive
     @modelarchive.persistent_class

@@ -41,6 +41,7 @@ rename("configparser.SafeConfigParser", "configparser.ConfigParser", saved_with=
 rename("imp.reload", "importlib.reload", saved_with="python<3.12")
 rename("imp.new_module", "types.ModuleType", saved_with="python<3.12")
 rename("pipes.quote", "shlex.quote", saved_with="python<3.13")
+rename(["typing.io", "typing.re"], "typing", saved_with="python<3.13")
 
 
 @adapter("fractions.gcd", saved_with="python<3.9")
@@ -73,3 +74,11 @@ def load_source(name: str, pathname: str) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+@adapter("importlib.find_loader", saved_with="python<3.12")
+@adapter("pkgutil.find_loader", saved_with="python<3.14")
+def find_loader(name: str) -> Any:
+    """A module's loader, or None if it is not installed."""
+    spec = importlib.util.find_spec(name)
+    return spec and spec.loader

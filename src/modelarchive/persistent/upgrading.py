@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from types import FunctionType
 from typing import Any
 
@@ -86,6 +86,8 @@ def _parts(value: Any) -> Iterator[tuple[Any, Any]]:
         yield from value.items()
     elif isinstance(value, list | tuple):
         yield from enumerate(value)
+    elif isinstance(value, partial):
+        yield from {"func": value.func, "args": value.args, "keywords": value.keywords}.items()
     elif not isinstance(value, type | FunctionType | type(sys)):
         yield from getattr(value, "__dict__", {}).items()
 
@@ -96,6 +98,8 @@ class _Upgrader:
         #: What `deepcopy` puts in the place of each old object.
         self._memo: dict[int, Any] = {}
         self._seen: dict[int, Any] = {}
+        #: The new objects that hold no old function or class.
+        self._finished: dict[int, Any] = {}
 
     def convert(self, root: Any, place: str) -> Any:
         pending = [(place, root)]
@@ -113,7 +117,30 @@ class _Upgrader:
                     self._memo[id(namespace)] = _LiveClasses(namespace)
                 for key, part in _parts(value):
                     pending.append((at if key == "_modules" else f"{at}{key}.", part))
-        return copy.deepcopy(root, self._memo)
+        return self._with_twins(copy.deepcopy(root, self._memo))
+
+    def _with_twins(self, value: Any) -> Any:
+        """Since Python 3.14, `deepcopy` keeps functions and classes without asking its memo."""
+        if isinstance(value, type | FunctionType):
+            return self._memo.get(id(value), value)
+        if id(value) in self._finished or (
+            id(value) in self._seen and not isinstance(value, tuple)
+        ):
+            return value
+        if not isinstance(value, tuple):
+            self._finished[id(value)] = value
+        parts = dict(_parts(value))
+        twins = {key: self._with_twins(part) for key, part in parts.items()}
+        changed = {key: twin for key, twin in twins.items() if twin is not parts[key]}
+        if changed and isinstance(value, tuple):
+            return tuple.__new__(type(value), twins.values())
+        if changed and isinstance(value, partial):
+            value.__setstate__((*twins.values(), vars(value)))  # type: ignore[attr-defined]
+        elif changed:
+            holder: Any = value if isinstance(value, Mapping | list) else vars(value)
+            for key, twin in changed.items():
+                holder[key] = twin
+        return value
 
     def _rebuild(self, old: Any, place: str) -> Any:
         args, kwargs = self.convert((old.init_args, dict(old.init_kwargs)), place)
@@ -126,6 +153,7 @@ class _Upgrader:
                 f"{type(error).__name__}: {error}",
                 remedy="Mend `_init_args` and `_init_kwargs` in an import hook's `meta.state`.",
             ) from error
+        self._finished[id(new)] = new
         if hasattr(old, "named_parameters"):
             self._carry(old, new, place)
             if lost := _altered(old):

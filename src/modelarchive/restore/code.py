@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import inspect
 from collections.abc import Callable, Iterable
 from types import CellType, CodeType, FunctionType, ModuleType
@@ -56,7 +57,10 @@ def _named_tuple(name: str, fields: tuple[str, ...], defaults: tuple[Any, ...]) 
 
 def _set_attributes(target: object, attributes: dict[str, Any]) -> None:
     for name, value in attributes.items():
-        setattr(target, name, value)
+        # Python 3.14 would pass it the instance. One that was passed it is a `partialmethod`.
+        is_unbound = isinstance(target, type) and type(value) is functools.partial
+        binds = hasattr(functools.partial, "__get__")
+        setattr(target, name, staticmethod(value) if is_unbound and binds else value)
 
 
 def _set_parametrized_state(module: Any, state: dict[str, Any]) -> None:

@@ -13,6 +13,12 @@ from typing import Any
 from modelarchive.syntax.nodes import DefinitionNode, FunctionNode, in_scope
 
 _WRAPPED = ("__wrapped__", "__func__", "fget", "fset", "fdel", "func")
+#: Where Python 3.14 keeps a class's annotations. The class statement makes them again.
+_ANNOTATIONS = ("__annotate_func__", "__annotations_cache__")
+
+
+def members_of(cls: type) -> dict[str, Any]:
+    return {name: value for name, value in vars(cls).items() if name not in _ANNOTATIONS}
 
 
 def definitions_in(block: list[ast.stmt], name: str) -> list[DefinitionNode]:
@@ -50,7 +56,7 @@ def functions_in(value: Any) -> Iterator[FunctionType]:
 
 def methods_of(cls: type, home: dict[str, Any]) -> Iterator[FunctionType]:
     """The functions that the class's own statement defined."""
-    for name, member in vars(cls).items():
+    for name, member in members_of(cls).items():
         for function in functions_in(member):
             code = function.__code__
             if (

@@ -11,6 +11,7 @@ from typing import Any
 
 from modelarchive.capture.modules import texts
 from modelarchive.capture.modules.closures import Factory, class_factory, function_factory
+from modelarchive.capture.modules.definitions import members_of
 from modelarchive.capture.modules.live import LiveSource, Origin
 from modelarchive.capture.modules.naming import find_name, globals_of, home_of
 from modelarchive.capture.modules.ownership import Ownership
@@ -216,8 +217,8 @@ class CapturedCode:
 
 def _was_made_by_type(cls: type) -> bool:
     """Whether it only joins other classes, as `type(name, (Mixin, type(module)), {})` does."""
-    own = set(vars(cls)) - {"__module__", "__doc__", "__dict__", "__weakref__", "__slotnames__"}
-    if type(cls) is not type or own:
+    usual = {"__module__", "__doc__", "__dict__", "__weakref__", "__slotnames__"}
+    if type(cls) is not type or members_of(cls).keys() - usual:
         return False
     found = texts.text_of(home_of(cls))
     return found is not None and not re.search(rf"\bclass {re.escape(cls.__name__)}\b", found[0])
@@ -226,9 +227,8 @@ def _was_made_by_type(cls: type) -> bool:
 def _is_written(cls: type) -> bool:
     """Whether a named tuple has methods of its own, so that it came from a class statement."""
     plain = vars(collections.namedtuple("Plain", vars(cls)["_fields"], rename=True))
-    return any(
-        callable(v) or isinstance(v, property) for k, v in vars(cls).items() if k not in plain
-    )
+    own = (value for name, value in members_of(cls).items() if name not in plain)
+    return any(callable(value) or isinstance(value, property) for value in own)
 
 
 def _named_tuple(cls: Any) -> Reduction:

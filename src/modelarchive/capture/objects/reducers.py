@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import ast
 import copyreg
+import gc
 import inspect
 import io
+import itertools
 import pathlib
 import re
 import types
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -61,6 +65,8 @@ class Reducers:
             types.FunctionType: self._function,
             types.MethodType: _method,
             types.CellType: _cell,
+            itertools.count: _count,
+            itertools.repeat: _repeat,
             types.MappingProxyType: lambda proxy: (types.MappingProxyType, (dict(proxy),)),
             property: lambda found: (property, (found.fget, found.fset, found.fdel)),
             staticmethod: lambda method: (staticmethod, (method.__func__,)),
@@ -240,6 +246,22 @@ def _cell(cell: types.CellType) -> Reduction:
     except ValueError:
         state = None
     return installed(FORMAT_MODULE, "cell"), (), state, None, None, Global(SET_ATTRIBUTES)
+
+
+def _count(counter: Any) -> Reduction:
+    """Python 3.14 no longer pickles it, but still shows its place and step."""
+    with suppress(SyntaxError, ValueError):
+        return itertools.count, ast.literal_eval(f"({repr(counter)[len('count(') : -1]},)")
+    return counter.__reduce__()
+
+
+def _repeat(repeater: Any) -> Reduction:
+    """Only the collector can get at its item without using it up."""
+    try:
+        left = [repeater.__length_hint__()]
+    except TypeError:  # It is endless.
+        left = []
+    return itertools.repeat, (gc.get_referents(repeater)[-1], *left)
 
 
 def _parametrized(module: Any) -> Reduction:

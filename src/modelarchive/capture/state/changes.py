@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import ast
+import functools
 import os
 import sys
 from argparse import Namespace
@@ -19,6 +20,7 @@ from modelarchive.capture.modules.definitions import (
     definitions_in,
     functions_in,
     mangled,
+    members_of,
     undecorated,
 )
 from modelarchive.capture.modules.expectations import UNKNOWN, is_as_expected
@@ -243,7 +245,7 @@ class Changes:
         self, source: LiveSource, qualname: str, cls: type, node: ast.ClassDef
     ) -> Iterator[StateChange]:
         """How `cls` differs from what `node` makes."""
-        members = {name: unmarked(value) for name, value in vars(cls).items()}
+        members = {name: unmarked(value) for name, value in members_of(cls).items()}
         members = {n: v for n, v in members.items() if v is not None or vars(cls)[n] is None}
         written = {
             mangled(n, node.name): n for part in in_scope(node.body) for n in names_bound(part)
@@ -274,7 +276,7 @@ class Changes:
                 if expected is not UNKNOWN or not _was_made_by(node.body, live):
                     for change in _value(source, qualname, name, live, expected, False):
                         has_changed_data = True
-                        yield change
+                        yield change._replace(value=_portable(live))
         if has_changed_data and qualname and "__dataclass_fields__" in members:
             # The generated `__init__` has its own copy of each default.
             for attribute in ("__defaults__", "__kwdefaults__"):
@@ -288,7 +290,7 @@ class Changes:
     def _is_patch(self, name: str, live: object, is_written: bool, is_plain: bool) -> bool:
         """Whether a function that no `def` in the class made was put there afterwards."""
         function = next(functions_in(live), None)
-        if function is None or not hasattr(type(live), "__get__"):
+        if function is None or _is_partial(live) or not hasattr(type(live), "__get__"):
             return False
         if function.__code__.co_filename == "<string>" and _is_dunder(name):
             return False
@@ -300,7 +302,12 @@ class Changes:
 def _is_data(name: str, live: object) -> bool:
     """Whether a class attribute is the user's data, not the bookkeeping of Python or Dynamo."""
     is_bookkeeping = _is_dunder(name) or name.startswith("___") or name == "_is_protocol"
-    return not is_bookkeeping and not hasattr(type(live), "__get__")
+    return not is_bookkeeping and (_is_partial(live) or not hasattr(type(live), "__get__"))
+
+
+def _is_partial(live: object) -> bool:
+    """It holds values, and so is data, although Python 3.13 gave it a `__get__`."""
+    return type(live.__func__ if type(live) is staticmethod else live) is functools.partial
 
 
 def _is_setting(cls: type, name: str, live: object, written: Collection[str]) -> bool:
@@ -326,6 +333,12 @@ def _may_get_other_bases(source: LiveSource, node: ast.ClassDef, cls: type) -> b
         all(type(base) is type for base in [cls, *named]) and bool(named) and cls not in named
     )
     return is_known and "__orig_bases__" not in vars(cls) and tuple(named) != cls.__bases__
+
+
+def _portable(member: Any) -> Any:
+    """A `partial` in a class is passed the instance only since Python 3.14."""
+    binds = type(member) is functools.partial and sys.version_info >= (3, 14)
+    return functools.partialmethod(member) if binds else member
 
 
 def _as_written(name: str, live: Any) -> Any:

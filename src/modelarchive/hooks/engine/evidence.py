@@ -120,7 +120,7 @@ def orphans(editor: Editor) -> Iterator[Mention]:
     """Uses of a module that have no import left, after hooks rewrote its other uses."""
     for mention in mentions(editor) if editor.dropped else ():
         is_use = any(mention.name.startswith(f"{module}.") for module in editor.dropped)
-        if is_use and not any(map(editor.is_hooked, lineage(mention.name))):
+        if is_use and not (mention.is_import or any(map(editor.is_hooked, lineage(mention.name)))):
             yield mention
 
 

@@ -64,6 +64,10 @@ class Editor:
         return self._codebases.trees(self._key)
 
     @property
+    def library(self) -> str | None:
+        return self.module.part.library if self.module.part else None
+
+    @property
     def array_attributes(self) -> frozenset[tuple[str, str]]:
         return self._codebases.saved.array_attributes
 

@@ -32,6 +32,8 @@ class Surroundings(ExpressionFacts, Protocol):
     @property
     def trees(self) -> Mapping[str, ast.Module]: ...
     @property
+    def library(self) -> str | None: ...
+    @property
     def array_attributes(self) -> frozenset[tuple[str, str]]: ...
     def is_alias(self, node: ast.AST) -> bool: ...
 
@@ -52,6 +54,8 @@ class Context:
     floats_agree: bool | None = None
     #: The strings in the graph and the source.
     strings: Callable[[], set[str]] = set
+    #: The file leaves open which side of the hook's boundary it is on.
+    is_guessed: bool = False
 
     def warn_left(self, what: str, reason: CannotRewrite) -> None:
         self.warnings.append((f"{what} could not be rewritten, because {reason}.", None))
@@ -166,6 +170,16 @@ class Call(Subject):
     def trees(self) -> Mapping[str, ast.Module]:
         """Every module of its codebase, by name."""
         return self._context.source.trees if self._context.source else {}
+
+    @property
+    def library(self) -> str | None:
+        """The carried library that it is in. None in the model's own code."""
+        return self._context.source.library if self._context.source else None
+
+    @property
+    def is_guessed(self) -> bool:
+        """Whether the side of the boundary is a guess, so that an edit brings a warning."""
+        return self._context.is_guessed
 
     @property
     def array_attributes(self) -> frozenset[tuple[str, str]]:

@@ -111,6 +111,7 @@ class Chain:
         if self.asked is not None:
             context.keywords = self.asked
         applies, earlier = unit.applicability(hook, match.prefix), len(self.edits)
+        context.is_guessed = applies is not Applicability.APPLY
         new: Invocation | Refusal = use
         with unit.blaming(hook, self.place, applies, exploring=self.asked is not None):
             new = self._edited(match, use, trail, facts, context, is_certain)
