@@ -20,6 +20,7 @@ from modelarchive.hooks.engine.migration import Migration
 from modelarchive.hooks.engine.moves import doubtful_absences, note_optional_moves, unproved_moves
 from modelarchive.hooks.engine.rewinding import rewind_if_needed
 from modelarchive.hooks.engine.suggestions import Suggestions
+from modelarchive.hooks.engine.usage import attributes_used
 from modelarchive.hooks.engine.weighing import Weighing
 from modelarchive.hooks.operands.saved import strings_under
 from modelarchive.hooks.registry import FRAMEWORKS, Boundary, Hook, registered
@@ -68,14 +69,14 @@ def apply_hooks(
     others = set(FRAMEWORKS) - {framework}
     hooks = [h for h in registered() if h.boundary is None or h.boundary.library not in others]
     chooser = Chooser(contents, libraries, entry_points)
-    run = _start(contents, hooks, report, framework)
+    run = _start(contents, hooks, report, framework, entry_points)
     texts = {module: module.text for module in contents.modules()}
     missing.check_pins({**saved_with, **source_for}, contents, run)
     if rewind_if_needed(contents, run, saved_with, source_for, chooser.wanted_back()):
         texts |= {module: module.text for module in chooser.put_back()}
     if carried_in(contents):
         chooser.move(run, keep_original)
-        run = _start(contents, chooser.hooks_for_the_rest(hooks), report, framework)
+        run = _start(contents, chooser.hooks_for_the_rest(hooks), report, framework, entry_points)
         run.moved_from_a_copy = chooser.left
     existing = set(contents.codebases)
     migration = Migration(contents, run, keep_original, keep_missing)
@@ -105,9 +106,16 @@ def apply_hooks(
     return Outcome(run.guesses, chooser.finish(keep_original), unproved)
 
 
-def _start(contents: Contents, hooks: list[Hook], report: Report, framework: str | None) -> Run:
+def _start(
+    contents: Contents,
+    hooks: list[Hook],
+    report: Report,
+    framework: str | None,
+    entry_points: Collection[str] = (),
+) -> Run:
     hooks = without_idle(hooks, contents)
     run = Run(hooks, report, framework, strings=cache(partial(_strings, contents)))
+    run.attributes_in_use = cache(partial(attributes_used, contents, run, entry_points))
     # A library that was archived with the model is still the release that wrote it.
     run.bundled = set(carried_in(contents))
     run.libraries.carried = {top_level(m.name) for m in contents.modules() if m.part}

@@ -12,8 +12,9 @@ from modelarchive.contents import Codebase, Contents, Library, SourceModule
 from modelarchive.errors import MigrationError
 from modelarchive.graph.walk import copy_graph
 from modelarchive.hooks.engine import moves
+from modelarchive.hooks.engine.rehearsal import meets_objection
 from modelarchive.hooks.engine.usage import names_used
-from modelarchive.hooks.registry import Hook, Review
+from modelarchive.hooks.registry import Hook, Review, registered
 from modelarchive.hooks.run.claims import Claims
 from modelarchive.hooks.run.units import Run
 from modelarchive.hooks.targets import is_under, last_part, top_level
@@ -169,10 +170,13 @@ class Chooser:
 
     def _hooks_on(self, run: Run, name: str) -> list[Hook]:
         """Those that lead from the carried release of a library towards the installed one."""
+        return self._leading(run.hooks, run, name)
+
+    def _leading(self, hooks: list[Hook], run: Run, name: str) -> list[Hook]:
         library = self._library(name)
         return [
             hook
-            for hook in run.hooks
+            for hook in hooks
             if (
                 top_level(hook.name) in library.modules
                 if hook.boundary is None
@@ -206,7 +210,10 @@ class Chooser:
         used = names_used(self._contents, run, tops, self._entry_points)
         if not used or claims.lacking(used):
             return False
-        return all(map(run.libraries.can_import, tops))
+        if not all(map(run.libraries.can_import, tops)):
+            return False
+        hooks = [hook for hook in registered() if hook.kind == "module"]
+        return not meets_objection(self._contents, run, self._leading(hooks, run, name))
 
     def _is_led_to(self, run: Run, name: str) -> bool:
         if self._is_claimed(run, name) and not self._unchanged({name: []}):

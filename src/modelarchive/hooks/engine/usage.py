@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from modelarchive.contents import Contents
 from modelarchive.graph.walk import globals_in
 from modelarchive.hooks.engine.reach import Reach
+from modelarchive.hooks.run.claims import Selective
 from modelarchive.hooks.run.units import Run
 from modelarchive.hooks.targets import OPS, top_level
 from modelarchive.hooks.uses.codebases import Codebases
@@ -43,6 +44,31 @@ def names_used(
                 if runs_on_import or reach.ring(module, node.lineno) >= Ring.PUBLIC:
                     names.add(name)
     return names
+
+
+def attributes_used(contents: Contents, run: Run, entry_points: Collection[str]) -> frozenset[str]:
+    """Those that the model's own code reaches on any object but `self`, by a dot or `getattr`."""
+    codebases, reach = Codebases(contents, run), Reach(contents, entry_points)
+    claimed, found = set(Selective.in_force().packages.values()), set()
+    for key, codebase in contents.codebases.items():
+        for module in codebase.modules.values():
+            is_own = module.role != "adapter" and top_level(module.name) not in claimed
+            scopes = codebases.scopes(key, module.name) if is_own else None
+            for name, node in _attributes(scopes.nodes) if scopes else ():
+                if name not in found and reach.ring(module, node.lineno) >= Ring.PUBLIC:
+                    found.add(name)
+    return frozenset(found)
+
+
+def _attributes(nodes: Iterable[ast.AST]) -> Iterator[tuple[str, ast.expr]]:
+    for node in nodes:
+        match node:
+            case ast.Attribute(ast.Name("self")) | ast.Call(args=[ast.Name("self"), *_]):
+                pass
+            case ast.Attribute(attr=name):
+                yield name, node
+            case ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name)), *_]):
+                yield name, node
 
 
 def _uses(

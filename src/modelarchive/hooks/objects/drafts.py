@@ -37,10 +37,12 @@ class Draft:
         ties: Ties,
         calls_of: Callable[[Object], list[Call]] = lambda node: [],
         root: Node = None,
+        in_use: Callable[[], frozenset[str]] = frozenset,
     ) -> None:
         """`name_of` names a function or class that a hook gave, in place of an old name."""
         self._context, self._name_of, self._calls_of = context, name_of, calls_of
         self._tensors, self._root = LiveTensors(ties), root
+        self._in_use = in_use
         #: What each node was opened as, by the node's id, and the other way round.
         self._opened: dict[int, tuple[Node, Any]] = {}
         self._nodes: dict[int, tuple[Any, Node]] = {}
@@ -90,7 +92,7 @@ class Draft:
                 return self.open({} if node.state is None else node.state)
             return list(self.open(node.args)) if part == "args" else self._calls_of(node)
 
-        module = Module(self._context, target, name, read)
+        module = Module(self._context, target, name, read, in_use=self._in_use)
         if isinstance(node, Object):
             self._remember(node, module)
         return module

@@ -184,7 +184,9 @@ class GraphMigration:
             keepers.append(keep)
             return calls
 
-        return Draft(context, name_of, self._ties, calls_of, self.graph.root), context, keepers
+        in_use = self.unit.run.attributes_in_use
+        draft = Draft(context, name_of, self._ties, calls_of, self.graph.root, in_use)
+        return draft, context, keepers
 
     def _run(self, match: Match, node: Any) -> Target:
         """Run a module hook on one instance. Returns its class's new name, if it has one."""

@@ -64,6 +64,8 @@ class Run:
     examples_settled: frozenset[str] = frozenset()
     #: The strings in the graph and the source, among which computed names are looked for.
     strings: Callable[[], set[str]] = set
+    #: The attributes that the model's own code uses on other objects.
+    attributes_in_use: Callable[[], frozenset[str]] = frozenset
     #: By library that the model has just left for its installed release, the copy's modules.
     moved_from_a_copy: dict[str, list[SourceModule]] = field(default_factory=dict)
     #: By library, its two releases side by side, once a suggestion has needed them.

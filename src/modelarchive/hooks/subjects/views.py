@@ -179,6 +179,7 @@ class Module(Subject):
         read: Callable[[str], Any],
         constructions: Sequence[Call] | None = None,
         from_state_dict: bool = False,
+        in_use: Callable[[], frozenset[str]] = frozenset,
     ) -> None:
         super().__init__(context)
         #: Assign a dotted name, a class or an adapter. An instance of a subclass keeps its class.
@@ -191,7 +192,7 @@ class Module(Subject):
         self.from_state_dict = from_state_dict
         #: The constructor's calls at this mention, `super().__init__(...)` among them.
         self.constructions = list(constructions or ())
-        self._read = read
+        self._read, self._in_use = read, in_use
         self._parts: dict[str, Any] = {}
         self._is_layer = False
 
@@ -250,6 +251,14 @@ class Module(Subject):
     def calls(self) -> list[Call]:
         """The calls of this instance in traced graphs."""
         return self._part("calls")
+
+    @property
+    def attributes_in_use(self) -> frozenset[str]:
+        """The attributes that the model's own code uses on any object but `self`.
+
+        A hook that changes what one of them means can warn where that may matter.
+        """
+        return self._in_use()
 
     def __repr__(self) -> str:
         return f"<Module {self.class_name}>"
