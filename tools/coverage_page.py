@@ -24,6 +24,7 @@ SECTIONS = {
     "numpy": "NumPy",
     "python": "Python",
     "torchvision": "torchvision's compiled operators",
+    "timm": "timm",
     "setuptools": "pkg_resources",
     "megengine": "MegEngine",
 }

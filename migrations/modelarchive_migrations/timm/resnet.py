@@ -1,0 +1,29 @@
+"""ResNet, with ResNeXt and the other variants that share its classes."""
+
+from modelarchive.hooks import Module
+from modelarchive_migrations.timm._editing import (
+    add,
+    add_config,
+    add_identities,
+    add_in_chans,
+    pooled_width,
+)
+from modelarchive_migrations.timm._registration import mends, warn
+
+
+@mends("models.resnet.BasicBlock", "models.resnet.Bottleneck")
+def block(module: Module) -> None:
+    """Fill its empty slots."""
+    children = list(module.submodules)
+    if "drop_block" in children and children.index("drop_block") > children.index("conv2") + 2:
+        warn(module, "in training, DropBlock ran after each norm, and now runs once")
+    add_identities(module, "drop_block", "aa")
+
+
+@mends("models.resnet.ResNet")
+def resnet(model: Module) -> None:
+    """Add the sizes and switches that it gained."""
+    width = pooled_width(model, model.state["num_features"])
+    add(model, grad_checkpointing=False, head_hidden_size=width)
+    add_in_chans(model, "conv1")
+    add_config(model)
