@@ -23,7 +23,7 @@ SECTIONS = {
     "torch.ops": "Operators in traced graphs",
     "numpy": "NumPy",
     "python": "Python",
-    "torchvision": "torchvision's compiled operators",
+    "torchvision": "torchvision",
     "timm": "timm",
     "setuptools": "pkg_resources",
     "megengine": "MegEngine",
