@@ -56,7 +56,7 @@ release: $(VENV)/.extras
 	PYTHONPATH=tests $(BIN)/python -m released.record
 
 # torch goes first and alone, so that nothing else chooses its version.
-$(VENV)/.ready: pyproject.toml
+$(VENV)/.ready: pyproject.toml src/modelarchive/tensors/kernels.c
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q torch==2.13.0
 	$(BIN)/python -m pip install -q torch==2.13.0 -e ".[dev]"

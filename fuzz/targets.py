@@ -34,6 +34,8 @@ _NOT_MODELS = {".py", ".pyc", ".json", ".txt", ".tsv", ".md"}
 _MEMBER_START = re.compile(rb"\n<<([^\n>]*)>>\n")
 _SEAL_BYTES = 82
 _LEGACY_TORCH = b"\x80\x02\x8a\nl\xfc"
+#: Each is the base of the next.
+_RUN = sorted((PROJECT / "spec/reference").glob("step-*.marz"))
 
 
 def _files() -> Iterator[bytes]:
@@ -116,6 +118,15 @@ def _check_and_salvage(data: bytes) -> None:
     salvage([Input(io.BytesIO(data), "fuzzed")], io.BytesIO())
 
 
+def _load_on_a_base(data: bytes) -> None:
+    archive = _zipped(_sealed(_members(data)))
+    with contextlib.suppress(modelarchive.ArchiveError):
+        modelarchive.load(io.BytesIO(archive), base=_RUN)
+    with contextlib.suppress(modelarchive.ArchiveError):
+        modelarchive.verify(io.BytesIO(archive), base=_RUN)
+    salvage([Input(io.BytesIO(archive), "fuzzed")], io.BytesIO())
+
+
 def _bundles() -> list[bytes]:
     module = (
         b"from torch import nn\nclass Gain(nn.Module):\n    def forward(self, x): return self.k"
@@ -168,4 +179,6 @@ TARGETS = {
         lambda: [_unzipped(data) for data in _seeds("archive")],
         lambda data: _load(_zipped(_sealed(_members(data)))),
     ),
+    # The same, for an archive with borrowed blobs and differences, whose base is at hand.
+    "base": Target(lambda: [_unzipped(path.read_bytes()) for path in _RUN], _load_on_a_base),
 }

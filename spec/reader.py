@@ -10,6 +10,8 @@ import math
 import struct
 import sys
 import zipfile
+from functools import cached_property
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -18,7 +20,8 @@ from blake3 import blake3
 
 CHUNK = 1_048_576
 #: A dtype that NumPy lacks is read as the integers that hold its bits; by default, as bytes.
-BITS = {"bfloat16": "u2", "bits16": "u2", "complex32": "u4", "qint8": "i1", "qint32": "i4"}
+BITS = {"bfloat16": "u2", "bits16": "u2", "qint8": "i1", "qint32": "i4"}
+BITS |= {"complex32": "u4", "bcomplex32": "u4"}
 NUMPY_DTYPES = {"bool", "float16", "float32", "float64", "complex64", "complex128"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
@@ -30,8 +33,8 @@ def check(data: bytes, digest: str, what: str) -> bytes:
     return data
 
 
-def decode(piece: bytes, size: int) -> bytes:
-    width, sign_moved = piece[:2]
+def decode(piece: bytes, size: int, counterpart: bytes = b"") -> bytes:
+    width, form = piece[:2]
     elements = np.empty((size // width, width), np.uint8)
     position = 2 + 4 * width
     for k, stored in enumerate(struct.unpack_from(f"<{width}I", piece, 2)):
@@ -40,10 +43,26 @@ def decode(piece: bytes, size: int) -> bytes:
         if stored < len(elements):
             plane = zstandard.decompress(plane)
         elements[:, k] = np.frombuffer(plane, np.uint8)
-    if sign_moved:
+    if form == 1:
         low, high = elements[:, -2:].T.astype(np.uint16)
         elements.view("<u2")[:, -1] = (low & 0x80) << 8 | high << 7 | (low & 0x7F)
+    if form == 2:
+        distances = elements.view(f"<u{width}").ravel()
+        return add(distances, np.frombuffer(counterpart, distances.dtype, len(distances))).tobytes()
     return elements.tobytes()
+
+
+def add(distances: np.ndarray, old: np.ndarray) -> np.ndarray:
+    bits = 8 * old.itemsize
+    all_but_the_top = old.dtype.type(2 ** (bits - 1) - 1)
+
+    def ordered(x: np.ndarray) -> np.ndarray:
+        return np.where(x > all_but_the_top, x ^ all_but_the_top, x)
+
+    steps = np.empty_like(old)
+    by_group = np.argsort((old * 2) >> (bits - 8), kind="stable")
+    steps[by_group] = np.where(distances % 2, ~(distances // 2), distances // 2)
+    return ordered(ordered(old) + steps).astype(old.dtype)
 
 
 class Reader:
@@ -53,9 +72,17 @@ class Reader:
         self.manifest = json.loads(text)
         version, features = self.manifest["version"], self.manifest.get("required_features", [])
         # Reductions concern only the graph, which this reader does not build.
-        if not version.startswith("1.") or set(features) - {"reductions"}:
+        if not version.startswith("1.") or set(features) - {"reductions", "base", "bcomplex32"}:
             raise ValueError(f"version {version} with the features {features} is unknown")
         check(text[82:], self.manifest["seal"], "manifest.json")
+
+    @cached_property
+    def base(self) -> Reader:
+        entry, folder = self.manifest["base"], Path(self.zip.filename or "").parent
+        for path in (folder / entry["path"], folder / Path(entry["path"]).name):
+            if path.is_file() and (base := Reader(str(path))).manifest["seal"] == entry["seal"]:
+                return base
+        raise ValueError(f"the base {entry['path']} was not found")
 
     def pieces(self, name: str) -> list[bytes]:
         member = self.manifest["members"][name]
@@ -70,11 +97,17 @@ class Reader:
             ]
 
     def storage(self, name: str) -> bytes:
+        if borrowed := self.manifest.get("base", {}).get("blobs", {}).get(name):
+            return self.base.storage(borrowed.get("blob", name))
         member, pieces = self.manifest["members"][name], self.pieces(name)
         nbytes = member["nbytes"]
         if member["codec"] == "npy":
             return b"".join(pieces)[member["size"] - nbytes :]
-        return b"".join(decode(p, min(CHUNK, nbytes - i * CHUNK)) for i, p in enumerate(pieces))
+        old = self.base.storage(member["against"]) if member["codec"] == "delta" else b""
+        return b"".join(
+            decode(piece, min(CHUNK, nbytes - start), old[start : start + CHUNK])
+            for piece, start in zip(pieces, range(0, nbytes or 1, CHUNK), strict=True)
+        )
 
     def elements(self, tensor: dict[str, Any]) -> np.ndarray:
         """The stored elements of a strided tensor, before any of its options."""

@@ -95,6 +95,21 @@ def chunks() -> dict[str, Any]:
     }
 
 
+def checkpoints() -> list[dict[str, Any]]:
+    """Three steps of a run, with each width of distance, and weights that stay or are renamed."""
+    noise, drift, frozen = torch.randn(3, 1024, generator=torch.Generator().manual_seed(0))
+    return [
+        {
+            **{n: (noise + step * drift / 999).to(getattr(torch, n)) for n in DTYPES[9:13]},
+            "int8": (noise * 40 + step * drift / 9).to(torch.int8),
+            "frozen": frozen,
+            f"renamed.{step}": -frozen,
+            "step": torch.tensor(step),
+        }
+        for step in range(3)
+    ]
+
+
 def model() -> Any:
     return importlib.import_module("tiny.net").Net().eval()
 
@@ -140,6 +155,8 @@ def main() -> None:
         write(f"{make.__name__}-zstd", make())
         write(f"{make.__name__}-npy", make(), compression=None)
     write("chunks-zstd", chunks())
+    for step, checkpoint in enumerate(checkpoints()):
+        write(f"step-{step}", checkpoint, base=HERE / f"step-{step - 1}.marz" if step else None)
     with tempfile.TemporaryDirectory() as repo:
         Path(repo, "tiny").mkdir()
         for module, text in SOURCES.items():

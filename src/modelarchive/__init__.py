@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from modelarchive.api.archive import Archive, open
     from modelarchive.api.load import load
     from modelarchive.api.migrate import migrate
-    from modelarchive.api.save import save
+    from modelarchive.api.save import async_save, save
     from modelarchive.api.verify import verify
     from modelarchive.hooks import (
         adapter,
@@ -53,6 +53,7 @@ _HOMES = {
     "Report": "report",
     "StandIn": "restore.missing.stand_in",
     "adapter": "hooks",
+    "async_save": "api.save",
     "checked": "hooks",
     "import_hook": "hooks",
     "is_persistent": "persistent",
@@ -88,6 +89,7 @@ __all__ = [
     "UntrustedArchiveError",
     "__version__",
     "adapter",
+    "async_save",
     "checked",
     "import_hook",
     "is_persistent",

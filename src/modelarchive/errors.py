@@ -30,7 +30,7 @@ class UnsupportedFormatError(ArchiveError):
 
 
 class CorruptArchiveError(ArchiveError):
-    """The file is damaged, contradicts itself, or is past a limit."""
+    """The file is damaged, contradicts itself, is past a limit, or lacks its base."""
 
 
 class UntrustedArchiveError(ArchiveError):

@@ -43,16 +43,19 @@ def run(*command, cwd=None):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_it_saves_loads_and_migrates(tmp_path, origin):
+def test_it_saves_loads_and_migrates(tmp_path, monkeypatch, origin):
+    """The wheel is built with no compiler."""
     run(sys.executable, "-m", "venv", tmp_path / "env")
     python, command = tmp_path / "env/bin/python", tmp_path / "env/bin/modelarchive"
     package = f"git+{CHECKOUT.as_uri()}"
     if origin == "wheel":
+        monkeypatch.setenv("CC", "no-compiler")
         run(python, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, CHECKOUT)
         (package,) = tmp_path.glob("modelarchive-*-py3-none-any.whl")
     run(python, "-m", "pip", "install", "-q", "--no-deps", package)
     # The dependencies are borrowed. A folder that a .pth file adds has its own .pth files unread.
     (library,) = (tmp_path / "env").glob("lib/python*/site-packages")
+    assert len([*library.glob("modelarchive/tensors/*.so")]) == (origin == "git")
     (library / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
     work = write_files(tmp_path / "work", USE)

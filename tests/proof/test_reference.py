@@ -63,8 +63,7 @@ def test_the_archive_records_what_it_was_proved_against(tmp_path, run):
         f"examples +recorded, the first 1 on .*torch {version}", run("inspect", again.path).stdout
     )
     assert any(f"torch {version}" in note for note in modelarchive.verify(again.path).notes)
-    with pytest.warns(modelarchive.ArchiveWarning, match="today's were recorded"):
-        more = modelarchive.migrate(again.path, tmp_path / "more.marz", examples=[X], trust=True)
+    more = modelarchive.migrate(again.path, tmp_path / "more.marz", examples=[X], trust=True)
     assert any("The first example has" in note for note in modelarchive.verify(more.path).notes)
     assert [path.name for path in (tmp_path / "repo").iterdir()] == ["net.py"]
 

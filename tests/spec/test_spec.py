@@ -17,10 +17,11 @@ import torch
 import modelarchive
 from modelarchive import container
 from modelarchive.container import schema
+from modelarchive.files.inputs import open_input
 from modelarchive.tensors import codec
 from modelarchive.tensors.dtypes import DTYPES
 from modelarchive.tensors.layouts import LAYOUT_PARTS
-from support.container import COMPRESSIONS, bytes_of, input_of, members_of, model, written, zipped
+from support.container import COMPRESSIONS, bytes_of, members_of, model, written, zipped
 from support.repos import repo
 
 SPEC = Path(__file__).parents[2] / "spec"
@@ -30,7 +31,7 @@ Reader = small["Reader"]
 expected = runpy.run_path(str(SPEC / "reference/write.py"))["expected"]
 
 NAMES = ["chunks-zstd", "dtypes-npy", "dtypes-zstd", "layouts-npy", "layouts-zstd", "model-zstd"]
-NAMES += ["library-zstd", "reduction-zstd"]
+NAMES += ["library-zstd", "reduction-zstd", "step-0", "step-1", "step-2"]
 each_reference = pytest.mark.parametrize(
     "path", [SPEC / f"reference/{name}.marz" for name in NAMES], ids=NAMES
 )
@@ -67,7 +68,8 @@ def test_the_small_reader_gives_the_twin(path):
 def test_the_library_gives_the_twin(path):
     if "dtypes" in path.name and not hasattr(torch, "uint16"):
         pytest.skip("this torch has no uint16")
-    assert container.find_damage(input_of(path.read_bytes())) == []
+    with open_input(path) as input:
+        assert container.find_damage(input) == []
     loaded = modelarchive.load(path, trust=True, check=bool(twin_of(path)["sources"]))
     tensors = loaded if type(loaded) is dict else loaded.state_dict()
     assert {name: expected(value) for name, value in tensors.items()} == twin_of(path)["tensors"]
@@ -119,6 +121,22 @@ def test_the_worked_example_of_a_piece():
     codec.decode(memoryview(piece), chunk)
     assert chunk == small["decode"](piece, 4)
     assert (np.frombuffer(chunk, "<u2").astype("u4") << 16).view("f4").tolist() == [1.0, -2.0]
+
+
+def test_the_worked_example_of_a_difference():
+    piece = bytes.fromhex(re.findall(r"```\n(.*)\n```", (SPEC / "bases.md").read_text("utf-8"))[-1])
+    old = np.array([0x4000, 0xBF80, 0x3F80], "<u2").tobytes()
+    chunk = memoryview(bytearray(old))
+    codec.decode(memoryview(piece), chunk, lambda chunk: None)
+    assert chunk == small["decode"](piece, 6, old)
+    assert np.frombuffer(chunk, "<u2").tolist() == [0x4003, 0xBF81, 0x3F80]
+
+
+def test_the_references_have_each_width_of_distance_and_both_kinds_of_borrowing():
+    reader = Reader(str(SPEC / "reference/step-2.marz"))
+    deltas = [name for name, member in reader.manifest["members"].items() if "against" in member]
+    assert {reader.pieces(name)[0][:2] for name in deltas} == {bytes([n, 2]) for n in (1, 2, 4, 8)}
+    assert sorted(map(len, reader.manifest["base"]["blobs"].values())) == [1, 2]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from modelarchive.api.pipeline import Fetch, Knowledge, SourcePaths
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.errors import ArchiveError, MigrationError
-from modelarchive.files.inputs import File, Input, open_input
+from modelarchive.files.inputs import Bases, File, Input, open_input
 from modelarchive.graph.nodes import Tensor
 from modelarchive.graph.places import tensors_by_name
 from modelarchive.limits import Limits
@@ -33,6 +33,7 @@ def open(
     map_location: MapLocation = "cpu",
     source: SourcePaths = None,
     fetch: Fetch = False,
+    base: Bases = None,
     storage_options: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
 ) -> Archive:
@@ -40,7 +41,7 @@ def open(
     known = Knowledge.parse(source, None, None, fetch=fetch)
     with ExitStack() as cleanup:
         input = cleanup.enter_context(
-            open_input(file, storage_options=storage_options, limits=limits)
+            open_input(file, storage_options=storage_options, limits=limits, base=base)
         )
         archive = Archive(input, known, map_location)
         archive._cleanup = cleanup.pop_all()

@@ -116,7 +116,7 @@ def _values_differ(old: Tensor, new: Tensor) -> str | None:
 
     sides = [list(flatten(value).values()) for value in materialize([old, new], map_location="cpu")]
     try:
-        precise = torch.complex128 if old.dtype.startswith("complex") else torch.float64
+        precise = torch.complex128 if "complex" in old.dtype else torch.float64
         before, after = (torch.cat([t.flatten() for t in side]) for side in sides)
         apart = (before != after) & ~(before.isnan() & after.isnan())
         gaps = before[apart].to(precise) - after[apart].to(precise)

@@ -15,7 +15,7 @@ from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.environment.installed import distribution_of, locate
 from modelarchive.environment.well_known import can_be_fetched, fetch_argument
 from modelarchive.errors import ArchiveWarning, MigrationError, UntrustedArchiveError
-from modelarchive.files.inputs import File, Input, open_input
+from modelarchive.files.inputs import Bases, File, Input, open_input
 from modelarchive.limits import Limits
 from modelarchive.report import Report
 from modelarchive.restore.trust import Trust, is_trusted, untrusted_uses, vetted_codebases
@@ -45,6 +45,7 @@ def load(
     source_for: Pins = None,
     libraries: Libraries = "auto",
     fetch: Fetch = False,
+    base: Bases = None,
     storage_options: Mapping[str, Any] | None = None,
     progress: bool = False,
     limits: Limits | None = None,
@@ -69,6 +70,7 @@ def load(
             the installed one where it gives the same outputs.
         fetch: Download the releases of libraries that fit the file. A list names the distributions
             that are allowed. True allows the installed ones and some well-known ones.
+        base: Where the file's base is now, if it has one that has moved. For a chain, a list.
         storage_options: Passed to fsspec, for a URL.
         progress: Show a progress bar.
         limits: Bounds on what the file may ask of its reader.
@@ -76,7 +78,7 @@ def load(
     Raises:
         UntrustedArchiveError: Loading would run code, and `trust` does not cover it.
         MigrationError: Something that the file needs is gone, or `check` found other outputs.
-        CorruptArchiveError: The file is damaged.
+        CorruptArchiveError: The file is damaged, or its base is missing, replaced or damaged.
         UnsupportedFormatError: The file is not a model.
     """
     if missing not in ("error", "keep"):
@@ -85,7 +87,7 @@ def load(
         Knowledge.parse(source, saved_with, source_for, libraries, fetch, progress),
         Report(),
     )
-    with open_input(file, storage_options=storage_options, limits=limits) as input:
+    with open_input(file, storage_options=storage_options, limits=limits, base=base) as input:
         keeping = _keeping(input, known, report) if missing == "keep" else None
         contents = keeping.contents if keeping else pipeline.read(input, known, report)
         trusted = is_trusted(trust, contents)

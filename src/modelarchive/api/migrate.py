@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from modelarchive import container
 from modelarchive.api import pipeline
 from modelarchive.api.arguments import Compression, check_compression, named
+from modelarchive.api.bases import Footing, footing_on
 from modelarchive.api.destination import free_name_beside
 from modelarchive.api.overwrites import Destination
 from modelarchive.api.pipeline import Fetch, Knowledge, Pins, SourcePaths
@@ -57,6 +58,7 @@ def migrate(
     trust: Trust = False,
     dry_run: bool = False,
     compression: Compression | Literal["keep"] = "keep",
+    base: File | None = None,
     storage_options: Mapping[str, Any] | None = None,
     destination_options: Mapping[str, Any] | None = None,
     progress: bool = False,
@@ -84,6 +86,7 @@ def migrate(
         trust: True, or the code digests that you have reviewed.
         dry_run: Report what would change, and write nothing.
         compression: "zstd" or None. By default an archive's own, and "zstd" for other files.
+        base: As for `save`. Without it the new archive stands alone, even if `old` has a base.
         storage_options: Passed to fsspec, for URLs.
         destination_options: Passed to fsspec for `new`, in place of `storage_options`.
         progress: Show a progress bar.
@@ -100,15 +103,21 @@ def migrate(
         check_compression(compression)
     known = Knowledge.parse(source, saved_with, source_for, libraries, fetch, progress)
     options = storage_options if destination_options is None else destination_options
-    with open_input(old, storage_options=storage_options, limits=limits) as input:
+    access: dict[str, Any] = {"storage_options": storage_options, "limits": limits}
+    with open_input(old, **access) as input, footing_on(base, compression, **access) as footing:
+        input.bases |= footing.by_seal()
+        # Opening them makes them parts of the old file, which are never written over.
+        container.bases_of(input)
         destination = None
         if not dry_run:
             file = free_name_beside(old, options) if new is None else new
             destination = Destination(file, options)
             destination.refuse(old, storage_options)
         if compression == "keep":
-            compression = container.compression_of(input)
-        job = _Job(input, build, as_examples(examples), check, trust, compression, progress)
+            compression = container.compression_of(input) if base is None else "zstd"
+        job = _Job(
+            input, build, as_examples(examples), check, trust, compression, footing, progress
+        )
         if reference is not None:
             require_for_reference(job.examples, trust)
             with handlers_deferred():
@@ -170,6 +179,7 @@ class _Job:
     check: bool | None
     trust: Trust
     compression: Compression
+    footing: Footing
     progress: bool
     reference: Reference | None = None
 
@@ -242,7 +252,7 @@ class _Job:
         def approve(path: str) -> None:
             report = attempt.report
             replayed = (path, attempt.contents, self.input, report, attempt.outcome)
-            if mismatches := pipeline.replay_file(*replayed):
+            if mismatches := pipeline.replay_file(*replayed, self.footing.by_seal().values()):
                 fails = all(re.search("does not (load|run)", each) for each in mismatches)
                 raise MigrationError(
                     f"The migrated model {'does not run' if fails else 'gives other outputs'}, so "
@@ -258,14 +268,14 @@ class _Job:
                     return
                 # Only the draft is wanted, and a kill leaves none of that.
                 destination = Destination(cleanup.enter_context(open(os.devnull, "wb")), None)
-            container.write_archive(
+            self.footing.write(
                 attempt.contents,
-                destination.file,
+                destination,
+                attempt.report,
+                approve if attempt.checked else None,
                 compression=self.compression,
-                storage_options=destination.storage_options,
                 progress=self.progress,
                 overwrite=overwrite,
-                approve=approve if attempt.checked else None,
             )
 
     def let_outputs_decide(self, likeliest: _Attempt) -> _Attempt:

@@ -1,4 +1,4 @@
-"""What `migrate` must not write over."""
+"""What `migrate` and `save` must not write over."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def require_replaceable(new: str, storage_options: Options) -> None:
 
 
 class Destination:
-    """A file that `migrate` is about to write."""
+    """A file that is about to be written."""
 
     def __init__(self, file: File, storage_options: Options) -> None:
         self.file, self.storage_options = file, storage_options
@@ -76,10 +76,15 @@ class Destination:
                 if is_same or (is_same is None and is_altered and self._looks_like(part)):
                     raise self._refusal(part, is_certain=bool(is_same))
 
+    def may_be(self, input: Input, storage_options: Options) -> bool:
+        """Where names cannot tell, equal bytes count as the same file."""
+        is_same = self._is(input.location, storage_options) if input.location else None
+        return self._looks_like(input) if is_same is None else is_same
+
     def _open_namesake_rank(self, input: Input) -> None:
         """The files of a distributed checkpoint's ranks are opened only once they are needed."""
         if input.name.endswith(CHECKPOINT_INDEX) and isinstance(self.file, str | os.PathLike):
-            path = _local_path(self.file, self.storage_options)
+            path = local_path(self.file, self.storage_options)
             name = os.path.realpath(path) if path else shown(os.fspath(self.file))
             for rank in RANK_FILE.finditer(name.lower()):
                 with suppress(FileNotFoundError):
@@ -92,7 +97,7 @@ class Destination:
         sides = ((old, storage_options), (self.file, self.storage_options))
         places = [_remote_place(*side) for side in sides]
         if not any(places):
-            first, second = (_stat(_local_path(*side) or side[0]) for side in sides)
+            first, second = (_stat(local_path(*side) or side[0]) for side in sides)
             return bool(first and second and os.path.samestat(first, second))
         from modelarchive.files.remote.identity import are_one_object
 
@@ -101,7 +106,7 @@ class Destination:
     def _looks_like(self, input: Input) -> bool:
         if not isinstance(self.file, str | os.PathLike):
             return False
-        if path := _local_path(self.file, self.storage_options):
+        if path := local_path(self.file, self.storage_options):
             found = _stat(path)
             if found is None or found.st_size != input.size:
                 return False
@@ -150,7 +155,7 @@ def _remote_place(file: File, storage_options: Options) -> tuple[Any, str] | Non
     return None if place is None or _is_local(place) else place
 
 
-def _local_path(file: File, storage_options: Options) -> str | None:
+def local_path(file: File, storage_options: Options) -> str | None:
     if place := _place(file, storage_options):
         return place[1] if _is_local(place) else None
     return os.fspath(file) if isinstance(file, str | os.PathLike) else None

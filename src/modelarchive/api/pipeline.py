@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import tempfile
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, get_args
@@ -192,10 +194,11 @@ def replay_file(
     input: Input | None,
     report: Report,
     outcome: Outcome | None = None,
+    bases: Iterable[Input] = (),
 ) -> list[str]:
     """Replay a new archive that nobody else writes to. Returns the mismatches."""
     with open(path, "rb") as archive:
-        return replay_open_file(archive, contents, input, report, outcome)
+        return replay_open_file(archive, contents, input, report, outcome, bases=bases)
 
 
 def replay_open_file(
@@ -205,6 +208,7 @@ def replay_open_file(
     report: Report,
     outcome: Outcome | None,
     digest: str | None = None,
+    bases: Iterable[Input] = (),
 ) -> list[str]:
     """`archive` holds `contents`. With a `digest`, no code runs unless it still has that one."""
     with handlers_deferred():
@@ -212,12 +216,24 @@ def replay_open_file(
 
     limits = input.limits if input else DEFAULT_LIMITS
     choice = outcome.libraries if outcome else Choice()
-    verdict = replay_in_clean_process(archive, contents, limits, digest, choice)
+    with ExitStack() as cleanup:
+        paths = [_on_this_disk(base, cleanup) for base in bases]
+        verdict = replay_in_clean_process(archive, contents, limits, digest, choice, paths)
     choice.fall_back(verdict.fell_back)
     report.verified = verdict.verified
     for doubt in verdict.inconclusive:
         add_once(report.warnings, doubt)
     return verdict.mismatches
+
+
+def _on_this_disk(input: Input, cleanup: ExitStack) -> str:
+    """A path by which another process can read it."""
+    if input.path is not None and os.path.isfile(input.path):
+        return os.path.abspath(input.path)
+    path = os.path.join(cleanup.enter_context(tempfile.TemporaryDirectory()), "base.marz")
+    with open(path, "wb") as copy:
+        copy.writelines(input.chunks(0, input.size))
+    return path
 
 
 def conclude(contents: Contents, outcome: Outcome, report: Report, has_run: bool) -> None:

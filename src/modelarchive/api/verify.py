@@ -16,7 +16,7 @@ from modelarchive.checkpoint.damage import find_rank_damage
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.errors import CorruptArchiveError, MigrationError
-from modelarchive.files.inputs import File, Input, open_input
+from modelarchive.files.inputs import Bases, File, Input, open_input
 from modelarchive.graph.walk import tensors_in, with_parts
 from modelarchive.limits import Limits
 from modelarchive.report import Report
@@ -36,6 +36,7 @@ def verify(
     source_for: Pins = None,
     libraries: Libraries = "auto",
     fetch: Fetch = False,
+    base: Bases = None,
     storage_options: Mapping[str, Any] | None = None,
     progress: bool = False,
     limits: Limits | None = None,
@@ -50,7 +51,7 @@ def verify(
     """
     known = Knowledge.parse(source, saved_with, source_for, libraries, fetch, progress)
     report = Report(path=named(file))
-    with open_input(file, storage_options=storage_options, limits=limits) as input:
+    with open_input(file, storage_options=storage_options, limits=limits, base=base) as input:
         try:
             _verify(input, known, trust, progress, report)
         except (CorruptArchiveError, MigrationError) as error:
@@ -65,6 +66,8 @@ def _verify(input: Input, known: Knowledge, trust: Trust, progress: bool, report
         report.problems += damage or find_rank_damage(input, progress)
         if report.problems:
             return
+        report.bases = [base.name for base in input.bases.values()]
+        report.notes += [f"It needs {base}, which is whole." for base in report.bases]
     contents = pipeline.read(input, known, report)
     if not is_archive:
         _read_every_tensor(contents, progress)
@@ -84,7 +87,7 @@ def _verify(input: Input, known: Knowledge, trust: Trust, progress: bool, report
     elif input.path and (descriptor := input.fileno()) and is_as_read:
         with open(descriptor, "rb", closefd=False) as archive:
             report.problems += pipeline.replay_open_file(
-                archive, contents, input, report, outcome, digest
+                archive, contents, input, report, outcome, digest, input.bases.values()
             )
     else:
         with tempfile.TemporaryFile() as copy:

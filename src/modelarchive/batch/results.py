@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from modelarchive.util.text import byte_size, counted, indented, one_line
+from modelarchive.util.urls import is_url
 
 Status = Literal["ok", "failed", "skipped"]
 
@@ -89,6 +91,16 @@ class Summary:
             "skipped": len(self.having("skipped")),
         }
 
+    def needed(self) -> dict[str, list[str]]:
+        """By base, the files that cannot be loaded without it."""
+        needed: dict[str, list[str]] = {}
+        for result in self.results:
+            for base in result.report.get("bases", ()):
+                name = base if is_url(base) else os.path.realpath(base)
+                name = name.removeprefix(os.path.join(os.path.realpath(self.folder), ""))
+                needed.setdefault(name, []).append(result.archive or result.file)
+        return needed
+
     def sizes(self) -> str | None:
         written = [result for result in self.results if result.archive_size is not None]
         before, after = sum(r.size for r in written), sum(r.archive_size or 0 for r in written)
@@ -101,7 +113,7 @@ class Summary:
         ]
         files = [asdict(result) for result in self.results]
         facts = {"counts": self.counts(), "causes": causes, "files": files, "notes": self.notes}
-        return {"ok": self.ok} | facts
+        return {"ok": self.ok} | facts | {"needed": self.needed()}
 
     def __str__(self) -> str:
         counts = self.counts()
@@ -121,6 +133,11 @@ class Summary:
         if doubted := [f"{file}: {counted(n, 'warning')}" for file, n in (+warned).most_common()]:
             lines += ["", "With doubts about the outputs (--html and --json give them in full):"]
             lines += _some(doubted)
+        if needed := self.needed():
+            lines += ["", "Keep these, since other files need them:"]
+            lines += [
+                "  " + one_line(f"{base}: {', '.join(files)}") for base, files in needed.items()
+            ]
         if self.notes:
             lines += ["", "Links:", *_some(self.notes)]
         return "\n".join(lines)

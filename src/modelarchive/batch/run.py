@@ -39,6 +39,9 @@ class Collection:
         journal = self._open_journal()
         listing = Listing(self.folder, filter(None, [self.out, self.journal, page]))
         names = naming.archive_names(listing.sizes) if self.out is not None else {}
+        for name in names.values() if self.arguments.get("base") else ():
+            # An archive records the way to its base, so its draft must be in its own folder.
+            Path(self.out or "", name).parent.mkdir(parents=True, exist_ok=True)
         results, tasks = listing.failures, []
         for file, size in sorted(listing.sizes.items()):
             if journal is not None and (earlier := journal.earlier(file)):

@@ -26,6 +26,7 @@ def digest_of_settings(verb: str, arguments: dict[str, Any], hook_files: Iterabl
         sorted(options.items()),
         _saved(arguments.get("examples")),
         _old_stack(arguments),
+        arguments.get("base") and stamp(arguments["base"]),
         # Those that were not read count too: a new or mended one may be chosen next time.
         [(file, stamp(file)) for path in source for file in code_files(path)],
         [(file.resolve(), file.read_bytes()) for file in hook_files],

@@ -17,7 +17,7 @@ Callees = Callable[[str], Signatures | None]
 
 
 def spelled_out(node: ast.AST, callees: Callees, is_old: bool) -> None:
-    """Edit canonical code in place, with new keywords for arguments and all defaults written out."""
+    """Edit canonical code in place: arguments get new keywords, and defaults are written out."""
     for call in [each for each in ast.walk(node) if isinstance(each, ast.Call)]:
         signatures = callees(call.func.id) if isinstance(call.func, ast.Name) else None
         if signatures is None:

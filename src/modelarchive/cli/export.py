@@ -19,6 +19,7 @@ def export(
     source_for: options.SourceFor = None,
     fetch: options.Fetch = False,
     fetch_only: options.FetchOnly = None,
+    base: options.Bases = None,
     hooks: options.HookFiles = None,
     storage_option: options.StorageOptions = None,
     destination_option: options.DestinationOptions = None,
@@ -33,7 +34,7 @@ def export(
         options.load_hooks(hooks)
         allowed = options.fetching(fetch, fetch_only)
         known = Knowledge.parse(source, saved_with, source_for, fetch=allowed)
-        access = options.access(storage_option, limit)
+        access = options.access(storage_option, limit) | {"base": base}
         destination = options.for_destination(destination_option, access)
         report = export_file(file, folder, destination, known, outcome.shows_progress(), **access)
         outcome.finish(report, as_json)

@@ -80,6 +80,10 @@ def migrate(
         CompressionChoice,
         typer.Option(metavar="keep|zstd|none", help="'none' allows mmap and numpy.load."),
     ] = CompressionChoice.keep,
+    base: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Store only the difference from this archive."),
+    ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Replace NEW even if it is not an archive.")
     ] = False,
@@ -114,6 +118,7 @@ def migrate(
             "trust": trust or trust_digest,
             "dry_run": dry_run,
             "compression": None if compression is CompressionChoice.none else compression.value,
+            "base": base,
             **access,
         }
         if folders.is_collection(old):

@@ -65,6 +65,10 @@ Libraries = Annotated[
     LibraryChoice,
     typer.Option(metavar="auto|installed|archived", help="Which copy of a carried library runs."),
 ]
+Bases = Annotated[
+    list[str] | None,
+    typer.Option("--base", metavar="FILE", help="Where its base is now. Repeat it for a chain."),
+]
 HookFiles = Annotated[
     list[Path] | None,
     typer.Option("--hooks", metavar="FILE", help="A Python file of your own hooks. Repeatable."),

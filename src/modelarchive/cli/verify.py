@@ -21,6 +21,7 @@ def verify(
     fetch: options.Fetch = False,
     fetch_only: options.FetchOnly = None,
     libraries: options.Libraries = options.LibraryChoice.auto,
+    base: options.Bases = None,
     hooks: options.HookFiles = None,
     jobs: folders.Jobs = 1,
     html: folders.Html = None,
@@ -41,12 +42,15 @@ def verify(
             "saved_with": saved_with,
             "source_for": source_for,
             "libraries": libraries.value,
+            "base": base,
             "fetch": options.fetching(fetch, fetch_only),
             **options.access(storage_option, limit),
         }
         if folders.is_collection(file):
             from modelarchive.batch.run import Collection
 
+            if base:
+                raise ValueError("--base is for one file. In a folder, each file finds its own.")
             whole = Collection("verify", Path(file), arguments, None, journal, hooks or [], jobs)
             folders.run(whole, html, as_json)
             return

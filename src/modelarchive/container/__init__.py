@@ -3,6 +3,7 @@
 from modelarchive.container.damage import find_damage
 from modelarchive.container.plan import describe
 from modelarchive.container.reader import (
+    bases_of,
     compression_of,
     is_archive,
     read_contents,
@@ -13,6 +14,7 @@ from modelarchive.container.writer import write_archive
 from modelarchive.container.zip_reader import bytes_after, shares_its_file
 
 __all__ = [
+    "bases_of",
     "bytes_after",
     "compression_of",
     "describe",

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from blake3 import blake3
 from zlib_ng.zlib_ng import crc32
 
+from modelarchive.container.bases.chain import Blobs
 from modelarchive.container.members import ZipMembers
 from modelarchive.container.names import INDEX, MANIFEST, OUTLINE
 from modelarchive.container.reader import contents_of
@@ -20,7 +21,28 @@ from modelarchive.util.progress import Advance, tracking
 
 
 def find_damage(input: Input, progress: bool = False, will_replay: bool = False) -> list[str]:
-    """All that is wrong with an archive, each problem starting with its member's name."""
+    """All that is wrong with an archive and its bases. A problem starts with its member's name."""
+    problems = _own_damage(input, progress, will_replay)
+    try:
+        for link in () if problems else _links(input):
+            base = link.members.opened
+            damage = _own_damage(base, progress, will_replay)
+            problems += [f"its base {base.name} is damaged: {problem}" for problem in damage]
+    except CorruptArchiveError as error:
+        problems.append(" ".join([error.summary, *error.problems, error.remedy]))
+    return problems
+
+
+def _links(input: Input) -> list[Blobs]:
+    """Its bases, once each has been seen to have the blobs that are asked of it."""
+    blobs = Blobs(ZipMembers(input))
+    links = list(blobs.links())
+    for name in blobs.sizes() if links else ():
+        blobs.storage(name).require()
+    return links
+
+
+def _own_damage(input: Input, progress: bool, will_replay: bool) -> list[str]:
     try:
         members = ZipMembers(input)
     except CorruptArchiveError as error:
@@ -74,12 +96,14 @@ def _check_member(members: ZipMembers, name: str, advance: Advance) -> None:
 def _checked_pieces(members: ZipMembers, name: str) -> Iterator[memoryview]:
     """Each piece, once it has matched its digest and, if it is coded, has been decoded."""
     member = members.table[name]
+    # Differences decode against anything. The base has its own check.
+    zeros = (lambda chunk: None) if member.get("codec") == "delta" else None
     for number, piece in enumerate(members.pieces(name)):
         data = members.read_piece(name, piece)
-        if member.get("codec") == "zstd":
+        if member.get("codec") in ("zstd", "delta"):
             chunk = bytearray(min(CHUNK, member["nbytes"] - number * CHUNK))
             try:
-                load_codec().decode(data, memoryview(chunk))
+                load_codec().decode(data, memoryview(chunk), zeros)
             except MalformedChunk as error:
                 raise damaged(members.input, f"{name}: {error}") from None
         yield data

@@ -12,7 +12,8 @@ from modelarchive.tensors.layouts import contiguous_strides
 _SIZE = r"\d{1,18}"
 _SIZES = rf"\[((?:{_SIZE},)*(?:{_SIZE})?)\]"
 _LABEL = re.compile(
-    rf"file ({_SIZE})|(npy|zstd) ({_SIZE})(?: (\w+){_SIZES}(?: {_SIZES}\+({_SIZE}))?)?", re.ASCII
+    rf"file ({_SIZE})|(npy|zstd|delta) ({_SIZE})(?: (\w+){_SIZES}(?: {_SIZES}\+({_SIZE}))?)?",
+    re.ASCII,
 )
 
 

@@ -13,6 +13,7 @@ from modelarchive.container.zip_reader import damaged
 from modelarchive.errors import UnsupportedFormatError
 from modelarchive.files import Bytes
 from modelarchive.files.inputs import Input
+from modelarchive.tensors.dtypes import LATER_DTYPES
 
 Manifest = dict[str, Any]
 
@@ -21,6 +22,8 @@ FORMAT = "modelarchive"
 VERSION, VERSION_1_1 = "1.0", "1.1"
 #: The feature of an archive that holds some objects both as pickles and as reducers give them.
 REDUCTIONS = "reductions"
+#: The feature of an archive that stores tensors against those of another.
+BASE = "base"
 SEAL_START = b'{"seal":"blake3:'
 
 _SEAL_SIZE = len(SEAL_START) + 64 + len(b'",')
@@ -75,7 +78,8 @@ def _require_support(input: Input, manifest: Manifest) -> None:
             f"{input.name} has format version {version!r}, and this release reads version 1.",
             remedy=_UPGRADE,
         )
-    if type(features) is list and (lacking := [each for each in features if each != REDUCTIONS]):
+    listed = features if type(features) is list else []
+    if lacking := [each for each in listed if each not in (REDUCTIONS, BASE, *LATER_DTYPES)]:
         raise UnsupportedFormatError(
             f"{input.name} needs features of the format that this release lacks.",
             map(repr, lacking),

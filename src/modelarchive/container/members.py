@@ -41,6 +41,8 @@ class Members(ABC):
 
     def __init__(self, input: Input, manifest: Manifest) -> None:
         self.input, self.manifest = input, manifest
+        #: The file itself, where `input` is an inflated copy.
+        self.opened = input
         self.table: dict[str, dict[str, Any]] = manifest["members"]
 
     @abstractmethod
@@ -79,6 +81,7 @@ class ZipMembers(Members):
             self.input = inflated(input, self.directory)
             self.directory = read_directory(self.input)
         super().__init__(self.input, self._read_manifest())
+        self.opened = input
         self._check_sizes()
 
     def _read_manifest(self) -> Manifest:

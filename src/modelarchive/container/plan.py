@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import struct
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 from blake3 import blake3
@@ -13,6 +13,7 @@ from blake3 import blake3
 from modelarchive.container import entries
 from modelarchive.container.entries import Slot, TensorEntry, without_empty
 from modelarchive.container.manifest import (
+    BASE,
     FORMAT,
     REDUCTIONS,
     VERSION,
@@ -22,7 +23,7 @@ from modelarchive.container.manifest import (
 )
 from modelarchive.container.members import NPY_MAGIC, NPY_PREFIX
 from modelarchive.container.names import GRAPH, GRAPH_FOLDERS, MemberNames
-from modelarchive.container.storages import ZstdBlob
+from modelarchive.container.schema import lent_bytes
 from modelarchive.container.zip_writer import ALIGNMENT
 from modelarchive.contents import Codebase, Contents, SourceModule
 from modelarchive.errors import CaptureError
@@ -30,7 +31,7 @@ from modelarchive.graph.nodes import MemoryStorage, Storage, Tensor, reductions_
 from modelarchive.graph.places import tensor_names
 from modelarchive.graph.writer import write_pickle
 from modelarchive.tensors.chunks import CHUNK
-from modelarchive.tensors.dtypes import DTYPES
+from modelarchive.tensors.dtypes import DTYPES, LATER_DTYPES
 from modelarchive.tensors.layouts import fault_of, is_contiguous, logical_bytes
 from modelarchive.util.paths import stays_inside
 
@@ -41,26 +42,50 @@ _MOST_NUMPY_DIMENSIONS = 32
 class Member(NamedTuple):
     name: str
     storage: Storage
-    #: "npy" or "zstd" for a blob; None for a file, which is written as it is.
+    #: "npy", "zstd" or "delta" for a blob; None for a file, which is written as it is.
     codec: str | None = None
     #: The tensor whose dtype and shape a blob is coded for.
     tensor: Tensor | None = None
+    match: Match | None = None
+
+
+class Match(NamedTuple):
+    """A blob of the base that equals a storage, or that the storage is coded against."""
+
+    name: str
+    is_equal: bool
+    #: Its bytes. None if the storage is coded against it already, and is to be copied.
+    counterpart: Storage | None = None
+    #: About what share of its size the storage would take alone.
+    alone: float = 1.0
+
+
+class Base(NamedTuple):
+    """What an archive is to be stored against."""
+
+    #: The manifest's entry for it, without the blobs.
+    entry: TensorEntry
+    match: Callable[[Mapping[Storage, Owner]], Mapping[Storage, Match]]
 
 
 class Plan:
     """The members to write, and the manifest but for its table of them."""
 
-    def __init__(self, contents: Contents, codec: str) -> None:
+    def __init__(self, contents: Contents, codec: str, base: Base | None = None) -> None:
         self.files: list[Member] = []
         self.blobs: list[Member] = []
         self.slots: dict[Storage, Slot] = {}
-        self._codec = codec
+        #: The blobs that are left to the base, by their names here.
+        self.borrowed: dict[str, TensorEntry] = {}
+        self._codec, self._base = codec, base
         self._names = MemberNames()
         self._faults: list[str] = []
 
         tables = self._add_graphs(contents)
         classes = sorted(contents.classes.items(), key=lambda item: [p or "" for p in item[0]])
+        self.has_base = bool(self.borrowed) or any(blob.match for blob in self.blobs)
         optional = {
+            "base": self.has_base and base and without_empty(base.entry | {"blobs": self.borrowed}),
             "metadata": contents.metadata,
             "origin": contents.origin,
             "reference": contents.reference and without_empty(vars(contents.reference)),
@@ -76,13 +101,16 @@ class Plan:
             self.files.append(Member(self._names.claim_path(name), storage))
         self._refuse_faults()
         carries = any(each.libraries or each.ran_on_a_gpu for each in contents.codebases.values())
-        is_later = carries or contents.reference or contents.history.brought_to
+        is_later = carries or self.has_base or contents.reference or contents.history.brought_to
+        dtypes = _later_dtypes(tables)
         graphs = filter(None, [contents.graph, contents.examples, contents.original_graph])
         self.manifest: Manifest = (
             {
                 "format": FORMAT,
-                "version": VERSION_1_1 if is_later else VERSION,
-                "required_features": [REDUCTIONS] * any(map(reductions_in, graphs)),
+                "version": VERSION_1_1 if is_later or dtypes else VERSION,
+                "required_features": [REDUCTIONS] * any(map(reductions_in, graphs))
+                + [BASE] * self.has_base
+                + dtypes,
             }
             | without_empty(optional)
             | contents.unknown
@@ -96,8 +124,10 @@ class Plan:
             table[name] = {"size": storage.nbytes}
             if storage.nbytes <= CHUNK:
                 table[name]["digest"] = "blake3:" + storage.digest().hex()
-        for name, storage, codec, _ in self.blobs:
+        for name, storage, codec, _, match in self.blobs:
             table[name] = {"codec": codec, "nbytes": storage.nbytes}
+            if match:
+                table[name]["against"] = match.name
         return table
 
     def _refuse_faults(self) -> None:
@@ -143,7 +173,7 @@ class Plan:
     def _add_graphs(self, contents: Contents) -> dict[str, TensorEntry]:
         graphs = (contents.graph, contents.examples, contents.original_graph)
         named: dict[str, dict[Tensor, list[str]]] = {}
-        owners: dict[Storage, _Owner] = {}
+        owners: dict[Storage, Owner] = {}
         for (table, folder), graph in zip(GRAPH_FOLDERS.items(), graphs, strict=True):
             if graph is not None:
                 named[table] = tensor_names(graph)
@@ -164,7 +194,7 @@ class Plan:
         return entry
 
     def _find_owners(
-        self, keys: dict[Tensor, str], folders: tuple[str, ...], owners: dict[Storage, _Owner]
+        self, keys: dict[Tensor, str], folders: tuple[str, ...], owners: dict[Storage, Owner]
     ) -> None:
         """A blob is named after the first tensor that covers it, or else the first that uses it."""
         for whole, key in keys.items():
@@ -179,20 +209,32 @@ class Plan:
                 if owner is None or (
                     owner.folders == folders and not covers(owner.tensor) and covers(tensor)
                 ):
-                    owners[tensor.storage] = _Owner(folders, name, tensor)
+                    owners[tensor.storage] = Owner(folders, name, tensor)
 
-    def _add_blobs(self, owners: dict[Storage, _Owner]) -> None:
+    def _add_blobs(self, owners: dict[Storage, Owner]) -> None:
         compressed = self._codec == "zstd"
         equals = _first_equals(owners) if compressed else {}
+        firsts = {storage: owner for storage, owner in owners.items() if storage not in equals}
+        matches = self._base.match(firsts) if self._base else {}
         copies: Counter[Storage] = Counter()
         for storage, owner in owners.items():
             if first := equals.get(storage):
                 copies[first] += 1
                 self.slots[storage] = (self.slots[first][0], copies[first])
+                continue
+            name = self._names.claim(owner.folders, owner.name, "" if compressed else ".npy")
+            self.slots[storage] = (name, 0)
+            match = matches.get(storage)
+            if match and match.is_equal:
+                renamed = {"blob": match.name} if match.name != name else {}
+                self.borrowed[name] = {"nbytes": storage.nbytes} | renamed
             else:
-                name = self._names.claim(owner.folders, owner.name, "" if compressed else ".npy")
-                self.slots[storage] = (name, 0)
-                self.blobs.append(Member(name, storage, self._codec, owner.tensor))
+                codec = "delta" if match else self._codec
+                self.blobs.append(Member(name, storage, codec, owner.tensor, match))
+
+    def own_bytes(self) -> int:
+        """What the archive expands to, less what its base answers for."""
+        return sum(storage.nbytes for storage in self.slots) - lent_bytes(self.borrowed)
 
 
 def describe(contents: Contents) -> Manifest:
@@ -201,7 +243,7 @@ def describe(contents: Contents) -> Manifest:
     return json.loads(to_json(plan.manifest | {"members": plan.foreseen()}))
 
 
-class _Owner(NamedTuple):
+class Owner(NamedTuple):
     folders: tuple[str, ...]
     name: str
     tensor: Tensor
@@ -227,6 +269,11 @@ def npy_header(tensor: Tensor, nbytes: int) -> bytes:
     return NPY_MAGIC + struct.pack("<H", len(text)) + text.encode()
 
 
+def _later_dtypes(tables: dict[str, TensorEntry]) -> list[str]:
+    used = {entry["dtype"] for table in tables.values() for entry in table.values()}
+    return [name for name in LATER_DTYPES if name in used]
+
+
 def _first_equals(storages: Iterable[Storage]) -> dict[Storage, Storage]:
     """For each storage with the bytes of an earlier one, the first such.
 
@@ -235,7 +282,7 @@ def _first_equals(storages: Iterable[Storage]) -> dict[Storage, Storage]:
     equals = {}
     for sized in _groups((storage.nbytes, storage) for storage in storages):
         for alike in _groups((_sample(storage), storage) for storage in sized):
-            is_settled = type(alike[0]) is ZstdBlob or alike[0].nbytes <= 3 * _SAMPLE
+            is_settled = alike[0].identity() is not None or alike[0].nbytes <= 3 * _SAMPLE
             for first, *rest in [alike] if is_settled else _groups((s.digest(), s) for s in alike):
                 equals.update(dict.fromkeys(rest, first))
     return equals
@@ -249,9 +296,9 @@ def _groups(keyed: Iterable[tuple[Hashable, Storage]]) -> list[list[Storage]]:
 
 
 def _sample(storage: Storage) -> Hashable:
-    if type(storage) is ZstdBlob:
-        # It will be copied as it is, so it is not decoded here either.
-        return storage.members.table[storage.name]["digest"]
+    if (identity := storage.identity()) is not None:
+        # It may be copied as it is, so it is not decoded here either.
+        return identity
     size = storage.nbytes
     sample = memoryview(bytearray(min(size, 3 * _SAMPLE)))
     if size == len(sample):

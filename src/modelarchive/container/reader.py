@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Literal
 
 from modelarchive.container import entries, schema
+from modelarchive.container.bases.chain import Blobs, BorrowedBlob
 from modelarchive.container.entries import Slot, TensorEntry
 from modelarchive.container.manifest import VERSION, VERSION_1_1, Manifest
 from modelarchive.container.members import Members, ZipMembers
 from modelarchive.container.names import GRAPH, GRAPH_FOLDERS, MANIFEST, OUTLINE
-from modelarchive.container.storages import NpyBlob, StoredBlob, ZstdBlob
+from modelarchive.container.storages import StoredBlob
 from modelarchive.container.zip_reader import damaged, read_directory
 from modelarchive.container.zip_writer import COMMENT_PREFIX, LOCAL
 from modelarchive.contents import Codebase, Contents, ReferenceStack, SourceModule
@@ -65,6 +66,13 @@ def compression_in(manifest: Manifest) -> Literal["zstd"] | None:
 
 
 @collector_paused()
+def bases_of(input: Input) -> list[Input]:
+    """Open each archive that the file rests on, the nearest first."""
+    links = Blobs(ZipMembers(input)).links() if is_archive(input) else ()
+    return [link.members.opened for link in links]
+
+
+@collector_paused()
 def read_contents(input: Input) -> Contents:
     """Graphs and source are read and checked now, and each storage when it is read."""
     return contents_of(ZipMembers(input))
@@ -73,7 +81,9 @@ def read_contents(input: Input) -> Contents:
 def contents_of(members: Members) -> Contents:
     input, tables = members.input, tensor_tables(members)
     storages = {t.storage for tensors in tables.values() for t in with_parts(tensors.values())}
-    input.limit_expansion(sum(storage.nbytes for storage in storages if storage is not None))
+    nbytes = sum(storage.nbytes for storage in storages if storage is not None)
+    lent = {each.against: each.nbytes for each in storages if type(each) is BorrowedBlob}
+    input.limit_expansion(nbytes - sum(lent.values()))
     files = _read_files(members)
     graphs = {table: graph_from(input, table, tensors, files) for table, tensors in tables.items()}
     return assemble(members, graphs, files)
@@ -95,14 +105,12 @@ def tensor_tables(members: Members) -> dict[str, dict[str, Tensor]]:
     """The tensors of each graph, by the manifest's field for its table and then by name."""
     input, manifest = members.input, members.manifest
     storages: dict[Slot, Storage] = {}
+    blobs = Blobs(members)
 
     def storage_at(slot: Slot) -> Storage:
         if slot not in storages:
             name, copy = slot
-            member = members.table[name]
-            # A copy must not share a mapping with the storage that it equals.
-            kind = ZstdBlob if member["codec"] == "zstd" else StoredBlob if copy else NpyBlob
-            storages[slot] = kind(members, name, member["nbytes"])
+            storages[slot] = blobs.storage(name, is_copy=bool(copy))
         return storages[slot]
 
     tables = {

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from modelarchive.container.names import GRAPH, GRAPH_FOLDERS
 from modelarchive.limits import Limits
-from modelarchive.util.paths import stays_inside
+from modelarchive.util.paths import is_relative, stays_inside
 
 _MOST_FAULTS = 50
 
@@ -132,8 +132,17 @@ _MEMBER = _fields(
     size=_SIZE,
     digest=_DIGEST,
     pieces=Value("a row and a count", lambda value: _SIZES.accepts(value) and len(value) == 2),
-    codec=_one_of("npy", "zstd"),
+    codec=_one_of("npy", "zstd", "delta"),
     nbytes=_SIZE,
+    against=_TEXT,
+)
+_BASE = _fields(
+    {
+        "seal": _DIGEST,
+        "path": Value("a relative path", lambda value: type(value) is str and is_relative(value)),
+    },
+    url=_TEXT,
+    blobs=Each(dict, _fields({"nbytes": _SIZE}, blob=_TEXT)),
 )
 MANIFEST = _fields(
     {
@@ -144,6 +153,7 @@ MANIFEST = _fields(
         "members": Each(dict, _MEMBER, _PATH),
     },
     required_features=_TEXTS,
+    base=_BASE,
     origin=_TEXT,
     reference=_fields({"releases": Each(dict, _TEXT), "examples": _SIZE}, notes=_TEXTS),
     metadata=_OBJECT,
@@ -203,11 +213,26 @@ def files_of(manifest: dict[str, Any]) -> Iterator[str]:
             yield from (module[field] for field in ("member", "original") if field in module)
 
 
+def borrowed_by(manifest: dict[str, Any]) -> dict[str, Any]:
+    """The blobs that are the base's, and no members, by their names here."""
+    return manifest.get("base", {}).get("blobs", {})
+
+
+def lent_bytes(borrowed: dict[str, Any]) -> int:
+    """Each blob of the base counts once, under however many names it is borrowed."""
+    return sum({e.get("blob", name): e["nbytes"] for name, e in borrowed.items()}.values())
+
+
 def _loose_ends(manifest: dict[str, Any]) -> Iterator[str]:
-    members = manifest["members"]
+    members, borrowed = manifest["members"], borrowed_by(manifest)
+    if ("base" in manifest) != ("base" in manifest.get("required_features", ())):
+        yield "it has only one of a base and the feature for that"
+    yield from (f"{name!r} is a member and also the base's" for name in borrowed.keys() & members)
     for name, member in members.items():
         if ("codec" in member) != ("nbytes" in member):
             yield f"the member {name!r} has only one of codec and nbytes"
+        if member.get("codec") == "delta" and not ("against" in member and "base" in manifest):
+            yield f"the member {name!r} does not say what it is a difference from"
     used: set[str] = set()
     for name in files_of(manifest):
         if name not in members or "codec" in members[name]:
@@ -222,5 +247,6 @@ def _loose_ends(manifest: dict[str, Any]) -> Iterator[str]:
     for table in GRAPH_FOLDERS:
         for name, tensor in manifest.get(table, {}).items():
             for entry in (tensor, *tensor["parts"].values()) if "parts" in tensor else (tensor,):
-                if "storage" in entry and "codec" not in members.get(entry["storage"], ()):
+                blob = entry.get("storage")
+                if not (blob is None or blob in borrowed or "codec" in members.get(blob, ())):
                     yield f"the storage of the tensor {name!r} is not listed as a blob"

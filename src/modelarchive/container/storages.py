@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
 from functools import cache
 from types import ModuleType
 
@@ -45,14 +46,14 @@ class StoredBlob(Storage):
         for first in range(start - start % CHUNK, end, CHUNK):
             last, piece = min(first + CHUNK, self.nbytes), pieces[first // CHUNK]
             if start <= first and last <= end:
-                self._read_chunk(piece, target[first - start : last - start])
+                self._read_chunk(piece, first, target[first - start : last - start])
             else:
                 chunk = memoryview(bytearray(last - first))
-                self._read_chunk(piece, chunk)
+                self._read_chunk(piece, first, chunk)
                 low, high = max(first, start), min(last, end)
                 target[low - start : high - start] = chunk[low - first : high - first]
 
-    def _read_chunk(self, piece: Piece, chunk: memoryview) -> None:
+    def _read_chunk(self, piece: Piece, start: int, chunk: memoryview) -> None:
         """A piece ends with its chunk. The first piece of an .npy starts with the header."""
         if piece.size == len(chunk):
             self.members.read_piece(self.name, piece, chunk)
@@ -74,10 +75,18 @@ class NpyBlob(StoredBlob):
 class ZstdBlob(StoredBlob):
     __slots__ = ()
 
-    def _read_chunk(self, piece: Piece, chunk: memoryview) -> None:
+    def identity(self) -> Hashable:
+        return self.members.table[self.name]["digest"]
+
+    def _read_chunk(self, piece: Piece, start: int, chunk: memoryview) -> None:
+        self._decode(piece, chunk, None)
+
+    def _decode(
+        self, piece: Piece, chunk: memoryview, read_base: Callable[[memoryview], None] | None
+    ) -> None:
         buffer = _buffers.take()
         try:
-            load_codec().decode(self.members.read_piece(self.name, piece, buffer), chunk)
+            load_codec().decode(self.members.read_piece(self.name, piece, buffer), chunk, read_base)
         except MalformedChunk as error:
             raise damaged(self.members.input, f"{self.name}: {error}") from None
         _buffers.put_back(buffer)

@@ -15,7 +15,7 @@ from modelarchive.container.labels import label_of
 from modelarchive.container.manifest import digest_of, seal, to_json
 from modelarchive.container.members import ROW, Piece
 from modelarchive.container.names import INDEX, MANIFEST, OUTLINE
-from modelarchive.container.plan import Member, Plan, npy_header
+from modelarchive.container.plan import Base, Match, Member, Plan, npy_header
 from modelarchive.container.storages import ZstdBlob, load_codec
 from modelarchive.container.zip_writer import ZipWriter
 from modelarchive.contents import Contents
@@ -28,10 +28,11 @@ from modelarchive.tensors.chunks import CHUNK, chunk_count
 from modelarchive.util.collector import collector_paused
 from modelarchive.util.progress import Advance, tracking
 from modelarchive.util.signals import program_handlers
-from modelarchive.util.threads import WORTH_A_THREAD, Pool, Task, in_order, thread_count
+from modelarchive.util.threads import WORTH_A_THREAD, Pool, Spare, Task, in_order, thread_count
 
 #: A piece's bytes and their digest.
 _Coded = tuple[Bytes, bytes]
+_counterparts = Spare(lambda: memoryview(bytearray(CHUNK)))
 
 
 def write_archive(
@@ -43,15 +44,16 @@ def write_archive(
     progress: bool = False,
     overwrite: bool = True,
     approve: Approve | None = None,
-) -> None:
-    """Write `contents` whole or not at all.
+    base: Base | None = None,
+) -> bool:
+    """Write `contents` whole or not at all. Returns whether anything of `base` was of use.
 
     `approve` is given the path of the finished file before it is published, and may raise.
     """
     if compression not in ("zstd", None):
         raise ValueError(f'compression must be "zstd" or None, not {compression!r}.')
     with collector_paused():
-        plan = Plan(contents, compression or "npy")
+        plan = Plan(contents, compression or "npy", base)
         fields = {name: _field(name, value) for name, value in plan.manifest.items()}
     total = sum(member.storage.nbytes for member in plan.blobs)
     with (
@@ -59,6 +61,7 @@ def write_archive(
         tracking("Writing", total, progress) as advance,
     ):
         _ArchiveWriter(ZipWriter(write), advance).write(plan, fields)
+    return plan.has_base
 
 
 def _field(name: str, value: Any) -> str:
@@ -79,15 +82,18 @@ class _Job(NamedTuple):
 
 
 def _jobs(member: Member, copies: bool) -> Iterator[_Job]:
-    storage, tensor = member.storage, member.tensor
-    if member.codec == "zstd" and type(storage) is ZstdBlob:
+    storage, tensor, match = member.storage, member.tensor, member.match
+    is_as_wanted = not match.counterpart if match else type(storage) is ZstdBlob
+    if member.codec != "npy" and isinstance(storage, ZstdBlob) and is_as_wanted:
         for number, piece in enumerate(storage.members.pieces(storage.name)):
             yield _Job(member, number, partial(_copy, storage, piece))
         return
     for number, chunk in enumerate(storage.chunks(CHUNK) if storage.nbytes else [memoryview(b"")]):
         if copies:
             chunk = memoryview(bytes(chunk))
-        if tensor is not None and member.codec == "zstd":
+        if tensor is not None and match is not None:
+            yield _Job(member, number, partial(_subtract, chunk, tensor.dtype, match, number))
+        elif tensor is not None and member.codec == "zstd":
             yield _Job(member, number, partial(_compress, load_codec(), chunk, tensor.dtype))
         else:
             header = b"" if tensor is None or number else npy_header(tensor, storage.nbytes)
@@ -100,6 +106,20 @@ def _copy(blob: ZstdBlob, piece: Piece) -> _Coded:
 
 def _compress(codec: ModuleType, chunk: memoryview, dtype: str) -> _Coded:
     data = codec.encode(chunk, dtype)
+    return data, blake3(data).digest()
+
+
+def _subtract(chunk: memoryview, dtype: str, match: Match, number: int) -> _Coded:
+    """A chunk is stored alone where it has no counterpart, or where that is smaller."""
+    codec, start = load_codec(), number * CHUNK
+    if match.counterpart is None or start + len(chunk) > match.counterpart.nbytes:
+        return _compress(codec, chunk, dtype)
+    buffer = _counterparts.take()
+    match.counterpart.read_into(buffer[: len(chunk)], start)
+    data = codec.encode_against(chunk, buffer[: len(chunk)], dtype)
+    _counterparts.put_back(buffer)
+    if len(data) > match.alone * len(chunk):
+        data = min(codec.encode(chunk, dtype), data, key=len)
     return data, blake3(data).digest()
 
 
@@ -146,7 +166,7 @@ class _ArchiveWriter:
         if self._index:
             self._out.add(INDEX, self._index)
         # Many equal storages of zeros could expand past a reader's limit, so the file is padded.
-        least = sum(storage.nbytes for storage in plan.slots) // DEFAULT_LIMITS.expansion
+        least = plan.own_bytes() // DEFAULT_LIMITS.expansion
         fields = fields | {"members": to_json(self._table)}
         self._out.add(MANIFEST, seal(fields, padding=max(least - self._out.position, 0)))
         self._out.finish()

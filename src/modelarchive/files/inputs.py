@@ -9,9 +9,9 @@ import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import IO, TYPE_CHECKING, Any
 
 from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from modelarchive.files.remote import Remote
 
 File = str | os.PathLike[str] | IO[bytes]
+#: Where a file's base is, or several of its chain of bases.
+Bases = File | list[File] | tuple[File, ...] | None
 
 #: What tapes, disks and text tools add to a file. It is nobody's data.
 PADDING = b"\0\r\n\t \x1a"
@@ -73,6 +75,10 @@ class Input:
         self.is_remote = is_remote
         #: The files that have been opened beside it.
         self.companions: list[Input] = []
+        #: Each opens a file that the user has offered as a base of this one.
+        self.given_bases: Sequence[Callable[[], Input]] = ()
+        #: The files that its tensors may be stored against, by their seals, once they are open.
+        self.bases: dict[str, Input] = {}
         #: Set for a local file that was given by its path.
         self.path = path
         self.limits = limits
@@ -217,10 +223,15 @@ def open_input(
     *,
     storage_options: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
+    base: Bases = None,
 ) -> Iterator[Input]:
     """Open a path, a URL or a binary file object. A file object is left open."""
     with ExitStack() as cleanup:
-        yield _Opener(storage_options, limits or DEFAULT_LIMITS, cleanup).open(file)
+        opener = _Opener(storage_options, limits or DEFAULT_LIMITS, cleanup)
+        input = opener.open(file)
+        bases = base if isinstance(base, list | tuple) else [base] * (base is not None)
+        input.given_bases = [cache(partial(opener.open, each)) for each in bases if each]
+        yield input
 
 
 class _Opener:

@@ -71,5 +71,5 @@ class _Swapped(Storage):
 
 
 def from_big_endian(storage: Storage, dtype: str) -> Storage:
-    width = DTYPES[dtype].itemsize // (2 if dtype.startswith("complex") else 1)
+    width = DTYPES[dtype].itemsize // (2 if "complex" in dtype else 1)
     return storage if width == 1 or not storage.nbytes else _Swapped(storage, width)

@@ -7,7 +7,7 @@ nodes below stand for everything else. They compare by identity, so sharing and 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar, final
 
@@ -103,6 +103,14 @@ class Storage(ABC):
         for chunk in self.chunks(1 << 20):
             hasher.update(chunk)
         return hasher.digest()
+
+    def require(self) -> object:
+        """Open any other file that holds the bytes, and raise unless `nbytes` is true."""
+        return None
+
+    def identity(self) -> Hashable | None:
+        """Equal only for equal bytes, where that can be told without reading them."""
+        return None
 
     def mapped(self) -> memoryview | None:
         """The bytes as a writable, copy-on-write mapping of their file; None if they cannot be."""

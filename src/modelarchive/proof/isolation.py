@@ -50,9 +50,14 @@ _MACHINE = re.compile(
 
 
 def replay_in_clean_process(
-    archive: IO[bytes], contents: Contents, limits: Limits, digest: str | None, choice: Choice
+    archive: IO[bytes],
+    contents: Contents,
+    limits: Limits,
+    digest: str | None,
+    choice: Choice,
+    bases: list[str],
 ) -> Verdict:
-    """Replay the open file `archive`, which holds `contents`.
+    """Replay the open file `archive`, which holds `contents` and rests on the files `bases`.
 
     If others can write to the file, `digest` is the code digest that the caller has trusted.
     """
@@ -69,6 +74,7 @@ def replay_in_clean_process(
         "is_forced": choice.is_forced,
         "limits": asdict(limits),
         "digest": digest,
+        "bases": bases,
         **_devices(contents),
     }
     verdict, asked_for = _replay(archive, task, machine)

@@ -10,7 +10,7 @@ import torch
 from modelarchive.carried.choice import Choice
 from modelarchive.container import read_contents
 from modelarchive.errors import ArchiveError
-from modelarchive.files.inputs import Input
+from modelarchive.files.inputs import Input, open_input
 from modelarchive.limits import Limits
 from modelarchive.proof.installed_state import settle
 from modelarchive.proof.replay import replay
@@ -21,8 +21,14 @@ from modelarchive.restore.trust import code_digest
 
 def replay_file(archive: IO[bytes], task: dict[str, Any]) -> Verdict:
     archive.seek(0)
+    with open_input(archive, limits=Limits(**task["limits"]), base=task["bases"]) as input:
+        input.name = "the archive"
+        return _replay(input, task)
+
+
+def _replay(input: Input, task: dict[str, Any]) -> Verdict:
     try:
-        contents = read_contents(Input(archive, "the archive", limits=Limits(**task["limits"])))
+        contents = read_contents(input)
         if task["digest"] is not None and task["digest"] != code_digest(contents):
             return Verdict(["it was overwritten with other code while it was being checked"])
         if task["gpu"]:

@@ -51,6 +51,8 @@ class Report:
     verified: bool = False
     #: Which copy of each library the model runs on: "archived" or "installed".
     libraries: dict[str, str] = field(default_factory=dict)
+    #: The archives that the file cannot be loaded without, the nearest first.
+    bases: list[str] = field(default_factory=list)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """One that an earlier release pickled lacks the later fields."""

@@ -52,11 +52,12 @@ def facts(manifest: dict[str, Any], everything: bool = False) -> list[tuple[str,
     licenses = {path for each in libraries.values() for path in each.get("license_files", ())}
     files = [path for code in codebases.values() for path in code.get("files", ())]
     is_archive = "seal" in manifest
-    reference = manifest.get("reference", {})
+    reference, base = manifest.get("reference", {}), manifest.get("base", {})
     old = ", ".join(f"{name} {version}" for name, version in reference.get("releases", {}).items())
     proved = f", the first {reference['examples']} on {old}" if reference else ""
     rows = {
         "format": f"modelarchive {manifest['version']}" if is_archive else manifest.get("origin"),
+        "base": base and f"{base.get('url') or base['path']}, with the seal {base['seal']}",
         "migrated from": is_archive and manifest.get("origin"),
         "written for": ", ".join(
             f"{library} {release['version']}"
@@ -82,7 +83,7 @@ def facts(manifest: dict[str, Any], everything: bool = False) -> list[tuple[str,
         "data files": listed([path for path in files if everything or path not in licenses]),
         "hooks applied": listed(list(hooks)) if everything else len(hooks),
         "examples": "example_tensors" in manifest and "recorded" + proved,
-        "tensors": _totals(manifest["tensors"], members, is_archive),
+        "tensors": _totals(manifest["tensors"], members | base.get("blobs", {}), is_archive),
         "metadata": manifest.get("metadata") and json.dumps(manifest["metadata"]),
     }
     doubts = dict.fromkeys(doubt for h in histories for doubt in h.get("doubts", ()))

@@ -6,8 +6,10 @@ import struct
 
 #: The bytes of a storage that are coded, checked and read as one.
 CHUNK = 1 << 20
-#: The width and the flag for a moved sign, then the sizes of at most eight planes.
+#: The width and the form, then the sizes of at most eight planes.
 LONGEST_HEADER = 2 + 4 * 8
+#: The forms of a coded chunk, besides 0 for its plain bytes.
+SIGN_MOVED, DIFFERENCES = 1, 2
 
 
 class MalformedChunk(ValueError):
@@ -19,12 +21,15 @@ def chunk_count(nbytes: int) -> int:
     return max(-(-nbytes // CHUNK), 1)
 
 
-def read_layout(piece: bytes | memoryview, nbytes: int) -> tuple[bool, int, tuple[int, ...]]:
-    """For a coded chunk of `nbytes`: its flag, and the start and the sizes of its planes."""
-    width, sign_moved = piece[:2] if len(piece) >= 2 else (0, 0)
+def read_layout(
+    piece: bytes | memoryview, nbytes: int, has_base: bool = False
+) -> tuple[int, int, tuple[int, ...]]:
+    """For a coded chunk of `nbytes`: its form, and the start and the sizes of its planes."""
+    width, form = piece[:2] if len(piece) >= 2 else (0, 0)
     start = 2 + 4 * width
-    if width in (1, 2, 4, 8) and sign_moved <= (width > 1) and len(piece) >= start:
+    is_known = form == 0 or (form == SIGN_MOVED and width > 1) or (form == DIFFERENCES and has_base)
+    if width in (1, 2, 4, 8) and is_known and len(piece) >= start:
         sizes = struct.unpack_from(f"<{width}I", piece, 2)
         if nbytes % width == 0 and max(sizes) <= nbytes // width and (nbytes or width == 1):
-            return bool(sign_moved), start, sizes
+            return form, start, sizes
     raise MalformedChunk("a chunk's header is unreadable")

@@ -7,23 +7,21 @@ each byte of an element, and zstd codes only the planes that are not noise.
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 import zstandard
-from numpy.typing import NDArray
 
-from modelarchive.tensors.chunks import CHUNK, MalformedChunk, read_layout
+from modelarchive.tensors import differences
+from modelarchive.tensors.chunks import CHUNK, DIFFERENCES, SIGN_MOVED, MalformedChunk, read_layout
 from modelarchive.tensors.dtypes import DTYPES
+from modelarchive.tensors.planes import Array, Buffers, join, split
 from modelarchive.util.threads import Spare
 
-_Array = NDArray[Any]
-
-_WORDS = {1: "u1", 2: "<u2", 4: "<u4", 8: "<u8"}
 #: Their exponent straddles the top two bytes. Moving the sign down gives it a plane of its own.
-_SIGN_MOVED = frozenset({"float32", "bfloat16", "complex64"})
+_STRADDLING = frozenset({"float32", "bfloat16", "complex64"})
 #: A smaller chunk costs more time to code than it can save in space.
 _WORTH_CODING = 256
 #: A smaller chunk would lose more to the tables of several frames than planes would gain.
@@ -36,18 +34,20 @@ _ENTROPY_ONLY = zstandard.ZstdCompressionParameters(
 )
 #: A plane is noise unless this many short runs of it shrink to this share of their size.
 _TRIAL_RUNS, _TRIAL_RUN, _TRIAL_RATIO = 32, 64, 0.99
+#: Fewer distances than this do not pay for a Huffman table of their own.
+_WORTH_A_TABLE = 4096
 _MIXERS = np.array([0x9E3779B97F4A7C15**power % 2**64 for power in (1, 2, 3, 4)], "u8")
 
 
 class _Workspace:
-    """Contexts and buffers for one chunk at a time. Fresh buffers would cost their page faults."""
+    """Contexts and buffers for one chunk at a time."""
 
     def __init__(self) -> None:
         self.entropy_coder = zstandard.ZstdCompressor(compression_params=_ENTROPY_ONLY)
         self.matcher = zstandard.ZstdCompressor(level=2)
         self.decoder = zstandard.ZstdDecompressor()
-        self.planes, self.words = np.empty((2, CHUNK), "u1")
-        self.spare = np.empty(CHUNK + 8, "u1")
+        self.buffers = Buffers()
+        self.distances = np.empty(CHUNK, "u1").data
 
 
 _workspaces = Spare(_Workspace)
@@ -64,12 +64,11 @@ def encode(chunk: memoryview, dtype: str) -> bytes:
 
 
 def _encode(chunk: memoryview, dtype: str, workspace: _Workspace) -> bytes:
-    size, matcher = len(chunk), workspace.matcher
-    width = DTYPES[dtype].itemsize // (2 if dtype.startswith("complex") else 1)
+    size, width, matcher = len(chunk), _width_of(dtype), workspace.matcher
     if size < _WORTH_SPLITTING or size % width:
         return _pack([_smaller(chunk, matcher)])
-    sign_moved = dtype in _SIGN_MOVED
-    planes = _split(chunk, width, sign_moved, workspace)
+    sign_moved = dtype in _STRADDLING
+    planes = split(chunk, width, sign_moved, workspace.buffers)
     if size < _WORTH_SAMPLING:
         return _pack([_smaller(plane.data, matcher) for plane in planes], sign_moved)
     coded = _pack(_entropy_coded(planes, workspace.entropy_coder), sign_moved)
@@ -78,48 +77,64 @@ def _encode(chunk: memoryview, dtype: str, workspace: _Workspace) -> bytes:
     return coded
 
 
+def encode_against(chunk: memoryview, base: memoryview, dtype: str) -> bytes:
+    """The coded form of `chunk`, for a reader that has `base`. The two are equally long."""
+    width = 1 if len(chunk) % _width_of(dtype) else _width_of(dtype)
+    workspace = _workspaces.take()
+    distances = workspace.distances[: len(chunk)]
+    cuts = [0]
+    for end in differences.subtract(chunk, base, width, distances):
+        if cuts[-1] + _WORTH_A_TABLE <= end <= len(chunk) // width - _WORTH_A_TABLE:
+            cuts.append(end)
+    planes, coder = split(distances, width, False, workspace.buffers), workspace.entropy_coder
+    coded = _pack([_in_blocks(plane, cuts, coder) for plane in planes], DIFFERENCES)
+    _workspaces.put_back(workspace)
+    return coded
+
+
+def _width_of(dtype: str) -> int:
+    return DTYPES[dtype].itemsize // (2 if "complex" in dtype else 1)
+
+
 def _smaller(plane: memoryview, coder: zstandard.ZstdCompressor) -> bytes | memoryview:
     frame = coder.compress(plane)
     return frame if len(frame) < len(plane) else plane
 
 
-def _pack(planes: Sequence[bytes | memoryview], sign_moved: bool = False) -> bytes:
-    header = struct.pack(f"<BB{len(planes)}I", len(planes), sign_moved, *map(len, planes))
+def _in_blocks(
+    plane: Array, cuts: list[int], coder: zstandard.ZstdCompressor
+) -> bytes | memoryview:
+    """One frame, with a new block at each cut. zstd fits a table to each block."""
+    blocks = [plane[start:end] for start, end in pairwise([*cuts, len(plane)])]
+    if len(blocks) == 1:
+        return _smaller(plane.data, coder)
+    # The largest weights come last, and have the shortest distances.
+    if _is_noise(blocks[-1], coder):
+        return plane.data
+    stream, parts = coder.compressobj(len(plane)), []
+    for block in blocks:
+        parts += [stream.compress(block.data), stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)]
+    frame = b"".join([*parts, stream.flush()])
+    return frame if len(frame) < len(plane) else plane.data
+
+
+def _pack(planes: Sequence[bytes | memoryview], form: int = 0) -> bytes:
+    header = struct.pack(f"<BB{len(planes)}I", len(planes), form, *map(len, planes))
     return b"".join([header, *planes])
 
 
-def _entropy_coded(planes: _Array, coder: zstandard.ZstdCompressor) -> list[bytes | memoryview]:
-    """zstd would find out for itself that a plane is noise, but only by coding it."""
-    stored = []
-    for plane in planes:
-        trial = plane[len(plane) % _TRIAL_RUNS :].reshape(_TRIAL_RUNS, -1)[:, :_TRIAL_RUN].tobytes()
-        is_noise = len(coder.compress(trial)) > len(trial) * _TRIAL_RATIO
-        stored.append(plane.data if is_noise else _smaller(plane.data, coder))
-    return stored
+def _entropy_coded(planes: Array, coder: zstandard.ZstdCompressor) -> list[bytes | memoryview]:
+    return [p.data if _is_noise(p, coder) else _smaller(p.data, coder) for p in planes]
 
 
-def _split(chunk: memoryview, width: int, sign_moved: bool, workspace: _Workspace) -> _Array:
-    count = len(chunk) // width
-    if width == 1:
-        return np.frombuffer(chunk, "u1").reshape(1, count)
-    planes = workspace.planes[: len(chunk)].reshape(width, count)
-    # NumPy vectorizes a narrowing cast but not a strided copy. So plane k is cast from the
-    # words that start k bytes in, but for the last, which would reach past the chunk.
-    shifted: _Array = np.ndarray((width, count - 1), _WORDS[width], chunk, strides=(1, width))
-    np.copyto(planes[:, :-1], shifted, casting="unsafe")
-    planes[:, -1] = chunk[-width:]
-    if sign_moved:
-        low, high, bits = planes[-2], planes[-1], workspace.spare[:count]
-        np.bitwise_xor(low, high, out=bits)
-        bits &= 0x80
-        high += high
-        high |= low >> 7
-        low ^= bits
-    return planes
+def _is_noise(plane: Array, coder: zstandard.ZstdCompressor) -> bool:
+    """zstd would find out for itself, but only by coding all of it."""
+    trial = plane[len(plane) % _TRIAL_RUNS :].reshape(_TRIAL_RUNS, -1)[:, :_TRIAL_RUN].tobytes()
+    return len(coder.compress(trial)) > len(trial) * _TRIAL_RATIO
 
 
 @lru_cache(maxsize=64)
-def _sample_positions(words: int) -> _Array:
+def _sample_positions(words: int) -> Array:
     """Runs of words at scattered starts, so that some pair is any given period apart."""
     steps = np.arange(int(3 * words**0.5), dtype="i8")
     starts = np.unique((steps**3 * 40503 + steps**2) % (words - len(_MIXERS)))
@@ -135,20 +150,31 @@ def _repeats(chunk: memoryview) -> bool:
     return len(twice) > 1 and bool(twice[0] != twice[-1])
 
 
-def decode(piece: memoryview, chunk: memoryview) -> None:
-    """Fill `chunk` from its coded form. Raises `MalformedChunk`."""
-    sign_moved, position, sizes = read_layout(piece, len(chunk))
+def decode(
+    piece: memoryview, chunk: memoryview, read_base: Callable[[memoryview], object] | None = None
+) -> None:
+    """Fill `chunk` from its coded form. Raises `MalformedChunk`.
+
+    `read_base` fills its argument with the same chunk of the base, where there is one.
+    """
+    form, position, sizes = read_layout(piece, len(chunk), has_base=read_base is not None)
     if position + sum(sizes) != len(piece):
         raise MalformedChunk("a chunk's planes do not add up to its size")
+    if read_base and form == DIFFERENCES:
+        # First, so that a chain of bases shares one workspace.
+        read_base(chunk)
     count, planes, workspace = len(chunk) // len(sizes), [], _workspaces.take()
     for size in sizes:
         plane = piece[position : position + size]
-        planes.append(plane if size == count else _expand(plane, count, workspace.decoder))
+        data = plane if size == count else _expand(plane, count, workspace.decoder)
+        planes.append(np.frombuffer(data, "u1"))
         position += size
-    if len(planes) == 1:
-        chunk[:] = planes[0]
+    if form == DIFFERENCES:
+        distances = workspace.distances[: len(chunk)]
+        join(planes, False, distances, workspace.buffers)
+        differences.add(distances, len(planes), chunk)
     else:
-        _join([np.frombuffer(plane, "u1") for plane in planes], sign_moved, chunk, workspace)
+        join(planes, form == SIGN_MOVED, chunk, workspace.buffers)
     _workspaces.put_back(workspace)
 
 
@@ -160,34 +186,3 @@ def _expand(frame: memoryview, size: int, decoder: zstandard.ZstdDecompressor) -
     except zstandard.ZstdError as error:
         raise MalformedChunk(f"a plane is not a zstd frame ({error})") from None
     raise MalformedChunk(f"a plane does not expand to {size:,} bytes")
-
-
-def _join(rows: list[_Array], sign_moved: bool, chunk: memoryview, workspace: _Workspace) -> None:
-    """Make words twice as wide of each pair of rows, until one row is left in `chunk`."""
-    buffers = [workspace.planes, workspace.words]
-    while len(rows) > 1:
-        memory = np.frombuffer(chunk, "u1") if len(rows) == 2 else buffers.pop()[: len(chunk)]
-        wider = list(memory.view(_WORDS[2 * rows[0].itemsize]).reshape(len(rows) // 2, -1))
-        for low, high, words in zip(rows[::2], rows[1::2], wider, strict=True):
-            widen = _restore_sign if sign_moved and words is wider[-1] else _interleave
-            widen(low, high, words, workspace.spare)
-        rows, sign_moved = wider, False
-
-
-def _interleave(low: _Array, high: _Array, words: _Array, spare: _Array) -> None:
-    # Widening into memory that starts half a word in is a shift that costs no pass of its own.
-    half = high.itemsize
-    spare[:half] = 0
-    np.copyto(spare[half : half + words.nbytes].view(words.dtype), high)
-    np.copyto(words, low)
-    words |= spare[: words.nbytes].view(words.dtype)
-
-
-def _restore_sign(low: _Array, exponents: _Array, words: _Array, spare: _Array) -> None:
-    # Widening as a signed number copies the sign up to the top bit.
-    np.copyto(words.view("<i2"), low.view("i1"))
-    words &= 0x807F
-    shifted = spare[: words.nbytes].view("<u2")
-    np.copyto(shifted, exponents)
-    shifted *= 1 << 7
-    words |= shifted

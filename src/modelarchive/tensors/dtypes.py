@@ -30,6 +30,7 @@ DTYPES: dict[str, DType] = {
     "complex128": DType(16, "<c16"),
     "bfloat16": DType(2),
     "complex32": DType(4),
+    "bcomplex32": DType(4),
     "float8_e4m3fn": DType(1),
     "float8_e4m3fnuz": DType(1),
     "float8_e5m2": DType(1),
@@ -48,6 +49,9 @@ DTYPES: dict[str, DType] = {
     "bits16": DType(2),
     **{f"{sign}int{bits}": DType(1) for sign in ("", "u") for bits in range(1, 8)},
 }
+
+#: Format 1.0 lacked these, so each is a feature of the archives that have a tensor of it.
+LATER_DTYPES = ("bcomplex32",)
 
 QUANTIZED = frozenset({"qint8", "quint8", "qint32", "quint4x2", "quint2x4"})
 

@@ -33,6 +33,8 @@ def load_storages(
         device = "cpu" if saved is None or placement.mover else placement.target(saved)
         live = _mapped(storage) if mmap and device == "cpu" else None
         if live is None:
+            if device != "meta":
+                storage.require()
             live = torch.UntypedStorage(storage.nbytes, device=device)
             if device != "meta":
                 unread.append((storage, live))

@@ -126,16 +126,21 @@ def in_order(tasks: Iterable[Task[_T]], ahead: int) -> Iterator[_T]:
 class Spare(Generic[_T]):
     """Keeps, for each thread, a thing that is costly to make and that one call uses at a time.
 
-    It is out of reach while it is taken, so a signal handler that interrupts the call makes its
-    own. One that an error keeps from being returned is made again.
+    It is out of reach while it is taken, so a nested call or a signal handler gets another.
+    One that an error keeps from being returned is made again.
     """
 
     def __init__(self, make: Callable[[], _T]) -> None:
         self._make, self._kept = make, threading.local()
 
     def take(self) -> _T:
-        kept = vars(self._kept).pop("spare", None)
-        return self._make() if kept is None else kept
+        try:
+            return self._idle().pop()
+        except IndexError:
+            return self._make()
 
     def put_back(self, spare: _T) -> None:
-        self._kept.spare = spare
+        self._idle().append(spare)
+
+    def _idle(self) -> list[_T]:
+        return vars(self._kept).setdefault("idle", [])

@@ -77,6 +77,9 @@ def _joined(url: str, name: str, *, up: bool) -> str:
     path, query = split_query(links[at])
     scheme, slashes, path = path.partition("://")
     folder = path[: path.rfind("/") + 1] if up else path and path.removesuffix("/") + "/"
+    # An object store has no folders, and would take `..` for a name.
+    while name.startswith("../") and folder.count("/") > 1:
+        folder, name = folder[: folder.rfind("/", 0, -1) + 1], name.removeprefix("../")
     # On the web a query is the key to the whole folder. Elsewhere it picks one file's version.
     last = quote(name) + query if is_web(links[at]) else name
     links[at] = scheme + slashes + folder + last

@@ -140,7 +140,9 @@ class Walker:
             node = Set([], kind is frozenset)
             if value:
                 self._unfilled_sets.append((value, node, place))
-        elif kind is bytearray or kind is Global:
+        elif kind is bytearray:
+            node = value.copy()
+        elif kind is Global:
             node = value
         else:
             node = self._instance(value, place)

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from modelarchive.container.bases.chain import BorrowedBlob, DeltaBlob
+from modelarchive.container.bases.finding import shown_base
+from modelarchive.container.plan import Base, Match, Owner
 from modelarchive.container.reader import compression_in
 from modelarchive.container.recovery.copies import Copy
 from modelarchive.container.recovery.manifests import find_manifest
@@ -13,6 +16,7 @@ from modelarchive.container.recovery.mending import Mender
 from modelarchive.container.recovery.rebuild import rebuild
 from modelarchive.container.writer import write_archive
 from modelarchive.files.inputs import File, Input
+from modelarchive.graph.nodes import Storage
 from modelarchive.report import Report
 from modelarchive.util.progress import tracking
 
@@ -38,12 +42,25 @@ def salvage(
     members = RecoveredMembers(copies, find_manifest(copies, mender, report), mender)
     with tracking("Checking", members.total_bytes(), progress) as advance:
         members.recover(advance)
-    write_archive(
+    entry = members.manifest.get("base")
+    needs_base = write_archive(
         rebuild(members, report),
         file,
         compression=compression_in(members.manifest),
         storage_options=storage_options,
         progress=progress,
         overwrite=False,
+        base=entry and Base(entry, _as_they_are),
     )
+    if needs_base:
+        report.notes.append(f"It still needs its base, {shown_base(members.manifest)}.")
     return report
+
+
+def _as_they_are(owners: Mapping[Storage, Owner]) -> dict[Storage, Match]:
+    """What rests on the base goes on doing so, and salvage itself needs no base."""
+    return {
+        storage: Match(storage.against, is_equal=isinstance(storage, BorrowedBlob))
+        for storage in owners
+        if isinstance(storage, BorrowedBlob | DeltaBlob)
+    }

@@ -141,7 +141,9 @@ def _from_labels(copies: Sequence[Copy], report: Report) -> Manifest:
     for name, member, tensor in _labelled(copies):
         unreadable.pop(name, None)
         folder, _, path = name.partition("/")
-        if tensor and folder == "tensors":
+        if member.get("codec") == "delta":
+            report.problems.append(f"{name}: only the manifest said what it is a difference from")
+        elif tensor and folder == "tensors":
             members[name] = member
             tensors[path.removesuffix(".npy") if member["codec"] == "npy" else path] = tensor
         elif not tensor and path and folder.startswith(MAIN_CODEBASE) and folder.isidentifier():
@@ -150,6 +152,7 @@ def _from_labels(copies: Sequence[Copy], report: Report) -> Manifest:
     if not members:
         raise CorruptArchiveError(
             f"{copies[0].input.name} has no part of an archive that can be recovered.",
+            report.problems,
             remedy="Check that it is a .marz file, and look for another copy.",
         )
     report.problems += [

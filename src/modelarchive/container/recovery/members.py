@@ -129,9 +129,10 @@ class RecoveredMembers(Members):
         pieces, crc, nbytes = [], 0, _nbytes(member)
         for number in range(chunk_count(nbytes)):
             size = min(CHUNK, nbytes - number * CHUNK)
-            if member.get("codec") == "zstd":
+            if member.get("codec") in ("zstd", "delta"):
+                head, has_base = copy.read(start, LONGEST_HEADER), member["codec"] == "delta"
                 try:
-                    _, header, planes = read_layout(copy.read(start, LONGEST_HEADER), size)
+                    _, header, planes = read_layout(head, size, has_base)
                 except MalformedChunk:
                     return None
                 size = header + sum(planes)

@@ -263,7 +263,7 @@ class _Rebuilder:
             case _:
                 return node
         # Integer Variables could require gradients then, though none ever reached them.
-        grad = grad and data.dtype.startswith(("float", "bfloat", "complex"))
+        grad = grad and data.dtype.startswith(("float", "bfloat", "complex", "bcomplex"))
         return _flagged(_typed(data, node.maker, None), grad)
 
     def _typed_tensor(self, node: Object, dtype: str) -> Node:

@@ -1,0 +1,132 @@
+"""`base=`, for the verbs that write: opens the base, and guards it."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+from urllib.parse import unquote
+
+from modelarchive import container
+from modelarchive.api.destination import Options
+from modelarchive.api.overwrites import Destination, local_path
+from modelarchive.container.bases.chain import Blobs
+from modelarchive.container.bases.finding import LONGEST_CHAIN
+from modelarchive.container.bases.matching import match_all
+from modelarchive.container.members import ZipMembers
+from modelarchive.container.plan import Base
+from modelarchive.contents import Contents
+from modelarchive.errors import UnsupportedFormatError
+from modelarchive.files.inputs import File, Input, open_input
+from modelarchive.files.outputs import Approve
+from modelarchive.report import Report, add_once
+from modelarchive.util.paths import is_relative
+from modelarchive.util.urls import is_url, is_web, links_of, shown, split_query
+
+
+class Footing:
+    """The archives that a new one is to rest on, the nearest first. There may be none."""
+
+    def __init__(self, input: Input | None = None, storage_options: Options = None) -> None:
+        self._links: list[Blobs] = []
+        self._storage_options = storage_options
+        if input is None:
+            return
+        if not container.is_archive(input):
+            raise UnsupportedFormatError(
+                f"The base {input.name} is not an archive.",
+                remedy="Make one of it with migrate, and give that as base=.",
+            )
+        blobs = Blobs(ZipMembers(input))
+        self._links = [blobs, *blobs.links()]
+
+    def by_seal(self) -> dict[str, Input]:
+        return {link.members.manifest["seal"]: link.members.opened for link in self._links}
+
+    def write(
+        self,
+        contents: Contents,
+        destination: Destination,
+        report: Report,
+        approve: Approve | None,
+        **options: Any,
+    ) -> None:
+        """`options` are those of `write_archive`."""
+        inputs, base = list(self.by_seal().values()), None
+        for input in inputs:
+            if destination.may_be(input, self._storage_options):
+                raise ValueError(
+                    f"Nothing was written, since the destination is {input.name}, which the new "
+                    "archive would need as a base. Give it another name."
+                )
+        if 0 < len(inputs) <= LONGEST_CHAIN:
+            base = Base(self._entry(destination), partial(match_all, self._links[0]))
+        options |= {"storage_options": destination.storage_options, "approve": approve}
+        is_needed = container.write_archive(contents, destination.file, base=base, **options)
+        if not inputs:
+            return
+        name = inputs[0].name
+        if is_needed:
+            report.bases = [input.name for input in inputs]
+            note = f"It needs its base, {name}. Keep that file, and never write over it."
+        elif base:
+            note = f"It stands alone, since nothing in {name} makes it smaller."
+        else:
+            note = f"It stands alone, since {name} rests on {LONGEST_CHAIN} bases already."
+        add_once(report.notes, note)
+
+    def _entry(self, destination: Destination) -> dict[str, Any]:
+        members = self._links[0].members
+        entry, location = {"seal": members.manifest["seal"]}, members.opened.location
+        here = local_path(destination.file, destination.storage_options)
+        there = local_path(location, self._storage_options) if location else None
+        path = None
+        if here and there:
+            path = _local_route(here, there)
+        elif location and not there:
+            path = _remote_route(destination.file, location)
+            entry |= {} if path else {"url": shown(location)}
+        names = [path, _last_name(there or members.opened.name)]
+        return entry | {"path": next((n for n in names if n and is_relative(n)), "base.marz")}
+
+
+@contextmanager
+def footing_on(base: File | None, compression: str | None, **access: Any) -> Iterator[Footing]:
+    """`access` are the arguments of `open_input`."""
+    if base is None:
+        yield Footing()
+        return
+    if compression is None:
+        raise ValueError("base= stores compressed differences. Leave compression=None out.")
+    with open_input(base, **access) as input:
+        yield Footing(input, access["storage_options"])
+
+
+def _local_route(file: str, base: str) -> str | None:
+    """Past any links, which may come to name other files."""
+    try:
+        route = os.path.relpath(os.path.realpath(base), os.path.dirname(os.path.realpath(file)))
+    except ValueError:  # They are on two drives.
+        return None
+    return route.replace(os.sep, "/")
+
+
+def _remote_route(file: File, base: str) -> str | None:
+    """None unless both are in one bucket."""
+    if not is_url(file) or "::" in f"{file}{base}":
+        return None
+    here, there = (split_query(str(url))[0].split("/", 3) for url in (file, base))
+    if here[:3] != there[:3] or len(here) < 4 or len(there) < 4:
+        return None
+    return posixpath.relpath("/" + there[3], posixpath.dirname("/" + here[3]))
+
+
+def _last_name(location: str) -> str:
+    if not is_url(location):
+        return os.path.basename(location)
+    link = next(link for link in links_of(location) if link.partition("://")[2])
+    name = posixpath.basename(split_query(link)[0])
+    return unquote(name) if is_web(link) else name

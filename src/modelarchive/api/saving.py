@@ -1,0 +1,187 @@
+"""The two steps of a save: capture, which needs the live object, and then write."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from modelarchive.api import pipeline
+from modelarchive.api.arguments import Compression, check_compression, named
+from modelarchive.api.bases import footing_on
+from modelarchive.api.overwrites import Destination
+from modelarchive.contents import Contents
+from modelarchive.errors import CaptureError
+from modelarchive.files.inputs import File
+from modelarchive.graph.nodes import Object
+from modelarchive.graph.places import places
+from modelarchive.graph.writer import ImpossibleCycle
+from modelarchive.proof.example import as_examples
+from modelarchive.report import Report
+from modelarchive.util.signals import handlers_deferred
+from modelarchive.util.urls import is_url, shown
+
+
+class Captured(NamedTuple):
+    contents: Contents
+    report: Report
+
+    @property
+    def carried(self) -> str:
+        return ", ".join(name for name, copy in self.report.libraries.items() if copy == "archived")
+
+
+class _OtherOutputs(CaptureError):
+    pass
+
+
+class Saving:
+    """It checks the arguments, which are `save`'s, and records the examples."""
+
+    def __init__(
+        self,
+        obj: Any,
+        file: File,
+        examples: Iterable[Any] | None,
+        check: bool | None,
+        compression: Compression,
+        base: File | None,
+        include: Any,
+        exclude: Any,
+        strip: str | Iterable[str],
+        metadata: Mapping[str, Any] | None,
+        storage_options: Mapping[str, Any] | None,
+        progress: bool,
+    ) -> None:
+        if isinstance(obj, str | os.PathLike) and not _is_destination(file):
+            raise TypeError("save takes the object first, and then the file: save(model, path).")
+        check_compression(compression)
+        self._metadata, wanted = _as_json(metadata or {}), as_examples(examples)
+        if check and not wanted:
+            raise ValueError("check=True replays examples. Give some: examples=[x].")
+        self._file, self._base, self._path = file, base, named(file)
+        self._is_checked = bool(wanted) and check is not False
+        self._compression, self._progress = compression, progress
+        self._storage_options = storage_options and dict(storage_options)
+        self.name = shown(str(self._path or "A file object"))
+        #: Equal for two saves to one file.
+        self.place = os.path.realpath(self._path) if isinstance(self._path, Path) else file
+
+        with handlers_deferred():
+            from modelarchive.capture import capture
+            from modelarchive.capture.watching import Observed, watching
+            from modelarchive.proof.replay import record_outputs, to_record
+
+        records, observed = [to_record(example) for example in wanted], Observed()
+        if records:
+            with watching(observed):
+                record_outputs(obj, records)
+        self._capture: Callable[..., Contents] | None = partial(
+            capture,
+            obj,
+            examples=records or None,
+            observed=observed,
+            include=_listed(include),
+            exclude=_listed(exclude),
+            strip=_listed(strip),
+        )
+        self._without_libraries: Captured | None = None
+
+    def capture(self, carry: bool | str | Iterable[str]) -> Captured:
+        assert self._capture is not None
+        report = Report(path=self._path)
+        contents = self._capture(carry=carry, report=report)
+        contents.metadata = self._metadata
+        return Captured(contents, report)
+
+    def may_fall_back(self, first: Captured, is_carry_default: bool) -> bool:
+        """Whether a failed check would be followed by a save that carries no library."""
+        return self._is_checked and is_carry_default and bool(first.carried)
+
+    def leave_the_object(self, without_libraries: Captured) -> None:
+        """From here on, the object and the working folder may change."""
+        self._capture, self._without_libraries = None, without_libraries
+        self._file, self._base = _anchored(self._file), self._base and _anchored(self._base)
+
+    def write(self, first: Captured, is_carry_default: bool) -> Report:
+        try:
+            return self._write(first)
+        except _OtherOutputs as error:
+            if not self.may_fall_back(first, is_carry_default):
+                raise CaptureError(*error.args) from None
+            doubt = (
+                f"The archive needs {first.carried} where it is loaded, since a carried copy did "
+                f"not pass the check: {error.problems[0]}"
+            )
+        second = self._without_libraries or self.capture(False)
+        second.report.warnings.insert(0, doubt)
+        try:
+            return self._write(second)
+        except _OtherOutputs as error:
+            raise CaptureError(*error.args) from None
+
+    def _write(self, captured: Captured) -> Report:
+        contents, report = captured
+
+        def approve(path: str) -> None:
+            bases = footing.by_seal().values()
+            if mismatches := pipeline.replay_file(path, contents, None, report, bases=bases):
+                raise _OtherOutputs(
+                    "The archive does not give the model's outputs, so it was not written.",
+                    mismatches,
+                    "The model depends on something that was left out: see include= and strip=. If "
+                    "its outputs vary from call to call, widen the Example's tolerances.",
+                )
+
+        compression, options = self._compression, self._storage_options
+        try:
+            with footing_on(self._base, compression, storage_options=options) as footing:
+                footing.write(
+                    contents,
+                    Destination(self._file, options),
+                    report,
+                    approve if self._is_checked else None,
+                    compression=compression,
+                    progress=self._progress,
+                )
+        except ImpossibleCycle as cycle:
+            place = places(contents.graph).get(cycle.node) if type(cycle.node) is Object else None
+            raise CaptureError(
+                f"{place or 'The object'} cannot be stored: {cycle}.",
+                remedy="In its __reduce__, move what leads back to it from the arguments to the "
+                "state.",
+            ) from None
+        return report
+
+
+def _anchored(file: File) -> File:
+    is_path = isinstance(file, str | os.PathLike) and not is_url(file)
+    return os.path.join(os.getcwd(), file) if is_path else file  # type: ignore[arg-type]
+
+
+def _is_destination(file: object) -> bool:
+    return isinstance(file, str | os.PathLike) or hasattr(file, "write")
+
+
+def _listed(names: Any) -> tuple[Any, ...]:
+    return tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
+
+
+def _as_json(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        if isinstance(value, Path):
+            return str(value)
+        if getattr(value, "ndim", None) == 0:
+            return value.item()
+        raise TypeError(f"it holds a {type(value).__name__}")
+
+    try:
+        return json.loads(json.dumps(dict(metadata), allow_nan=False, default=plain))
+    except (TypeError, ValueError) as error:
+        raise CaptureError(
+            f"metadata must be a dictionary of JSON values, but {error}.",
+            remedy="Convert it to text, or save it as part of the object.",
+        ) from None

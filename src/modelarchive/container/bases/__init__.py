@@ -1,0 +1,1 @@
+"""Archives that store their tensors against another. `spec/bases.md` defines them."""
