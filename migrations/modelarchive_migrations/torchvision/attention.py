@@ -6,7 +6,7 @@ import torch
 
 from modelarchive.hooks import Module, register_module_loader
 
-from ._saved import add_missing_layers, is_saved, lacks
+from ._saved import insert_missing_layers, is_saved, lacks
 
 _SWIN = "torchvision.models.swin_transformer"
 _MLP_LAYERS = ["linear_1", "act", "dropout_1", "linear_2", "dropout_2"]
@@ -25,9 +25,11 @@ def number_layers(module: Module) -> None:
 @register_module_loader(f"{_SWIN}.SwinTransformer", saved_with="torchvision<0.14", harmless=True)
 def add_reshaping_layers(module: Module) -> None:
     """Its last permutation and its flattening become layers."""
-    if lacks(module, "permute"):
+    if lacks(module, "permute") or lacks(module, "flatten"):
         permute = importlib.import_module("torchvision.ops.misc").Permute([0, 3, 1, 2])
-        add_missing_layers(module, permute=permute, flatten=torch.nn.Flatten(1))
+        insert_missing_layers(
+            module, permute=("norm", permute), flatten=("avgpool", torch.nn.Flatten(1))
+        )
 
 
 @register_module_loader(f"{_SWIN}.ShiftedWindowAttention", saved_with="torchvision<0.15")

@@ -4,7 +4,7 @@ import torch
 
 from modelarchive.hooks import Module, register_module_loader
 
-from ._saved import add_missing, add_missing_layers, is_saved
+from ._saved import add_missing, add_missing_layers, insert_missing_layers, is_saved
 
 _INCEPTION = "torchvision.models.inception.Inception3"
 _GOOGLENET = "torchvision.models.googlenet.GoogLeNet"
@@ -13,12 +13,12 @@ _GOOGLENET = "torchvision.models.googlenet.GoogLeNet"
 @register_module_loader(_INCEPTION, saved_with="torchvision<0.7", harmless=True)
 def add_pools(module: Module) -> None:
     """Its pools and its dropout become layers."""
-    add_missing_layers(
+    insert_missing_layers(
         module,
-        maxpool1=torch.nn.MaxPool2d(kernel_size=3, stride=2),
-        maxpool2=torch.nn.MaxPool2d(kernel_size=3, stride=2),
-        avgpool=torch.nn.AdaptiveAvgPool2d((1, 1)),
-        dropout=torch.nn.Dropout(),
+        maxpool1=("Conv2d_2b_3x3", torch.nn.MaxPool2d(kernel_size=3, stride=2)),
+        maxpool2=("Conv2d_4a_3x3", torch.nn.MaxPool2d(kernel_size=3, stride=2)),
+        avgpool=("Mixed_7c", torch.nn.AdaptiveAvgPool2d((1, 1))),
+        dropout=("avgpool", torch.nn.Dropout()),
     )
 
 

@@ -57,11 +57,9 @@ def folder(tmp_path_factory):
 
 def test_each_claimed_name_is_in_a_file(folder):
     named = set()
-    for release, names in WRITTEN.items():
-        for name in names.split():
-            pickled = (folder / release / f"{name}.pt").read_bytes()
-            found = re.findall(rb"c(torchvision[\w.]*)\n(\w+)\n", pickled)
-            named |= {b".".join(each).decode() for each in found}
+    for file in folder.glob("*/*.pt"):
+        found = re.findall(rb"c(torchvision[\w.]*)\n(\w+)\n", file.read_bytes())
+        named |= {b".".join(each).decode() for each in found}
     assert sorted(set(CLAIMED) - named) == []
     assert TODAY.rpartition(".")[0] in PROVED_ON
 

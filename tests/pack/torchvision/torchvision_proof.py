@@ -9,6 +9,7 @@ release, for files that were written beside a later torch than their own.
 """
 
 import json
+import re
 import sys
 import warnings
 from functools import cache
@@ -17,11 +18,13 @@ from pathlib import Path
 import numpy
 import torch
 import torchvision_zoo as zoo
+from record_quotes import digests
 
 import modelarchive
 from modelarchive.releases import release_numbers
 
 HERE = Path(__file__).parent
+ABOUT_THE_PACK = re.compile("torchvision|today's forward|dense layer|model's own code")
 CROPS = ["pipeline", "centercrop", "fivecrop", "tencrop", "functions", "random-crop"]
 RESIZES = ["resize", "resize-nearest", "resize-bicubic", "scale", "own-layer"]
 #: The releases whose file may give other outputs: the first one, and the one after the last.
@@ -31,6 +34,8 @@ DOUBTED = {
     "grayscale": ("0", "0.6"),
     "random-flips": ("0", "0.7"),
     "resize-smooth": ("0", "0.13"),
+    **dict.fromkeys(["edited-densenet", "own-dense-tap"], ("0", "0.4")),
+    **dict.fromkeys(["edited-inception", "own-walk"], ("0", "0.7")),
 }
 
 
@@ -44,27 +49,37 @@ def members(layer):
 
 
 @cache
-def todays_members(name):
-    """By class, what each instance has that today's constructor makes."""
+def built_today(name):
     make, _ = zoo.models()[name]
     try:
         with torch.device("meta"):
-            model = make()
+            return make()
     except (NotImplementedError, RuntimeError):
-        model = make()  # It computes with tensors as it is built.
+        return make()  # It computes with tensors as it is built.
+
+
+def todays_members(name):
+    """By class, what each instance has that today's constructor makes."""
     found = {}
-    for layer in model.modules():
+    for layer in built_today(name).modules():
         if type(layer).__module__.startswith("torchvision."):
             named = {each for each in members(layer) if not each.isdigit()}
             found[type(layer)] = found.get(type(layer), named) & named
     return found
 
 
-def faults_in_training(name, model, kind):
-    wanted = {} if name.startswith("own") else todays_members(name)
+def faults_in_form(name, model):
+    wanted, today = todays_members(name), built_today(name)
     for layer in model.modules():
         if lacking := wanted.get(type(layer), set()) - members(layer):
             yield f"{type(layer).__name__} lacks {sorted(lacking)}"
+    if list(model._modules) != list(today._modules):
+        yield f"its children are {list(model._modules)}"
+    if odd := model.state_dict().keys() ^ today.state_dict().keys():
+        yield f"its state dict differs from today's in {min(odd)}"
+
+
+def faults_in_training(model, kind):
     model.load_state_dict(model.state_dict())
     output = model.train()(zoo.input_for(kind))
     parts = output.values() if isinstance(output, dict) else output
@@ -102,7 +117,7 @@ def faults(file, is_pinned):
         if said:
             return
     elif is_doubted(name, release) or name.startswith("unclaimed"):
-        yield from ["no warning"] * (not any("torchvision" in each for each in said))
+        yield from ["no warning"] * (not any(map(ABOUT_THE_PACK.search, said)))
         if is_doubted(name, release):
             return
     else:
@@ -112,21 +127,39 @@ def faults(file, is_pinned):
     homes = {type(layer).__module__ for layer in layers}
     yield from (f"it runs {home}" for home in homes if ".torchvision." in home)
     repr(model)  # It reads attributes that `forward` does not.
+    if is_model and not name.startswith("own"):
+        yield from faults_in_form(name, model)
     if is_model:
-        yield from faults_in_training(name, model, kinds[0])
+        yield from faults_in_training(model, kinds[0])
+
+
+def names_in(file):
+    found = re.findall(rb"c(torchvision[\w.]*)\n(\w+)\n", file.read_bytes())
+    return {b".".join(each).decode() for each in found}
+
+
+def untried(folder):
+    """The claimed classes that a release has, and that none of its files holds."""
+    if not (site := folder / "site.txt").exists():
+        return []  # Only some of the files were asked for.
+    defined = {name for name, _ in digests(site.read_text())}
+    if release_numbers(folder.name) < (0, 5):
+        defined.discard("torchvision.ops.misc.FrozenBatchNorm2d")  # It could not be pickled.
+    return sorted(defined.difference(*map(names_in, folder.glob("*.pt"))))
 
 
 def main(*arguments):
     zoo.tolerate_missing_operators()
-    found = {}
-    for folder in (each for each in arguments if each != "--pinned"):
-        for file in sorted(Path(folder).glob("*.pt")):
+    found, gaps = {}, {}
+    for folder in (Path(each) for each in arguments if each != "--pinned"):
+        gaps[folder.name] = [f"no file holds {name}" for name in untried(folder)]
+        for file in sorted(folder.glob("*.pt")):
             try:
                 listed = list(dict.fromkeys(faults(file, "--pinned" in arguments)))
             except Exception as error:
                 listed = [f"{type(error).__name__}: {error}"]
             found[f"{file.parent.name}/{file.stem}"] = listed
-    wrong = {name: listed for name, listed in found.items() if listed}
+    wrong = {name: listed for name, listed in (found | gaps).items() if listed}
     print(json.dumps({"files": len(found), "wrong": wrong}, indent=1))
     return bool(wrong)
 

@@ -10,6 +10,7 @@ import sys
 import warnings
 from functools import partial
 from importlib import import_module
+from types import SimpleNamespace
 
 import numpy
 import torch
@@ -27,6 +28,13 @@ def tolerate_missing_operators():
             return (lambda function: function) if is_lacking else register(name, *args, **kwargs)
 
         library.register_fake = register_others
+
+
+def skip_slow_initialisation():
+    """Early Inceptions draw their weights from SciPy, which takes minutes. They are replaced."""
+    zeros = SimpleNamespace(rvs=lambda count: numpy.zeros(count, "f4"))
+    stats = SimpleNamespace(truncnorm=lambda *args, **kwargs: zeros)
+    sys.modules.update({"scipy": SimpleNamespace(stats=stats), "scipy.stats": stats})
 
 
 def images(size):
@@ -133,10 +141,27 @@ def models():
     def layer_is_bare(layer):
         return layer(3, 3, 2, 0)(images(8)).shape[1] == 3
 
+    def edited_densenet():
+        model = m.DenseNet(4, (2,), 8, 2, 0, 5)
+        model.features.denseblock1.denselayer1.add_module("squash", nn.Tanh())
+        return model
+
+    def edited_inception():
+        model = without_init("Inception3", aux_logits=False)
+        model.avgpool = nn.AdaptiveMaxPool2d(1)
+        return model
+
+    def own(name, *args):
+        return getattr(import_module("torchvision_intruders"), name)(*args)
+
     usual, fixed = (64, 75), (64,)
     return {
         "dense-layers": (loose_dense_layers, (8,)),
         "own-blocks": (lambda: import_module("torchvision_blocks").Net(), (16,)),
+        "own-dense-tap": (lambda: own("DenseTap", m.DenseNet(4, (2,), 8, 2, 0, 5)), (16,)),
+        "own-walk": (lambda: own("Walk", without_init("Inception3", aux_logits=False)), (75,)),
+        "edited-densenet": (edited_densenet, (16,)),
+        "edited-inception": (edited_inception, (107,)),
         "alexnet": (lambda: narrowed(m.alexnet(), 9216), (96, 127)),
         "vgg": (vgg, (32, 45)),
         "resnet": (partial(resnet, "BasicBlock"), usual),
@@ -215,7 +240,9 @@ def transforms():
         "unclaimed-augmented": augmented,
         "unclaimed-affine": lambda: t.RandomAffine((0, 0), (0, 0), None, None, 2, 7),
     }
-    return {name: (make, ("pil", "float", "bytes")) for name, make in makers.items()}
+    # Until torch 1.5, normalizing integers can divide by zero, which ends the process.
+    kinds = dict.fromkeys(["normalize", "functions"], ("float",))
+    return {name: (makers[name], kinds.get(name, ("pil", "float", "bytes"))) for name in makers}
 
 
 def make_telling(model):
@@ -236,6 +263,11 @@ def main(folder, *names):
     warnings.simplefilter("ignore")
     tolerate_missing_operators()
     stock = models()
+    skip_slow_initialisation()
+    os.makedirs(folder, exist_ok=True)
+    if not names:
+        with open(os.path.join(folder, "site.txt"), "w") as file:
+            file.write(os.path.abspath(os.path.join(sys.modules["torchvision"].__file__, "../..")))
     for name, (make, kinds) in {**stock, **transforms()}.items():
         if names and name not in names:
             continue
@@ -248,7 +280,7 @@ def main(folder, *names):
         for kind in kinds:
             try:
                 outputs.update(outputs_of(model, kind))
-            except (AttributeError, TypeError, ValueError, RuntimeError):
+            except (AssertionError, AttributeError, TypeError, ValueError, RuntimeError):
                 continue  # This release does not take such an input.
         if outputs:
             torch.save(model, os.path.join(folder, name + ".pt"))
