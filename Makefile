@@ -7,7 +7,7 @@ NEWEST ?= .venv-newest
 PYTHON2 ?= .venv-python2
 FUZZ_SECONDS ?= 600
 
-.PHONY: demo test test-slow test-oldest test-newest test-layers coverage lint bench fuzz release
+.PHONY: demo test test-slow test-oldest test-newest test-layers coverage lint bench fuzz release next-torch
 
 demo: $(VENV)/.ready
 	@$(BIN)/python examples/demo.py
@@ -54,6 +54,18 @@ fuzz: $(VENV)/.extras
 # Records what this commit promises to users, for every later commit to be tested against.
 release: $(VENV)/.extras
 	PYTHONPATH=tests $(BIN)/python -m released.record
+
+# Shows what the release TORCH needs from the pack. COVERED is a Python that has the release before.
+COVERED ?= $(BIN)/python
+next-torch: $(VENV)/.ready $(if $(TORCH),.venv-torch-$(TORCH)/.ready)
+	$(if $(TORCH),,$(error Name a release, as in make next-torch TORCH=2.14.1))
+	OMP_NUM_THREADS=1 PYTHONPATH=tools:tests .venv-torch-$(TORCH)/bin/python -m next_torch \
+		$(COVERED) .venv-torch-$(TORCH)/survey.pt
+
+.venv-torch-%/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q torch==$* pytest -e .
+	touch $@
 
 # torch goes first and alone, so that nothing else chooses its version.
 $(VENV)/.ready: pyproject.toml src/modelarchive/tensors/kernels.c

@@ -36,6 +36,10 @@ REASONS = {
         DATA / "semantics" / "unreproduced.tsv",
         DATA / "census" / "reasons" / "semantics.tsv",
     ],
+    **{
+        f"Changed in torch {path.stem}": [path]
+        for path in sorted((ROOT / "tools" / "next_torch" / "reasons").glob("*.tsv"))
+    },
 }
 INTRODUCTION = """\
 # Coverage

@@ -9,9 +9,9 @@ import pkgutil
 from importlib.resources import files
 
 #: The newest releases whose changes the pack covers.
-COVERS = ["torch==2.13", "numpy==2.4", "python==3.14"]
+COVERS = ["torch==2.14", "numpy==2.4", "python==3.14"]
 #: Hooks for changes up to these releases leave the pack's own adapters alone.
-ADAPTERS_WRITTEN_FOR = ["torch==2.13", "numpy==2.4", "python==3.14"]
+ADAPTERS_WRITTEN_FOR = ["torch==2.14", "numpy==2.4", "python==3.14"]
 #: The digests of earlier texts of its definitions, which go on loading without trust.
 RETIRED_ADAPTERS = frozenset(files(__name__).joinpath("retired.sha256").read_text().split()[::2])
 

@@ -6,11 +6,12 @@ from typing import Any
 from modelarchive import register_op_loader
 from modelarchive.hooks import Call
 from modelarchive_migrations.torch.removed._signs import warn_of_signs
-from modelarchive_migrations.torch.removed.cholesky import potri, potrs
+from modelarchive_migrations.torch.removed.cholesky import cholesky, potri, potrs
 from modelarchive_migrations.torch.removed.eig import eig
 from modelarchive_migrations.torch.removed.lstsq import lstsq
 from modelarchive_migrations.torch.removed.lu import btrifact, btrifact_with_info, btrisolve
 from modelarchive_migrations.torch.removed.matrix_rank import matrix_rank
+from modelarchive_migrations.torch.removed.qr import qr
 from modelarchive_migrations.torch.removed.solve import gesv, solve
 from modelarchive_migrations.torch.removed.symeig import symeig, symeig_of
 from modelarchive_migrations.torch.removed.trtrs import trtrs
@@ -51,6 +52,13 @@ def _(call: Call) -> None:
     _use(call, solve, "solution", "lu")
 
 
+@register_op_loader("aten::qr", saved_with="torch<2.14", harmless=True)
+def _(call: Call) -> None:
+    """The reduced factors, or with `some=False` the complete ones."""
+    _use(call, qr, "Q", "R")
+
+
+replace("cholesky", cholesky, before="2.14", harmless=True)
 replace("matrix_rank", matrix_rank, before="1.13")
 replace("gels", lstsq, before="1.3")
 for _function in (gesv, potrs, potri, trtrs, btrifact, btrifact_with_info, btrisolve):

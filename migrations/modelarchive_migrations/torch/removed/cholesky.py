@@ -1,4 +1,4 @@
-"""`potrf`, `potrs` and `potri` gave way to functions that default to the lower factor."""
+"""`potrf`, `potrs` and `potri` defaulted to the upper factor. `cholesky` moved to `linalg`."""
 
 from __future__ import annotations
 
@@ -33,3 +33,9 @@ def potrs(b: torch.Tensor, u: torch.Tensor, upper: bool = True, out: Any = None)
 def potri(a: torch.Tensor, upper: bool = True, out: Any = None) -> torch.Tensor:
     """Inverts from a Cholesky factor, upper by default."""
     return delivered(torch.cholesky_inverse(a, upper=upper), out)
+
+
+@adapter("torch.cholesky", "torch.Tensor.cholesky", saved_with="torch<2.14", harmless=True)
+def cholesky(input: torch.Tensor, upper: bool = False, *, out: Any = None) -> torch.Tensor:
+    """The Cholesky factor, lower by default."""
+    return torch.linalg.cholesky(input, upper=upper, out=out)

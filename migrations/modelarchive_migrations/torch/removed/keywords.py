@@ -18,3 +18,10 @@ rename(
     keywords={"parameters": "values"},
     saved_with="torch<1.12",
 )
+
+rename(
+    "torch.compile",
+    "torch.compile",
+    keywords={"shapes_spec": "dynamic_shapes"},
+    saved_with="torch<2.14",
+)

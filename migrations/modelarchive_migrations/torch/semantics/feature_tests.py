@@ -15,8 +15,13 @@ from modelarchive.hooks import Meta, Source, import_hook
 #: An attribute inside one of these may never have been read.
 _MAY_SKIP = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.comprehension)
 _CATCH_ALL = {"Exception", "BaseException"}
+#: One hook has all the names that came up to this release.
+_FIRST_BOUNDARY = "2.13"
 _COLLECTIONS = ("frozenset", "list", "set", "sorted", "tuple")
 _MAY_ASK = re.compile(r"\b(hasattr|getattr|except|dir|vars|__dict__|__all__)\b")
+
+
+_Additions = dict[str, tuple[str, str]]
 
 
 @cache
@@ -126,9 +131,9 @@ def _attempts(source: Source) -> Iterator[tuple[ast.stmt, str, str]]:
             yield from ((statement, _public(name), error) for name in names)
 
 
-def _was_absent(source: Source, test: ast.AST, name: str) -> bool:
+def _was_absent(source: Source, test: ast.AST, name: str, added: _Additions) -> bool:
     """Whether the old release lacked a name. Warns if the table cannot tell."""
-    earliest, latest = _additions().get(name, ("", ""))
+    earliest, latest = added.get(name, ("", ""))
     if earliest and source.meta.predates(f"torch<{earliest}"):
         return True
     if latest and source.meta.predates(f"torch<{latest}"):
@@ -149,12 +154,16 @@ def _likely_members(source: Source, module: str, name: ast.expr) -> list[str]:
     return [member for home, _, member in added if home == module and member.lower() in held]
 
 
-@import_hook(saved_with="torch<2.13", per="module", revision=2)
-def keep_fallbacks(meta: Meta) -> None:
-    """Answers a test for a name that torch has gained as the old release did, or warns."""
+def _may_name(source: Source, added: _Additions) -> bool:
+    members = {name.rpartition(".")[2].lower() for name in added}
+    words = re.findall(r"\w+", source.meta.module_src)
+    return not members.isdisjoint(map(str.lower, [*words, *source.strings]))
+
+
+def _answer(meta: Meta, added: _Additions) -> None:
     is_asked = _MAY_ASK.search(meta.module_src)
     source = meta.parse() if is_asked else None
-    if source is None:
+    if source is None or not _may_name(source, added):
         return
     for node in source.nodes(ast.expr):
         module, name, without = _question(source, node) or ("", node, None)
@@ -164,12 +173,34 @@ def keep_fallbacks(meta: Meta) -> None:
         if is_spelled and without in ("False", "True") and _only_refuses(source, node):
             continue
         members = _likely_members(source, module, name)
-        absent = tuple(each for each in members if _was_absent(source, node, f"{module}.{each}"))
+        absent = tuple(m for m in members if _was_absent(source, node, f"{module}.{m}", added))
         if absent and is_spelled and without:
             source.replace(node, without)
         elif absent:
             source.wrap(name, f"{meta.use(unless_added)}(", f", {absent!r})")
     for statement, dotted, error in _attempts(source):
-        if _was_absent(source, statement, dotted):
+        if _was_absent(source, statement, dotted, added):
             source.replace(statement, f'raise {error}("torch had no {dotted}")')
     source.commit()
+
+
+def _register(boundary: str, added: _Additions) -> None:
+    is_first = boundary == _FIRST_BOUNDARY
+
+    @import_hook(saved_with=f"torch<{boundary}", per="module", revision=2 if is_first else 1)
+    def keep_fallbacks(meta: Meta) -> None:
+        """Answers a test for a name that torch has gained as the old release did, or warns."""
+        _answer(meta, added)
+
+
+def _by_boundary() -> dict[str, _Additions]:
+    """Each later release has a hook of its own, since an archive has each hook only once."""
+    found: dict[str, _Additions] = {}
+    for name, (earliest, latest) in _additions().items():
+        boundary = max(latest, _FIRST_BOUNDARY, key=lambda text: [*map(int, text.split("."))])
+        found.setdefault(boundary, {})[name] = earliest, latest
+    return found
+
+
+for _boundary, _added in _by_boundary().items():
+    _register(_boundary, _added)

@@ -135,6 +135,7 @@ class ImportHooks:
             return unit.predates(text, hook, module.path)
 
         context = Context(module.path, predates, strings=unit.run.strings)
+        context.is_guessed = unit.applicability(hook, "") is not Applicability.APPLY
 
         def use(adapter: Any) -> str:
             return imports.definition(definition_of(adapter, hook))

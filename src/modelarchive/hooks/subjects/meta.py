@@ -49,6 +49,11 @@ class Meta(Subject):
         self._use, self._package = use, module.package
         self._names = names or NameResolver(lambda name: None)
 
+    @property
+    def is_guessed(self) -> bool:
+        """Whether the side of the boundary is a guess, so that an edit brings a warning."""
+        return self._context.is_guessed
+
     def parse(self, text: str | None = None) -> Source | None:
         """`module_src`, or another text for it, to search and edit. None if it does not parse."""
         text = self.module_src if text is None else text
