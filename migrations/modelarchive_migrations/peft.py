@@ -1,6 +1,6 @@
 """A `PeftModel` is stored as its base model, its adapters' configs and their weights.
 
-Archives name `rebuild_model` and `rebuild_config`, so those stay for good.
+Archives name `rebuild_model`, `rebuild_config` and `load_adapter`, so those stay for good.
 """
 
 from __future__ import annotations
@@ -8,7 +8,9 @@ from __future__ import annotations
 import copy
 import dataclasses
 import importlib
+import tempfile
 from enum import Enum
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -23,6 +25,7 @@ from modelarchive_migrations.transformers.alterations import (
     put,
     tensors_of,
 )
+from modelarchive_migrations.transformers.files import Files, unpack, unpack_weights
 from modelarchive_migrations.transformers.models import stored_as_a_pickle
 
 #: Where peft's wrappers keep the module whose place they took.
@@ -149,3 +152,15 @@ def rebuild_model(
         if isinstance(tensor, nn.Parameter):
             tensor.requires_grad_(name in trainable)
     return model
+
+
+def load_adapter(
+    library: Any, base: nn.Module, files: Files, state_dict: dict[str, torch.Tensor]
+) -> Any:
+    """The model of a folder that holds both an adapter and its base."""
+    places = {"adapter_model.safetensors": {name: name for name in state_dict}}
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        unpack({"adapter_config.json": files["adapter_config.json"]}, Path(folder))
+        unpack_weights(places, state_dict, Path(folder))
+        with torch.random.fork_rng(devices=[]):
+            return library.PeftModel.from_pretrained(base, folder)

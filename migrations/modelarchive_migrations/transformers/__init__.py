@@ -1,4 +1,5 @@
-"""Models of `transformers` are stored as config and weights, because their pickles do not last.
+"""Objects of `transformers` are stored by their own files, because their pickles do not last.
 
-Archives name the `rebuild_*` functions and `alterations.apply`, so those stay for good.
+Archives name the `rebuild_*`, `finish_*` and `load_*` functions, `alterations.apply` and
+`tokenizer.set_attributes`, so those stay for good.
 """

@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import metadata
 from typing import Any
 
+import numpy
 import torch
 from packaging.requirements import InvalidRequirement, Requirement
 from safetensors.torch import save
 
-from modelarchive.api import pipeline
+from modelarchive.api import extra_state, pipeline
 from modelarchive.api.arguments import named
 from modelarchive.api.pipeline import Knowledge
 from modelarchive.contents import Contents
 from modelarchive.errors import CorruptArchiveError, MigrationError
+from modelarchive.files import Bytes
 from modelarchive.files.folder_outputs import NewFolder
 from modelarchive.files.inputs import File, open_input
 from modelarchive.formats.arrays.safetensors_file import CODES, header_for
+from modelarchive.formats.generated import unused_name
+from modelarchive.formats.pretrained.layout import Layout, layout_of
 from modelarchive.graph.modules import state_dict_of
-from modelarchive.graph.nodes import Tensor
+from modelarchive.graph.nodes import Graph, Tensor
 from modelarchive.graph.places import tensor_names, tensors_by_name
+from modelarchive.graph.walk import tensors_in
 from modelarchive.hooks.engine.moves import (
     as_written,
     boundaries_in,
@@ -32,10 +39,13 @@ from modelarchive.hooks.engine.moves import (
 from modelarchive.hooks.registry import FOUNDATIONS
 from modelarchive.releases import public, release_numbers
 from modelarchive.report import Report
+from modelarchive.restore.build import Builder
+from modelarchive.restore.trust import Trust, is_trusted, untrusted_uses
 from modelarchive.tensors.layouts import LAYOUT_PARTS
 from modelarchive.tensors.materialize import materialize
 from modelarchive.tensors.memory import bytes_of
 from modelarchive.util.paths import stays_inside
+from modelarchive.util.text import counted
 
 
 def export_file(
@@ -44,25 +54,45 @@ def export_file(
     destination_options: Mapping[str, Any] | None,
     known: Knowledge,
     progress: bool,
+    trust: Trust = False,
     **access: Any,
 ) -> Report:
     destination = NewFolder(folder, destination_options)
     report = Report()
     with open_input(file, **access) as input:
         contents = pipeline.read(input, known, report)
+        trusted = is_trusted(trust, contents)
         try:
             pipeline.update(contents, known, report, keep_original=False)
         except MigrationError as error:
             # A way out must stay open when the model no longer runs.
             report = Report(warnings=[f"Exported as it is, unmigrated. {error}"])
             contents = pipeline.read(input, known, report)
-        files = _source_files(contents)
-        weights = {name: _plain(n, report, progress) for name, n in _weights(contents).items()}
-    files["requirements.txt"] = _requirements(contents).encode()
-    destination.fill({name: _safetensors(tensors) for name, tensors in weights.items()}, files)
+        layout = layout_of(contents.graph)
+        report.warnings += layout.doubts
+        nodes = _weights(contents, layout)
+        states = _built_states(contents, layout, trusted, report)
+        weights = {name: _plain(each, report, progress) for name, each in nodes.items()}
+        _add_extra_state(contents, trusted, weights, states, report)
+        large: dict[str, Iterable[Bytes]] = {n: _safetensors(t) for n, t in weights.items()}
+        large |= {name: _torch_file(value) for name, value in states.items()}
+        large |= {n: _array_file(data) for n, data in layout.files.items() if type(data) is Tensor}
+        small = {n: d for n, d in layout.files.items() if type(d) is bytes and n not in large}
+        ours = _source_files(contents) | {"requirements.txt": _requirements(contents).encode()}
+        taken = {name.partition("/")[0] for name in layout.files}
+        # The files of a model's own folder keep their names.
+        aside = "" if taken.isdisjoint(name.partition("/")[0] for name in ours) else "exported/"
+        small = {aside + name: data for name, data in ours.items()} | small
+        if outside := [name for name in [*large, *small] if not stays_inside(name)]:
+            raise CorruptArchiveError("Some files would land outside the folder:", outside)
+        destination.fill(large, small)
     report.path = named(folder)
-    report.notes.append(f"Wrote {', '.join(weights)}, requirements.txt and the source.")
-    report.notes.append("Settings that are not tensors stay in the archive's graph.pkl.")
+    written = ", ".join([*weights, *states, f"{aside}requirements.txt"])
+    report.notes.append(f"Wrote {written} and the source.")
+    if layout.files:
+        report.notes.append(f"Wrote {counted(len(layout.files), 'file')} for from_pretrained.")
+    else:
+        report.notes.append("Settings that are not tensors stay in the archive's graph.pkl.")
     return report
 
 
@@ -71,19 +101,81 @@ def _source_files(contents: Contents) -> dict[str, bytes]:
     for folder, code in contents.codebases.items():
         files |= {f"{folder}/{m.path}": m.encode(m.text) for m in code.modules.values()}
         files |= {f"{folder}/{path}": data for path, data in code.files.items()}
-    if outside := [name for name in files if not stays_inside(name)]:
-        raise CorruptArchiveError("Some files would land outside the folder:", outside)
     return files
 
 
-def _weights(contents: Contents) -> dict[str, dict[str, Tensor]]:
-    """A model's file holds just its state dict, so that `load_state_dict` accepts it."""
-    model = state_dict_of(contents.graph.root)
-    if model is None:
-        return {"model.safetensors": tensors_by_name(contents.graph)}
-    exported, names = set(model.values()), tensor_names(contents.graph)
-    others = {tied[0]: tensor for tensor, tied in names.items() if tensor not in exported}
-    return {"model.safetensors": model} | ({"other.safetensors": others} if others else {})
+def _weights(contents: Contents, layout: Layout) -> dict[str, dict[str, Tensor]]:
+    """By file. What safetensors cannot hold of a state dict joins the layout's `states`.
+
+    A model's file holds just its state dict, so that `load_state_dict` accepts it.
+    """
+    graph = contents.graph
+    files: dict[str, dict[str, Tensor]] = {}
+    if extra := extra_state.in_state_dicts(graph.root):
+        layout.states[extra_state.FILE] = {**extra}
+    for name, entries in layout.weights.items():
+        files[name] = {key: value for key, value in entries.items() if type(value) is Tensor}
+        if others := {key: value for key, value in entries.items() if key not in files[name]}:
+            layout.states[posixpath.join(posixpath.dirname(name), extra_state.FILE)] = {**others}
+    exported = set(tensors_in([*layout.states.values(), *layout.files.values()]))
+    if not layout.is_the_models:
+        model = state_dict_of(graph.root)
+        if model is None:
+            model = {n: t for n, t in tensors_by_name(graph).items() if t not in exported}
+        files = {"model.safetensors": model} | files
+    exported.update(tensor for tensors in files.values() for tensor in tensors.values())
+    rest = {tied[0]: t for t, tied in tensor_names(graph).items() if t not in exported}
+    return files | ({"other.safetensors": rest} if rest else {})
+
+
+def _built_states(
+    contents: Contents, layout: Layout, trusted: bool, report: Report
+) -> dict[str, Any]:
+    """Plain values and tensors are built without trust."""
+    states = {}
+    for name, node in layout.states.items():
+        if uses := [] if trusted else untrusted_uses([Graph(node)], {}):
+            report.warnings.append(f"{name} is left out, since it needs {uses[0]}. Pass --trust.")
+        else:
+            builder = Builder(contents.codebases if trusted else {}, map_location="cpu")
+            states[name] = builder.build(Graph(node))
+    return states
+
+
+def _add_extra_state(
+    contents: Contents,
+    trusted: bool,
+    weights: dict[str, dict[str, torch.Tensor]],
+    states: dict[str, Any],
+    report: Report,
+) -> None:
+    """Only a model's own code can say what its `get_extra_state` gives."""
+    if not extra_state.is_computed_by(contents) or state_dict_of(contents.graph.root) is None:
+        return
+    if not trusted:
+        report.warnings.append(
+            "The model's code has get_extra_state, so load_state_dict may miss `_extra_state`. "
+            "Pass --trust to run it and export what it gives."
+        )
+        return
+    model = Builder(contents.codebases, map_location="cpu").build(contents.graph)
+    for key, value in extra_state.of_model(model).items():
+        is_dense = type(value) is torch.Tensor and value.layout == torch.strided
+        if is_dense and _is_held_by_safetensors(value.dtype) and "model.safetensors" in weights:
+            weights["model.safetensors"][key] = value.detach().resolve_conj().resolve_neg()
+        else:
+            states.setdefault(extra_state.FILE, {})[key] = value
+
+
+def _torch_file(value: Any) -> Iterator[bytes]:
+    with tempfile.TemporaryFile() as file:
+        torch.save(value, file)
+        file.seek(0)
+        yield from iter(lambda: file.read(1 << 24), b"")
+
+
+def _array_file(node: Tensor) -> Iterator[memoryview]:
+    yield memoryview(numpy.ascontiguousarray(materialize([node], map_location="cpu")[0]))
 
 
 def _plain(nodes: dict[str, Tensor], report: Report, progress: bool) -> dict[str, torch.Tensor]:
@@ -95,6 +187,9 @@ def _plain(nodes: dict[str, Tensor], report: Report, progress: bool) -> dict[str
             report.warnings.append(f"{name} is on the meta device, so it has no values to export.")
             continue
         pieces = _pieces(node, value)
+        if name == "__metadata__" and "" in pieces:
+            # safetensors keeps that name for itself.
+            pieces = {unused_name(f"{name}.tensor", nodes).removeprefix(name): pieces[""]}
         if list(pieces) != [""]:
             spelled = ", ".join(name + suffix for suffix in pieces)
             report.warnings.append(f"safetensors cannot hold {name} as it is. It is in {spelled}.")

@@ -18,6 +18,7 @@ from modelarchive.errors import ArchiveWarning, MigrationError, UntrustedArchive
 from modelarchive.files.inputs import Bases, File, Input, open_input
 from modelarchive.limits import Limits
 from modelarchive.report import Report
+from modelarchive.restore.stock import use_stock_code
 from modelarchive.restore.trust import Trust, is_trusted, untrusted_uses, vetted_codebases
 from modelarchive.util.signals import handlers_deferred
 from modelarchive.util.text import indented, one_line
@@ -55,7 +56,8 @@ def load(
     Each doubt about the outputs is emitted as an `ArchiveWarning`.
 
     Args:
-        file: A path, a URL or a binary file object, in any format that modelarchive reads.
+        file: A path, a URL or a binary file object, in any format that modelarchive reads. A
+            Hugging Face model's folder gives a dictionary, with "model" and "tokenizer".
         map_location: Where tensors go: a device or its name, a dictionary or function from saved
             name to new name, or torch's `lambda storage, location:`.
         trust: True, or the code digests that you have reviewed. Archived source needs it.
@@ -142,10 +144,11 @@ def restore_trusted(
         keeping.replace_absent()
     codebases = contents.codebases
     if not trusted:
+        use_stock_code(contents, outcome.libraries.unchanged)
         codebases = vetted_codebases(contents, is_pack_adapter)
         if uses := untrusted_uses(contents.graphs(), codebases, keeping.inert if keeping else ()):
             raise _refusal(uses, contents, input, known, keeping)
-    builder = Builder(codebases, **placing)
+    builder = Builder(codebases, trusted=trusted, **placing)
     try:
         objects = _built(contents, builder, keeping if trusted else None)
     except MigrationError as error:

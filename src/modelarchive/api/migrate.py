@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from modelarchive import container
@@ -15,7 +16,7 @@ from modelarchive.api import pipeline
 from modelarchive.api.arguments import Compression, check_compression, named
 from modelarchive.api.bases import Footing, footing_on
 from modelarchive.api.destination import free_name_beside
-from modelarchive.api.overwrites import Destination
+from modelarchive.api.overwrites import Destination, local_path
 from modelarchive.api.pipeline import Fetch, Knowledge, Pins, SourcePaths
 from modelarchive.carried.choice import Libraries
 from modelarchive.carried.switching import carried_in
@@ -69,7 +70,8 @@ def migrate(
     `old` is never altered, and none of its code runs without `trust`.
 
     Args:
-        old: A path, a URL or a binary file object, in any format that modelarchive reads.
+        old: A path, a URL or a binary file object, in any format that modelarchive reads. A
+            Hugging Face model's folder becomes one archive.
         new: Where to write. By default beside `old`, under a name that is not yet taken.
         source: Folders, files, wheels, sdists or zips with the code that an older file only names.
         saved_with: The releases that wrote `old`, as "torch==1.1.0".
@@ -110,7 +112,10 @@ def migrate(
         container.bases_of(input)
         destination = None
         if not dry_run:
-            file = free_name_beside(old, options) if new is None else new
+            # The folder may have been given as ".".
+            beside = os.path.abspath(input.model_folder[0]) if input.model_folder else old
+            file = free_name_beside(beside, options) if new is None else new
+            _refuse_files_of_folder(input, file, options)
             destination = Destination(file, options)
             destination.refuse(old, storage_options)
         if compression == "keep":
@@ -140,6 +145,16 @@ def migrate(
         attempt.report.notes.append(attempt.advice)
     attempt.report.path = None if destination is None else named(destination.file)
     return attempt.report
+
+
+def _refuse_files_of_folder(input: Input, new: File, options: Mapping[str, Any] | None) -> None:
+    path = local_path(new, options)
+    if input.model_folder and path and os.path.lexists(path):
+        parent = Path(os.path.realpath(os.path.dirname(path)))
+        if parent.is_relative_to(os.path.realpath(input.model_folder[0])):
+            raise ValueError(
+                f"migrate never alters the old folder, and {path} is in it. Give new= another name."
+            )
 
 
 def require_for_reference(examples: list[Example] | None, trust: Trust) -> None:

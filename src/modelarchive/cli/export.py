@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from contextlib import redirect_stdout
 from typing import Annotated
 
 import typer
@@ -20,13 +22,15 @@ def export(
     fetch: options.Fetch = False,
     fetch_only: options.FetchOnly = None,
     base: options.Bases = None,
+    trust: options.Trust = False,
+    trust_digest: options.TrustDigests = None,
     hooks: options.HookFiles = None,
     storage_option: options.StorageOptions = None,
     destination_option: options.DestinationOptions = None,
     limit: options.LimitOptions = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write model.safetensors, the source tree and requirements.txt. Runs none of the file."""
+    """Write the weights, source and requirements.txt, and what from_pretrained needs."""
     with outcome.errors_reported(as_json):
         from modelarchive.api.export import export_file
         from modelarchive.api.pipeline import Knowledge
@@ -36,5 +40,8 @@ def export(
         known = Knowledge.parse(source, saved_with, source_for, fetch=allowed)
         access = options.access(storage_option, limit) | {"base": base}
         destination = options.for_destination(destination_option, access)
-        report = export_file(file, folder, destination, known, outcome.shows_progress(), **access)
+        progress, trusted = outcome.shows_progress(), trust or trust_digest
+        # With --trust the file's own code may run here, and what it prints is not the result.
+        with redirect_stdout(sys.stderr):
+            report = export_file(file, folder, destination, known, progress, trusted, **access)
         outcome.finish(report, as_json)

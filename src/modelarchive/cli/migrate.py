@@ -12,6 +12,7 @@ import typer
 
 import modelarchive
 from modelarchive.cli import folders, options, outcome
+from modelarchive.files.model_folders import marker_of
 from modelarchive.util.urls import shown
 
 
@@ -121,7 +122,7 @@ def migrate(
             "base": base,
             **access,
         }
-        if folders.is_collection(old):
+        if folders.is_collection(old) and (out or html or not marker_of(old)):
             from modelarchive.api.migrate import require_for_reference
             from modelarchive.batch.run import JOURNAL_NAME, Collection
 

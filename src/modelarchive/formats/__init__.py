@@ -59,6 +59,8 @@ def read(input: Input, hints: Hints, report: Report, *, find_source: bool = True
 
 def _depends_on(contents: Contents, library: str) -> bool:
     """Arrays alone, as Theano's files hold, owe nothing to a release of torch."""
+    if contents.origin == "pretrained":
+        return bool(contents.codebases)
     return (
         library != "torch"
         or bool(contents.codebases)

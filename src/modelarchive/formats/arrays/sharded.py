@@ -25,7 +25,7 @@ def _recognises(reading: Reading) -> bool:
     return b'"weight_map"' in reading.input.read(0, reading.input.size).replace(b"\0", b"")
 
 
-def _weight_map(reading: Reading) -> dict[str, str]:
+def weight_map(reading: Reading) -> dict[str, str]:
     try:
         index = json.loads(reading.input.read(0, reading.input.size))
     except (ValueError, RecursionError) as error:
@@ -53,7 +53,7 @@ def warn_of_lone_shard(graph: Graph, reading: Reading) -> None:
 
 
 def _read(reading: Reading) -> Node:
-    files = _weight_map(reading)
+    files = weight_map(reading)
     shards: dict[str, dict[Node, Node]] = {}
     problems, opened = [], [reading.input]
     for file in dict.fromkeys(files.values()):

@@ -1,0 +1,178 @@
+"""A folder that `save_pretrained` or a `Trainer` wrote, as one dictionary.
+
+Its model and tokenizer are calls of the built-in pack's functions, which are made on loading.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from typing import Any
+
+from modelarchive.formats.pretrained import calls
+from modelarchive.formats.pretrained.code import own_class, references, remote_class
+from modelarchive.formats.pretrained.folder import Folder
+from modelarchive.formats.reading import Format, Reading
+from modelarchive.graph.nodes import Global, Name, Node, Object, installed
+from modelarchive.releases import release_numbers
+from modelarchive.util.text import counted
+
+#: What a `Trainer` writes with torch.save. The group is its key in the dictionary.
+TRAINING_STATE = re.compile(r"(optimizer|scheduler|scaler)\.pt|(rng_state(?:_\d+)?)\.pth")
+_TOKENIZER_FILES = {
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "merges.txt",
+    "spiece.model",
+    "vocab.txt",
+}
+_PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
+#: A release of transformers, and the releases of torch that were in use with it and its like.
+_CONTEMPORARIES = (
+    ("4.48", "2.5", None),
+    ("4.34", "2.1", "2.6"),
+    ("4.21", "1.12", "2.1"),
+    ("0", "1.7", "1.12"),
+)
+
+
+def _call(function: Name, library: str, *args: Node) -> Object:
+    return Object(Global(function), (installed(library, ""), *args))
+
+
+def _record(reading: Reading, library: str, version: object) -> None:
+    if isinstance(version, str) and re.fullmatch(r"\d+(\.\w+)+", version):
+        reading.evidence.recorded[library] = version
+
+
+def _date(folder: Folder, config: dict[str, Any]) -> None:
+    reading = folder.reading
+    for described in (folder.settings("generation_config.json"), config):
+        _record(reading, "transformers", described.get("transformers_version"))
+    _record(reading, "peft", folder.settings("adapter_config.json").get("peft_version"))
+    for described in (config, folder.settings("model_index.json")):
+        _record(reading, "diffusers", described.get("_diffusers_version"))
+    stated = folder.settings("config_sentence_transformers.json").get("__version__")
+    if isinstance(stated, dict):
+        _record(reading, "sentence-transformers", stated.get("sentence_transformers"))
+    reading.evidence.add("python", "it is a Hugging Face folder", "3")
+    version = reading.evidence.recorded.get("transformers")
+    for first, earliest, before in _CONTEMPORARIES if version else ():
+        if release_numbers(version or "") >= release_numbers(first):
+            reading.evidence.suggest("torch", f"transformers {version} wrote it", earliest, before)
+            break
+
+
+def _transformer(
+    folder: Folder, config: dict[str, Any], files: Node, weights: dict[Node, Node]
+) -> Object:
+    names = config.get("architectures")
+    name = names[0] if isinstance(names, list) and names and type(names[0]) is str else ""
+    remote = references(config, lambda key: key.startswith("AutoModel"))
+    # Remote code may add classes and leave the one that was saved to the library.
+    chosen = [each for each in remote if each.endswith(f".{name}")] if name else remote
+    cls = remote_class(folder, chosen)
+    if name and not chosen:
+        cls = own_class(folder, name, str(config.get("model_type")))
+    config_class = remote_class(folder, references(config, "AutoConfig".__eq__))
+    return _call(calls.LOAD_MODEL, "transformers", files, cls, config_class, weights)
+
+
+def _of_several_parts(
+    folder: Folder, function: Name, library: str, subfolders: list[str], files: Node
+) -> Object:
+    """A model whose library reads it from the whole folder."""
+    places: dict[Node, Node] = {}
+    state_dict: dict[Node, Node] = {}
+    below = tuple(f"{each}/" for each in subfolders if each)
+    nested = [posixpath.dirname(name) for name in folder.names if name.startswith(below)]
+    for subfolder in dict.fromkeys([*subfolders, *nested]):
+        config = folder.settings(posixpath.join(subfolder, "config.json"))
+        if references(config, lambda key: key.startswith("AutoModel")):
+            folder.reading.report.warnings.append(
+                f"The model in {subfolder or 'the folder'} has remote code, which {library} would "
+                "have to import itself. It is kept, but to run it, export the archive."
+            )
+        if (weights := folder.weights(subfolder)) is not None:
+            prefix = subfolder.replace("/", ".") + "." if subfolder else ""
+            stem = "diffusion_pytorch_model" if "_class_name" in config else "model"
+            keys: dict[Node, Node] = {name: f"{prefix}{name!s}" for name in weights}
+            places[posixpath.join(subfolder, f"{stem}.safetensors")] = keys
+            state_dict |= {keys[name]: tensor for name, tensor in weights.items()}
+    return _call(function, library, files, places, state_dict)
+
+
+def _models(folder: Folder, marker: str, files: Node) -> dict[Node, Node]:
+    if marker == "modules.json":
+        modules = folder.settings(marker, list)
+        paths = [str(each.get("path", "")) for each in modules if isinstance(each, dict)]
+        library = "sentence_transformers"
+        return {
+            "model": _of_several_parts(folder, calls.LOAD_SENTENCE_MODEL, library, paths, files)
+        }
+    if marker == "model_index.json":
+        parts = [name for name in folder.settings(marker) if not name.startswith("_")]
+        return {"model": _of_several_parts(folder, calls.LOAD_PIPELINE, "diffusers", parts, files)}
+    config = folder.settings("config.json")
+    weights = folder.weights() if marker == "config.json" else None
+    adapter = folder.weights(of_adapter=True) if "adapter_config.json" in folder.names else None
+    if weights is None:
+        return {} if adapter is None else _lone_adapter(folder, adapter)
+    if "_class_name" in config:
+        return {"model": _call(calls.LOAD_COMPONENT, "diffusers", files, weights)}
+    model = _transformer(folder, config, files, weights)
+    if adapter is not None:
+        model = _call(calls.LOAD_ADAPTER, "peft", model, files, adapter)
+    return {"model": model}
+
+
+def _lone_adapter(folder: Folder, adapter: dict[Node, Node]) -> dict[Node, Node]:
+    base = folder.settings("adapter_config.json").get("base_model_name_or_path")
+    folder.reading.report.warnings.append(
+        f"The folder holds only an adapter. Archive its base model too: {base or 'it names none'}."
+    )
+    return {"adapter": adapter}
+
+
+def _preparers(folder: Folder, files: Node) -> dict[Node, Node]:
+    """What makes a model's inputs."""
+    found: dict[Node, Node] = {}
+    if _TOKENIZER_FILES.intersection(folder.names):
+        settings = [folder.settings(name) for name in ("tokenizer_config.json", "config.json")]
+        remote = [r for each in settings for r in references(each, "AutoTokenizer".__eq__)]
+        cls = remote_class(folder, remote)
+        found["tokenizer"] = _call(calls.LOAD_TOKENIZER, "transformers", files, cls)
+    if any(name in folder.names for name in _PROCESSOR_FILES):
+        remote = [
+            reference
+            for kind in ("AutoProcessor", "AutoImageProcessor", "AutoFeatureExtractor")
+            for name in _PROCESSOR_FILES
+            for reference in references(folder.settings(name), kind.__eq__)
+        ]
+        cls = remote_class(folder, remote)
+        found["processor"] = _call(calls.LOAD_PROCESSOR, "transformers", files, cls)
+    return found
+
+
+def _read(reading: Reading) -> Node:
+    assert reading.input.model_folder is not None
+    top, marker = reading.input.model_folder
+    folder = Folder(reading, top)
+    _date(folder, folder.settings("config.json"))
+    files: dict[Node, Node] = {}
+    root = _models(folder, marker, files)
+    if marker not in ("modules.json", "model_index.json"):
+        root |= _preparers(folder, files)
+    for match in filter(None, map(TRAINING_STATE.fullmatch, folder.names)):
+        if (state := folder.state(match[0])) is not None:
+            root[match[1] or match[2]] = state
+    files |= folder.rest()
+    keys = ", ".join(map(str, [*root, "files"]))
+    reading.report.notes.append(
+        f"Read the folder as one dictionary, with the keys {keys}. "
+        f"The last holds {counted(len(files), 'file')}, byte for byte."
+    )
+    return root | {"files": files}
+
+
+FORMAT = Format("pretrained", lambda reading: reading.input.model_folder is not None, _read)
