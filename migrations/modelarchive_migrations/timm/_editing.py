@@ -1,5 +1,6 @@
-"""Small edits to a saved layer. None overwrites what the layer already has."""
+"""Small edits to a saved layer. Each leaves alone a layer that is already as it is today."""
 
+import copyreg
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,10 +8,20 @@ from torch import nn
 
 from modelarchive.hooks import Module
 from modelarchive_migrations.timm._names import spellings
-from modelarchive_migrations.timm._registration import changes
+from modelarchive_migrations.timm._registration import changes, refuse
 
 #: The ways to go through a layer's children without naming them.
 LISTINGS = ("children", "named_children", "_modules")
+
+
+class Unbuilt:
+    """Is saved as an instance of `cls` with this state. No constructor runs."""
+
+    def __init__(self, cls: type, state: dict[str, Any]) -> None:
+        self._reduced = (copyreg.__newobj__, (cls,), state)  # type: ignore[attr-defined]
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return self._reduced
 
 
 def has(module: Module, name: str) -> bool:
@@ -41,6 +52,25 @@ def split(module: Module, name: str) -> None:
     if name in module.submodules and f"{name}1" not in module.submodules:
         changes(module, name)
         module.submodules[f"{name}1"] = module.submodules[f"{name}2"] = module.submodules.pop(name)
+
+
+def drop_average_pool(module: Module) -> None:
+    """Since 0.3, a block that weighs channels takes their means itself."""
+    if is_torch(module.submodules.get("avg_pool"), "AdaptiveAvgPool2d"):
+        del module.submodules["avg_pool"]
+
+
+def make_gate_a_layer(module: Module) -> None:
+    if "gate_fn" in module.state:
+        from timm.layers.activations import HardSigmoid
+        from timm.layers.activations_me import HardSigmoidMe
+
+        gates = {"sigmoid": nn.Sigmoid, "hardsigmoid": nn.Hardsigmoid}
+        gates |= {"hard_sigmoid": HardSigmoid, "hard_sigmoid_me": HardSigmoidMe}
+        home, _, name = getattr(module.state.pop("gate_fn"), "name", "").rpartition(".")
+        if name not in gates or home.partition(".")[0] not in ("timm", "torch"):
+            refuse(module, "its gate is a function that the pack does not know")
+        module.submodules["gate"] = gates[name]()
 
 
 def put_in_order(module: Module, names: Sequence[str]) -> None:
@@ -79,6 +109,11 @@ def add_config(model: Module) -> None:
     """Without the new name, `resolve_data_config` gives ImageNet's preprocessing, unannounced."""
     if "default_cfg" in model.state and "pretrained_cfg" not in model.state:
         model.state["pretrained_cfg"] = model.state["default_cfg"]
+
+
+def set_head_width(model: Module) -> None:
+    """Before 1.0.31 it was not doubled for a pool that joins means and maxima."""
+    model.state["head_hidden_size"] = pooled_width(model, model.state["num_features"])
 
 
 def pooled_width(owner: Module, channels: int) -> int:

@@ -1,24 +1,12 @@
 """Since timm 0.6, a batch norm holds the activation that follows it."""
 
-import copyreg
 from collections import OrderedDict
-from typing import Any
 
 from torch import nn
 
 from modelarchive.hooks import Module
-from modelarchive_migrations.timm._editing import is_torch
+from modelarchive_migrations.timm._editing import Unbuilt, is_torch
 from modelarchive_migrations.timm._registration import warn
-
-
-class _Unbuilt:
-    """Is saved as an instance of `cls` with this state. No constructor runs."""
-
-    def __init__(self, cls: type, state: dict[str, Any]) -> None:
-        self._reduced = (copyreg.__newobj__, (cls,), state)  # type: ignore[attr-defined]
-
-    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        return self._reduced
 
 
 def fuse(owner: Module, norm_name: str, act_name: str | None = None) -> None:
@@ -36,4 +24,4 @@ def fuse(owner: Module, norm_name: str, act_name: str | None = None) -> None:
         warn(owner, f"the hooks on {norm_name} now run after the activation")
     children = OrderedDict(drop=nn.Identity().train(is_training), act=act)
     cls = SyncBatchNormAct if is_synchronized else BatchNormAct2d
-    owner.state["_modules"][norm_name] = _Unbuilt(cls, {**norm.state, "_modules": children})
+    owner.state["_modules"][norm_name] = Unbuilt(cls, {**norm.state, "_modules": children})

@@ -72,6 +72,13 @@ IMPORTED = {
     "timm.models.vision_transformer.Mlp": "timm.layers.mlp.Mlp",
     "timm.models.vision_transformer.PatchEmbed": "timm.layers.patch_embed.PatchEmbed",
 }
+#: These were classes of their own. Today each name leads to a claimed class that is unlike it.
+NAMESAKES = {
+    "timm.models.convnext.LayerNorm2d",
+    "timm.models.regnet.ClassifierHead",
+    "timm.models.sequencer.PatchEmbed",
+    "timm.models.vovnet.ClassifierHead",
+}
 FORMER = MOVED | IMPORTED
 CLAIMED = sorted({*FORMER, *FORMER.values(), *(f"timm.{name}" for name in _listed(_UNMOVED))})
 

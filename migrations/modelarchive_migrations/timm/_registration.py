@@ -5,7 +5,7 @@ from functools import wraps
 from typing import NoReturn
 
 from modelarchive.hooks import Module, register_module_loader
-from modelarchive_migrations.timm._names import BEFORE, spellings
+from modelarchive_migrations.timm._names import BEFORE, NAMESAKES, spellings
 
 Mend = Callable[[Module], None]
 
@@ -21,6 +21,8 @@ def mends(*classes: str) -> Callable[[Mend], Mend]:
         def hook(module: Module) -> None:
             if not module.is_instance or module.from_state_dict:
                 return
+            if module.class_name in NAMESAKES:
+                refuse(module, "another class has taken its name")
             before = {*module.state, *module.submodules}
             try:
                 mend(module)

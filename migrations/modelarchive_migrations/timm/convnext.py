@@ -1,4 +1,4 @@
-"""ConvNeXt. Its norm in timm 0.5 is not claimed: the variance depended on the memory layout."""
+"""ConvNeXt. Its norm in timm 0.5 is refused: the variance depended on the memory layout."""
 
 from modelarchive.hooks import Module
 from modelarchive_migrations.timm._editing import (

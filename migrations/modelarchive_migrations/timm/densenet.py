@@ -7,8 +7,8 @@ from modelarchive_migrations.timm._editing import (
     add_config,
     add_dropout,
     add_in_chans,
-    pooled_width,
     put_in_order,
+    set_head_width,
 )
 from modelarchive_migrations.timm._registration import changes, mends
 
@@ -32,6 +32,7 @@ def densenet(model: Module) -> None:
     ends = [
         names.index(each["module"]) for each in state["feature_info"] if each["module"] in names
     ]
-    add(model, feature_ends=ends, head_hidden_size=pooled_width(model, state["num_features"]))
+    add(model, feature_ends=ends)
+    set_head_width(model)
     add_in_chans(model, "features")
     add_config(model)

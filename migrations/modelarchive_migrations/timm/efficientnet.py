@@ -9,9 +9,11 @@ from modelarchive_migrations.timm._editing import (
     add_config,
     add_identities,
     add_in_chans,
+    drop_average_pool,
     is_timm,
-    pooled_width,
+    make_gate_a_layer,
     put_in_order,
+    set_head_width,
 )
 from modelarchive_migrations.timm._fusing import fuse
 from modelarchive_migrations.timm._registration import changes, mends, refuse
@@ -23,21 +25,15 @@ _MOBILENET = ["conv_stem", "bn1", "blocks", "global_pool", "conv_head", "norm_he
 @mends(f"{_BLOCKS}.SqueezeExcite")
 def squeeze_excite(module: Module) -> None:
     """Make its gate function a layer."""
-    if "gate_fn" in module.state:
-        from timm.layers.activations import HardSigmoid
-        from timm.layers.activations_me import HardSigmoidMe
-
-        gates = {"sigmoid": nn.Sigmoid, "hardsigmoid": nn.Hardsigmoid}
-        gates |= {"hard_sigmoid": HardSigmoid, "hard_sigmoid_me": HardSigmoidMe}
-        home, _, name = getattr(module.state.pop("gate_fn"), "name", "").rpartition(".")
-        if name not in gates or home.partition(".")[0] not in ("timm", "torch"):
-            refuse(module, "its gate is a function that the pack does not know")
-        module.submodules["gate"] = gates[name]()
+    drop_average_pool(module)
+    make_gate_a_layer(module)
 
 
 def _mend_block(block: Module, norms: dict[str, str | None]) -> None:
     """`norms` has the activation that followed each."""
     state = block.state
+    if "drop_connect_rate" in state:
+        refuse(block, "it is older than timm 0.2")
     if "act1" in block.submodules:
         from timm.layers import DropPath
 
@@ -98,7 +94,7 @@ def _mend_model(model: Module, norms: dict[str, str]) -> None:
 def efficientnet(model: Module) -> None:
     """Move the activations into the norms, and add the sizes that it gained."""
     _mend_model(model, {"bn1": "act1", "bn2": "act2"})
-    add(model, head_hidden_size=pooled_width(model, model.state["num_features"]))
+    set_head_width(model)
 
 
 @mends("models.mobilenetv3.MobileNetV3")

@@ -57,7 +57,7 @@ def add_head_sizes(model: Module) -> None:
     head, width = model.submodules["head"], model.state["num_features"]
     if is_timm(head, HEAD):
         add(head, in_features=width)
-        width = pooled_width(head, width)
+        model.state["head_hidden_size"] = pooled_width(head, width)
     elif is_timm(head, "layers.classifier.NormMlpClassifierHead"):
         width = head.state["num_features"]
     add(model, head_hidden_size=width)

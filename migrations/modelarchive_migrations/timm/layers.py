@@ -3,7 +3,15 @@
 import torch
 
 from modelarchive.hooks import Module
-from modelarchive_migrations.timm._editing import add, add_identities, is_torch, put_in_order, split
+from modelarchive_migrations.timm._editing import (
+    add,
+    add_identities,
+    drop_average_pool,
+    is_torch,
+    make_gate_a_layer,
+    put_in_order,
+    split,
+)
 from modelarchive_migrations.timm._registration import mends, refuse, warn
 
 
@@ -79,7 +87,11 @@ def conv_norm_act(module: Module) -> None:
 
 @mends("layers.squeeze_excite.SEModule")
 def squeeze_excite(module: Module) -> None:
-    """Add an empty norm."""
+    """Add an empty norm, and make its gate function a layer."""
+    drop_average_pool(module)
+    make_gate_a_layer(module)
+    if "gate" not in module.submodules:
+        refuse(module, "it is older than timm 0.2")
     add(module, add_maxpool=False)
     add_identities(module, "bn")
 
@@ -87,6 +99,7 @@ def squeeze_excite(module: Module) -> None:
 @mends("layers.eca.EcaModule")
 def channel_attention(module: Module) -> None:
     """Make its sigmoid a layer."""
+    drop_average_pool(module)
     add(module, act=None, conv2=None)
     if "gate" not in module.submodules:
         module.submodules["gate"] = torch.nn.Sigmoid()

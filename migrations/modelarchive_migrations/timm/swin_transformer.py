@@ -5,6 +5,7 @@ from torch import nn
 from modelarchive.hooks import Module
 from modelarchive_migrations.timm._editing import (
     LISTINGS,
+    Unbuilt,
     add,
     add_config,
     add_in_chans,
@@ -16,6 +17,7 @@ from modelarchive_migrations.timm._editing import (
 )
 from modelarchive_migrations.timm._registration import changes, mends, refuse, warn
 from modelarchive_migrations.timm.heads import add_head_sizes
+from modelarchive_migrations.timm.layers import patch_embed
 
 _SWIN = "models.swin_transformer"
 _ALONE = "it now takes a grid, so it is converted only with its whole SwinTransformer"
@@ -75,10 +77,11 @@ def stage(module: Module) -> None:
 def swin(model: Module) -> None:
     """Put the tokens on a grid, and add what `set_input_size` needs."""
     state = model.state
-    if "output_fmt" not in state:
+    if is_sequence := "output_fmt" not in state:
+        _require(model, model.submodules["patch_embed"], "layers.patch_embed.PatchEmbed")
+        patch_embed(model.submodules["patch_embed"])
         changes(model, "forward_features", "forward_head", "patch_embed", "layers", "head")
         changes(model, "pos_drop", "avgpool", "absolute_pos_embed", *LISTINGS)
-        _embed_as_grid(model)
         _merge_first(model)
         _pool_in_the_head(model)
     if "_ref_window_sizes" not in state:
@@ -91,6 +94,8 @@ def swin(model: Module) -> None:
     add_head_sizes(model)
     add_in_chans(model, "patch_embed")
     add_config(model)
+    if is_sequence:
+        _embed_as_grid(model)
 
 
 def _require(model: Module, layer: Module, name: str) -> None:
@@ -99,14 +104,15 @@ def _require(model: Module, layer: Module, name: str) -> None:
 
 
 def _embed_as_grid(model: Module) -> None:
-    from timm.layers import Format
+    """The saved embedding is not edited, so other code that holds it never gets a grid unawares."""
+    from timm.layers import Format, PatchEmbed
 
     if model.tensors.get("absolute_pos_embed") is not None:
         refuse(model, "it has an absolute position embedding")
     if model.submodules.pop("pos_drop").state.get("p"):
         warn(model, "in training, no dropout follows the patch embedding any more")
-    _require(model, embedding := model.submodules["patch_embed"], "layers.patch_embed.PatchEmbed")
-    embedding.state.update(flatten=False, output_fmt=Format.NHWC)
+    state = {**model.submodules["patch_embed"].state, "flatten": False, "output_fmt": Format.NHWC}
+    model.state["_modules"]["patch_embed"] = Unbuilt(PatchEmbed, state)
     model.state["output_fmt"] = "NHWC"
 
 

@@ -76,6 +76,23 @@ def vision_transformer(model: Module) -> None:
     add_feature_info(model, "patch_embed")
     add_in_chans(model, "patch_embed")
     add_config(model)
+    _look_for_mended_faults(model)
+
+
+def _look_for_mended_faults(model: Module) -> None:
+    """These left no trace in the attributes, so only the release can tell."""
+    state, children = model.state, model.submodules
+    drop = children["head_drop"]
+    is_dropping = "head_dist" in children and isinstance(drop, Module) and drop.state.get("p")
+    if is_dropping and model.predates("timm<1.0.31"):
+        warn(model, "in training, before 1.0.31 it did not call its head_drop")
+    has_no_positions = model.tensors.get("pos_embed") is None
+    if has_no_positions and state["num_prefix_tokens"] and model.predates("timm<1.0.26"):
+        warn(model, "before 1.0.26 it left out its class token if it had no position embedding")
+    if state["dynamic_img_size"]:
+        grid = children["patch_embed"].state["grid_size"]
+        if len(set(grid)) > 1 and model.predates("timm<1.0.29"):
+            warn(model, "before 1.0.29 it resampled an oblong position embedding in another way")
 
 
 def _pool_in_the_head(model: Module) -> None:
