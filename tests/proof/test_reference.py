@@ -193,9 +193,9 @@ def test_what_the_source_writes_as_it_is_imported_leaves_the_users_files_alone(t
 @slow
 def test_a_script_that_holds_the_classes_does_not_train(tmp_path):
     old, source = old_model(tmp_path), tmp_path / "repo" / "net.py"
-    training = "model = Net()\nmodel(torch.ones(4)).sum().backward()\nwhile True: pass\n"
+    training = "model = Net()\nfor _ in range(10**9): model(torch.ones(4)).sum().backward()\n"
     source.write_text(source.read_text() + training)
-    assert proved(old, reference_timeout=120).verified
+    assert proved(old, reference_timeout=60).verified
 
 
 @slow

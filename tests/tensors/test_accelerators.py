@@ -108,3 +108,16 @@ def test_a_load_is_not_overwritten_by_earlier_work_on_the_callers_stream():
         loaded = modelarchive.load(file, map_location="cuda:0")
     torch.cuda.synchronize()
     assert_weights(loaded, "cuda:0")
+
+
+@pytest.mark.parametrize("device", ACCELERATORS)
+def test_a_background_save_keeps_what_the_device_held_at_the_call(tmp_path, device):
+    tensors = weights(device)
+    modelarchive.async_save([tensor * 1.001 for tensor in tensors], tmp_path / "old")
+    future = modelarchive.async_save(tensors, tmp_path / "new", base=tmp_path / "old")
+    for tensor in tensors:
+        tensor.zero_()
+    assert future.result().bases
+    assert_weights(modelarchive.load(tmp_path / "new"), device)
+    modelarchive.save(weights(device), tmp_path / "same", base=tmp_path / "new")
+    assert_weights(modelarchive.load(tmp_path / "same"), device)

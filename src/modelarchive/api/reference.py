@@ -23,6 +23,7 @@ from modelarchive.graph.modules import holds_a_module
 from modelarchive.graph.nodes import Graph, attributes_of, mapping_of
 from modelarchive.graph.walk import globals_in, tensors_in
 from modelarchive.proof.example import Example
+from modelarchive.proof.outputs import differences
 from modelarchive.proof.reference.interpreter import Interpreter
 from modelarchive.proof.reference.recording import OldModel, Recording, record_with, send
 from modelarchive.proof.reference.sources import OldSource
@@ -89,6 +90,7 @@ class Reference:
             scratch = Scratch()
             model = self._model(contents, built, scratch.path / "model")
             self._recording = record_with(self._interpreter, model, records)
+        _require_given_outputs(records, self._recording.records)
         versions = {name: release.version for name, release in self._releases.items()}
         recorded = self._recording.records
         contents.reference = ReferenceStack(versions, len(recorded), self._recording.notes)
@@ -156,3 +158,19 @@ def _path_of_the_model(contents: Contents, name: str) -> list[Any]:
 
 def _as_tensor(value: Any) -> Any:
     return torch.tensor(value) if isinstance(value, np.ndarray) else value
+
+
+def _require_given_outputs(given: list[Record], recorded: list[Record]) -> None:
+    problems = [
+        f"example {number}: {how}"
+        for number, (ours, old) in enumerate(zip(given, recorded, strict=True), 1)
+        if ours["outputs"] is not None and not old["random"]
+        for how in differences(old["outputs"], ours["outputs"], ours["rtol"], ours["atol"], True)
+    ]
+    if problems:
+        raise MigrationError(
+            "The reference does not give the outputs that came with the examples, so nothing was "
+            "written.",
+            problems,
+            "Check that it is the stack that made them, or leave those outputs out.",
+        )

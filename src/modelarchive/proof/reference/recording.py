@@ -17,7 +17,7 @@ from modelarchive.errors import CaptureError
 from modelarchive.proof.outputs import flatten
 from modelarchive.proof.reference.interpreter import Failure, Interpreter
 from modelarchive.proof.reference.sources import OldSource
-from modelarchive.proof.replay import Record
+from modelarchive.proof.replay import KEYWORDS_HINT, Record, as_keywords
 from modelarchive.proof.trace import Trace
 from modelarchive.util.scratch import Scratch
 
@@ -119,7 +119,8 @@ def record_with(interpreter: Interpreter, model: OldModel, records: list[Record]
                 whole = False
                 notes.append(_KEPT_SOURCE.format(_without_paths(last_lines[-1])))
             else:
-                raise interpreter.error("could not run the model", failure, _REMEDY) from None
+                remedy = f"{_REMEDY} {KEYWORDS_HINT}" if any(map(as_keywords, records)) else _REMEDY
+                raise interpreter.error("could not run the model", failure, remedy) from None
     if (model.was_on_a_gpu or stands_in) and model.source.asks_where_it_runs:
         notes.append(_BRANCHES)
     answers = torch.load(folder / "answer", weights_only=False, encoding="utf-8", errors="replace")

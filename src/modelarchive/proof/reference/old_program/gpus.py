@@ -47,13 +47,18 @@ def _replace(owner, name, replacement):
     setattr(owner, name, lambda *args, **kwargs: replacement(real, *args, **kwargs))
 
 
-def _copy(tensor):
-    # type: (Any) -> Any
-    """A weight was on the GPU already, unless a constructor has just made it."""
-    is_a_weight = isinstance(tensor, torch.nn.Parameter)
+def _caller():
+    # type: () -> Any
     frame = sys._getframe()  # type: Any
     while frame.f_globals is globals():
         frame = frame.f_back
+    return frame
+
+
+def _copy(tensor):
+    # type: (Any) -> Any
+    """A weight was on the GPU already, unless a constructor has just made it."""
+    is_a_weight, frame = isinstance(tensor, torch.nn.Parameter), _caller()
     buffers = getattr(frame.f_locals.get("self"), "__dict__", {}).get("_buffers", {})
     is_a_weight = is_a_weight or any(tensor is buffer for buffer in buffers.values())
     return tensor if is_a_weight and frame.f_code.co_name != "__init__" else tensor.clone()
@@ -77,7 +82,9 @@ def _on_the_cpu(real, *args, **kwargs):
 def _to(real, moved, *args, **kwargs):
     # type: (Any, Any, Any, Any) -> Any
     wanted = args[0] if args else kwargs.get("device")
-    is_leaving = _is_a_gpu(wanted) or isinstance(wanted, str)
+    # Here every tensor's device is the CPU. Only code that names it can have meant the CPU.
+    is_named = isinstance(wanted, torch.device) and "cpu" in _caller().f_code.co_consts
+    is_leaving = _is_a_gpu(wanted) or isinstance(wanted, str) or is_named
     if args and _is_a_gpu(wanted):
         args = ("cpu",) + args[1:]
     result = _on_the_cpu(real, moved, *args, **kwargs)

@@ -24,10 +24,8 @@ def provide(roots, modules, optional):
         if not (module["is_spare"] and name.partition(".")[0] in installed)
     }
     sys.path[:0] = roots
-    lacking = [name for name in optional if not _is_installed(name.partition(".")[0])]
-    for parts in (name.split(".") for name in lacking if name.partition(".")[0] not in needed):
-        for name in (".".join(parts[: end + 1]) for end in range(len(parts))):
-            sys.modules[name] = _Lacking(name)
+    tops = {name.partition(".")[0] for name in optional} - set(needed)
+    sys.meta_path.append(_LackingFinder({top for top in tops if not _is_installed(top)}))
     sys.meta_path.insert(0, _Finder(needed))
     if "__main__" in needed:
         script = sys.modules["__main__"] = types.ModuleType("__main__")
@@ -68,9 +66,35 @@ class _Lacking(types.ModuleType):
             raise ImportError("No module named " + self.__name__)
 
         # A class can also be a base.
-        return sys.modules.get(self.__name__ + "." + name) or type(
-            name, (object,), {"__new__": fail}
-        )
+        return type(name, (object,), {"__new__": fail})
+
+
+class _LackingFinder(object):
+    def __init__(self, tops):
+        # type: (set[str]) -> None
+        self._tops = tops
+
+    def find_module(self, name, path=None):
+        # type: (str, Any) -> Any
+        return self if name.partition(".")[0] in self._tops else None
+
+    def load_module(self, name):
+        # type: (str) -> Any
+        return sys.modules.setdefault(name, _Lacking(name))
+
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, Any, Any) -> Any
+        """Python 3 asks in this way."""
+        machinery = importlib.import_module("importlib.machinery")
+        return self.find_module(name) and machinery.ModuleSpec(name, self, is_package=True)
+
+    def create_module(self, spec):
+        # type: (Any) -> Any
+        return _Lacking(spec.name)
+
+    def exec_module(self, module):
+        # type: (Any) -> None
+        pass
 
 
 class _Finder(object):
