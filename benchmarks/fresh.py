@@ -40,12 +40,15 @@ def first_load(loader: str, path: str) -> float:
     return timed(lambda: touched(LOADERS[loader](path).values()))
 
 
-def memory(verb: str, path: str) -> float:
+def memory(verb: str, path: str, base: str | None = None) -> float:
     """How far the verb raises the peak of resident memory, less the model that it loads."""
-    model = [torch.randn(size // 4) for size in SIZES] if verb == "save" else None
+    torch.manual_seed(0)
+    model = [torch.randn(size // 4) for size in SIZES] if verb == "save" else []
+    for tensor in model if base else ():
+        tensor *= 1.001
     before = peak_mib()
     if verb == "save":
-        modelarchive.save(model, path)
+        modelarchive.save(model, path, base=base)
     elif verb == "migrate":
         modelarchive.migrate(path, path + ".new")
     else:

@@ -28,7 +28,9 @@ class Row(NamedTuple):
     unit: str = "x"
 
     def __str__(self) -> str:
-        digits = {"x": 3 if self.goal == 1.005 else 2, " s": 1}.get(self.unit, 0)
+        digits = {"x": 3 if self.goal == 1.005 else 2, " s": 1, "%": 3 if self.goal < 1 else 1}.get(
+            self.unit, 0
+        )
         cells = [
             self.measure,
             self.case,
@@ -40,7 +42,7 @@ class Row(NamedTuple):
         return f"| {' | '.join(cells)} |"
 
 
-HEADER = "| Measure | Case | Result | Goal | | Behind it |\n|---|---|--:|--:|---|---|"
+HEADER = "| Measure | Case | Result | Goal | | Measured |\n|---|---|--:|--:|---|---|"
 
 
 def ratio(measure: str, case: str, ours: float, theirs: float, goal: float) -> Row:

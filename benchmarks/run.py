@@ -16,10 +16,11 @@ import scaling
 import weights
 from harness import HEADER, Row
 
+import bases
 from modelarchive.util.threads import thread_count
 
-ON_LIBRARIES = {"libraries": libraries, "carrying": carrying, "fetching": fetching}
-GROUPS = ["weights", "lazy_reads", "memory", "many_objects", "start_up", *ON_LIBRARIES]
+ON_DOWNLOADS = {"bases": bases, "libraries": libraries, "carrying": carrying, "fetching": fetching}
+GROUPS = ["weights", "lazy_reads", "memory", "many_objects", "start_up", *ON_DOWNLOADS]
 
 
 def real_weights(folder: Path, rounds: int, picture: Path | None) -> Iterator[Row]:
@@ -34,7 +35,7 @@ def real_weights(folder: Path, rounds: int, picture: Path | None) -> Iterator[Ro
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--folder", help="on the disk to measure; it needs 4 GiB free")
     parser.add_argument("--plot", type=Path, help="where to draw the real weights' figures")
     options = parser.parse_args()
@@ -45,8 +46,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=options.folder) as folder:
             if group == "weights":
                 rows = real_weights(Path(folder), options.rounds, options.plot)
-            elif group in ON_LIBRARIES:
-                rows = ON_LIBRARIES[group].rows(Path(folder), options.rounds)
+            elif group in ON_DOWNLOADS:
+                rows = ON_DOWNLOADS[group].rows(Path(folder), options.rounds)
             else:
                 rows = getattr(scaling, group)(Path(folder), options.rounds)
             for row in rows:

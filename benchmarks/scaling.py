@@ -36,7 +36,7 @@ def lazy_reads(folder: Path, rounds: int) -> Iterator[Row]:
         paths = [folder / f"{size}-{compression}" for size in (16 * MIB, MIB // 8)]
         jobs = {path.name: partial(timed, partial(read, path)) for path in paths}
         large, small = interleaved(jobs, 5 * rounds).values()
-        yield ratio("time in a 512 MiB archive / in a 4 MiB one", case, large, small, 1.25)
+        yield ratio("time in a 512 MiB archive, against a 4 MiB one", case, large, small, 1.25)
 
 
 def memory(folder: Path, rounds: int) -> Iterator[Row]:
@@ -44,6 +44,10 @@ def memory(folder: Path, rounds: int) -> Iterator[Row]:
     for verb in ("save", "load", "verify", "migrate"):
         extra = in_new_process("memory", verb, path)
         yield Row("memory beyond the model", verb, extra, 128, "2 GiB of weights", " MiB")
+    for verb in ("save", "load"):
+        extra = in_new_process("memory", verb, f"{path}.new", path)
+        case = f"{verb} with a base"
+        yield Row("memory beyond the model", case, extra, 128, "2 GiB of weights", " MiB")
     with mock.patch.object(codec, "encode", wraps=codec.encode) as encode:
         seconds = timed(lambda: modelarchive.migrate(path, f"{path}.new"))
     detail = f"{seconds:.1f} s for 2 GiB of weights"
@@ -76,8 +80,10 @@ def many_objects(folder: Path, rounds: int) -> Iterator[Row]:
         for verb in ("save", "load"):
             case, full = f"{count:,} {noun}", seconds[verb, count]
             tenth = seconds[verb, count // 10]["ours"]
-            yield ratio(f"{verb} / torch", case, full["ours"], full["torch"], 2)
-            yield ratio(f"one large {verb} / ten small ones", case, full["ours"], 10 * tenth, 1.25)
+            yield ratio(f"{verb}, against `torch.{verb}`", case, full["ours"], full["torch"], 2)
+            yield ratio(
+                f"one large {verb}, against ten small ones", case, full["ours"], 10 * tenth, 1.25
+            )
 
 
 def start_up(folder: Path, rounds: int) -> Iterator[Row]:
@@ -88,4 +94,6 @@ def start_up(folder: Path, rounds: int) -> Iterator[Row]:
     commands = {"inspect": ["-m", "modelarchive", "inspect", path], "numpy": ["-c", "import numpy"]}
     jobs = {n: partial(timed, partial(run, [sys.executable, *c])) for n, c in commands.items()}
     seconds = interleaved(jobs, 2 * rounds)
-    yield ratio("`inspect` / `import numpy`", "12 layers", seconds["inspect"], seconds["numpy"], 3)
+    yield ratio(
+        "`inspect`, against `import numpy`", "12 layers", seconds["inspect"], seconds["numpy"], 3
+    )

@@ -5,14 +5,17 @@ from __future__ import annotations
 import os
 import pickle
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import safetensors.torch
 import torch
 from harness import Row, in_new_process, interleaved, ratio, timed, timed_save, touched
 from huggingface_hub import hf_hub_download
+from slow_store import downloading, serving
 from zipnn import ZipNN
 
 import modelarchive
@@ -33,9 +36,14 @@ def zipnn_save(weights: Weights, path: Path) -> None:
 
 
 def zipnn_load(path: Path) -> Weights:
-    weights = {}
     with open(path, "rb") as file:
-        while file.peek(1):
+        return zipnn_read(file)
+
+
+def zipnn_read(file: IO[bytes]) -> Weights:
+    weights = {}
+    with suppress(EOFError):
+        while True:
             name, data = pickle.load(file)
             weights[name] = ZipNN(input_format="torch").decompress(data)
     return weights
@@ -48,6 +56,12 @@ FORMATS: dict[str, tuple[Callable[[Weights, Path], Any], Callable[[Path], Weight
     "safetensors": (safetensors.torch.save_file, safetensors.torch.load_file),
     "ZipNN": (zipnn_save, zipnn_load),
 }
+FROM_A_URL = {
+    "modelarchive": modelarchive.load,
+    "torch": downloading(torch.load),
+    "safetensors": downloading(lambda file: safetensors.torch.load(file.getvalue())),
+    "ZipNN": downloading(zipnn_read),
+}
 
 
 class Figures(NamedTuple):
@@ -59,12 +73,29 @@ class Figures(NamedTuple):
     load: dict[str, float]
     first_load: dict[str, float]
     cold_load: dict[str, float]
+    slow_load: dict[str, float]
+    #: Until the call returns, with no sync.
+    stall: dict[str, float]
+
+
+def weights_of(repository: str) -> Weights:
+    mapped = safetensors.torch.load_file(hf_hub_download(repository, "model.safetensors"))
+    return {name: tensor.clone() for name, tensor in mapped.items()}
+
+
+def stall(save: Callable[[Weights, Path], Any], weights: Weights, path: Path) -> float:
+    path.unlink(missing_ok=True)
+    os.sync()
+    returned = []
+    seconds = timed(lambda: returned.append(save(weights, path)))
+    if isinstance(future := returned[0], Future):
+        future.result()
+    path.unlink()
+    return seconds
 
 
 def measure(repository: str, folder: Path, rounds: int) -> Figures:
-    mapped = safetensors.torch.load_file(hf_hub_download(repository, "model.safetensors"))
-    weights = {name: tensor.clone() for name, tensor in mapped.items()}
-    del mapped
+    weights = weights_of(repository)
 
     def load(name: str) -> float:
         return timed(lambda: touched(FORMATS[name][1](folder / name).values()))
@@ -83,26 +114,42 @@ def measure(repository: str, folder: Path, rounds: int) -> Figures:
         name: partial(in_new_process, "first_load", name, folder / name)
         for name in ("modelarchive", "torch")
     }
+    with serving(folder) as url:
+        gets = {n: partial(timed, partial(get, f"{url}/{n}")) for n, get in FROM_A_URL.items()}
+        # The wire sets the pace, so few rounds agree.
+        slow = interleaved(gets, min(rounds, 3))
+    stalls = {"modelarchive": modelarchive.async_save, "torch": torch.save}
     return Figures(
         {name: (folder / name).stat().st_size / raw for name in FORMATS},
         save_seconds,
         interleaved({name: partial(load, name) for name in FORMATS}, rounds),
         interleaved(firsts, rounds),
         interleaved({name: partial(cold_load, name) for name in firsts}, rounds),
+        slow,
+        interleaved(
+            {n: partial(stall, s, weights, folder / "a") for n, s in stalls.items()}, rounds
+        ),
     )
 
 
 def rows(figures: dict[str, Figures]) -> Iterator[Row]:
     for model, (size, *_) in figures.items():
         ours, theirs = size["modelarchive"], size["ZipNN"]
-        yield Row("size / ZipNN", model, ours / theirs, 1.005, f"{ours:.4f} / {theirs:.4f} of raw")
+        detail = f"{ours:.4f} / {theirs:.4f} of raw"
+        yield Row("file size, against ZipNN", model, ours / theirs, 1.005, detail)
     for title, field, ours, theirs, goal in [
-        ("save / torch", "save", "modelarchive", "torch", 1.0),
-        ("first load in a process / torch", "first_load", "modelarchive", "torch", 1.0),
-        ("load from the disk / torch", "cold_load", "modelarchive", "torch", 1.0),
-        ("repeated load / torch", "load", "modelarchive", "torch", 1.0),
-        ("uncompressed save / safetensors", "save", "uncompressed", "safetensors", 1.25),
+        ("save, against `torch.save`", "save", "modelarchive", "torch", 1.0),
+        ("wait for `async_save`, against `torch.save`", "stall", "modelarchive", "torch", 0.5),
+        ("uncompressed save, against safetensors", "save", "uncompressed", "safetensors", 1.25),
+        ("load in a new process, against `torch.load`", "first_load", "modelarchive", "torch", 1.0),
+        ("load from a cold disk, against `torch.load`", "cold_load", "modelarchive", "torch", 1.0),
+        ("repeated load, against `torch.load`", "load", "modelarchive", "torch", 1.0),
     ]:
         for model, found in figures.items():
             seconds = getattr(found, field)
             yield ratio(title, model, seconds[ours], seconds[theirs], goal)
+    for model, found in figures.items():
+        peers = dict(found.slow_load)
+        ours, best = peers.pop("modelarchive"), min(peers, key=peers.__getitem__)
+        row = ratio("load at 200 MB/s, against the fastest peer", model, ours, peers[best], 1.0)
+        yield row._replace(detail=f"{row.detail}, {best}")

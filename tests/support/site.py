@@ -60,6 +60,9 @@ class Site(http.server.ThreadingHTTPServer):
             "hf": (f"hf://team/net/{name}", {"endpoint": self.url, "token": "hf_test"}),
         }[protocol]
 
+    def send(self, connection, body):
+        connection.write(body)
+
     def tag_of(self, data):
         if data not in self._tags:
             self._tags[data] = f"{zlib.crc32(data):08x}"
@@ -120,7 +123,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         if self.command != "HEAD":
             site.sent += len(body := reply.body[: reply.cut_at])
             with suppress(ConnectionError):
-                self.wfile.write(body)
+                site.send(self.wfile, body)
 
     do_HEAD = do_POST = do_PUT = do_GET
 
