@@ -48,6 +48,7 @@ class _Workspace:
         self.decoder = zstandard.ZstdDecompressor()
         self.buffers = Buffers()
         self.distances = np.empty(CHUNK, "u1").data
+        self.expanded = np.empty(CHUNK, "u1").data
 
 
 _workspaces = Spare(_Workspace)
@@ -164,10 +165,11 @@ def decode(
         # First, so that a chain of bases shares one workspace.
         read_base(chunk)
     count, planes, workspace = len(chunk) // len(sizes), [], _workspaces.take()
-    for size in sizes:
+    for number, size in enumerate(sizes):
         plane = piece[position : position + size]
-        data = plane if size == count else _expand(plane, count, workspace.decoder)
-        planes.append(np.frombuffer(data, "u1"))
+        if size != count:
+            plane = _expand(plane, workspace.expanded[number * count :][:count], workspace.decoder)
+        planes.append(np.frombuffer(plane, "u1"))
         position += size
     if form == DIFFERENCES:
         distances = workspace.distances[: len(chunk)]
@@ -178,11 +180,12 @@ def decode(
     _workspaces.put_back(workspace)
 
 
-def _expand(frame: memoryview, size: int, decoder: zstandard.ZstdDecompressor) -> bytes:
+def _expand(frame: memoryview, plane: memoryview, coder: zstandard.ZstdDecompressor) -> memoryview:
     try:
-        # The frame's own claim decides what is allocated, so it is checked first.
-        if zstandard.frame_content_size(frame) == size:
-            return decoder.decompress(frame, allow_extra_data=False)
+        if zstandard.frame_content_size(frame) == len(plane):
+            reader = coder.stream_reader(frame)
+            if reader.readinto(plane) == len(plane) and not reader.read(1):
+                return plane
     except zstandard.ZstdError as error:
         raise MalformedChunk(f"a plane is not a zstd frame ({error})") from None
-    raise MalformedChunk(f"a plane does not expand to {size:,} bytes")
+    raise MalformedChunk(f"a plane does not expand to {len(plane):,} bytes")

@@ -56,68 +56,82 @@ void join_planes(size_t width, size_t sign_moved, size_t count, const void *plan
                : WITH_WIDTH(width, join, 0, count, planes, chunk);
 }
 
-/* Elements are moved a tile at a time, and the arithmetic has loops of its own that vectorize. */
-enum { GROUPS = 256, TILE = 1024 };
+/* Elements are moved a tile at a time, and the arithmetic has loops of its own that vectorize.
+ * Neighbours are often of one group, and would wait for one counter. So the chunk is cut into lanes
+ * that advance together, each with its own counters. What is left over follows the last lane.
+ */
+enum { GROUPS = 256, TILE = 512, LANES = 4, LAST = LANES - 1 };
+typedef uint32_t Places[LANES][GROUPS];
+
+#define EACH_TILE(count) \
+    for (size_t lane = count / LANES, at = 0, size; \
+         (size = lane - at < TILE ? lane - at : TILE); at += size)
+#define EACH_IN_TILE for (int k = 0; k < LANES; k++) for (size_t i = 0; i < size; i++)
+#define EACH_IN_TURN for (size_t i = 0; i < size; i++) for (int k = 0; k < LANES; k++)
+#define EACH_LEFT_OVER(count) for (size_t i = count - count % LANES; i < count; i++)
+#define HERE (k * lane + at + i)
 
 #define DIFFERENCES(bits) \
     typedef uint##bits##_t word##bits __attribute__((aligned(1), may_alias)); \
     INLINE word##bits sign##bits(word##bits x) { return (int##bits##_t)x >> (bits - 1); } \
     /* It undoes itself. */ \
     INLINE word##bits ordered##bits(word##bits x) { return x ^ sign##bits(x) >> 1; } \
+    INLINE uint8_t group##bits(word##bits x) { return (word##bits)(x << 1) >> (bits - 8); } \
 \
-    INLINE void find_groups##bits(size_t size, const word##bits *base, uint8_t *restrict groups) { \
-        for (size_t i = 0; i < size; i++) groups[i] = (word##bits)(base[i] << 1) >> (bits - 8); \
+    INLINE word##bits distance##bits(word##bits old, word##bits new) { \
+        word##bits step = ordered##bits(new) - ordered##bits(old); \
+        return (word##bits)(step << 1) ^ sign##bits(step); \
     } \
 \
-    INLINE void find_starts##bits(size_t count, const word##bits *base, uint32_t *starts) { \
-        /* Neighbours are often of one group, and would wait for one counter. */ \
-        uint32_t sizes[4][GROUPS] = {{0}}, total = 0; \
-        uint8_t groups[TILE]; \
-        for (size_t at = 0; at < count; at += TILE) { \
-            size_t size = count - at < TILE ? count - at : TILE, i = 0; \
-            find_groups##bits(size, base + at, groups); \
-            for (; i + 4 <= size; i += 4) \
-                for (int k = 0; k < 4; k++) sizes[k][groups[i + k]]++; \
-            for (; i < size; i++) sizes[0][groups[i]]++; \
+    INLINE word##bits moved##bits(word##bits old, word##bits distance) { \
+        word##bits step = distance >> 1 ^ -(word##bits)(distance & 1); \
+        return ordered##bits(ordered##bits(old) + step); \
+    } \
+\
+    INLINE void find_starts##bits(size_t count, const word##bits *base, Places next) { \
+        uint8_t groups[LANES][TILE]; \
+        memset(next, 0, sizeof(Places)); \
+        EACH_TILE(count) { \
+            EACH_IN_TILE groups[k][i] = group##bits(base[HERE]); \
+            EACH_IN_TURN next[k][groups[k][i]]++; \
         } \
-        for (int group = 0; group < GROUPS; group++) { \
-            starts[group] = total; \
-            for (int k = 0; k < 4; k++) total += sizes[k][group]; \
-        } \
+        EACH_LEFT_OVER(count) next[LAST][group##bits(base[i])]++; \
+        for (uint32_t group = 0, total = 0; group < GROUPS; group++) \
+            for (int k = 0; k < LANES; k++) { \
+                uint32_t size = next[k][group]; \
+                next[k][group] = total; \
+                total += size; \
+            } \
     } \
 \
     static void subtract##bits(size_t count, const word##bits *chunk, const word##bits *base, \
-                               word##bits *restrict grouped, uint32_t *restrict next) { \
-        uint8_t groups[TILE]; \
-        word##bits steps[TILE]; \
+                               word##bits *restrict grouped, uint32_t *ends) { \
+        Places next; \
+        uint8_t groups[LANES][TILE]; \
+        word##bits steps[LANES][TILE]; \
         find_starts##bits(count, base, next); \
-        for (size_t at = 0; at < count; at += TILE) { \
-            size_t size = count - at < TILE ? count - at : TILE; \
-            find_groups##bits(size, base + at, groups); \
-            for (size_t i = 0; i < size; i++) { \
-                word##bits step = ordered##bits(chunk[at + i]) - ordered##bits(base[at + i]); \
-                steps[i] = (word##bits)(step << 1) ^ sign##bits(step); \
-            } \
-            _Pragma("GCC unroll 4") \
-            for (size_t i = 0; i < size; i++) grouped[next[groups[i]]++] = steps[i]; \
+        EACH_TILE(count) { \
+            EACH_IN_TILE groups[k][i] = group##bits(base[HERE]); \
+            EACH_IN_TILE steps[k][i] = distance##bits(base[HERE], chunk[HERE]); \
+            EACH_IN_TURN grouped[next[k][groups[k][i]]++] = steps[k][i]; \
         } \
+        EACH_LEFT_OVER(count) \
+            grouped[next[LAST][group##bits(base[i])]++] = distance##bits(base[i], chunk[i]); \
+        memcpy(ends, next[LAST], sizeof next[LAST]); \
     } \
 \
     static void add##bits(size_t count, const word##bits *grouped, word##bits *restrict chunk) { \
-        uint32_t next[GROUPS]; \
-        uint8_t groups[TILE]; \
-        word##bits steps[TILE]; \
+        Places next; \
+        uint8_t groups[LANES][TILE]; \
+        word##bits steps[LANES][TILE]; \
         find_starts##bits(count, chunk, next); \
-        for (size_t at = 0; at < count; at += TILE) { \
-            size_t size = count - at < TILE ? count - at : TILE; \
-            find_groups##bits(size, chunk + at, groups); \
-            _Pragma("GCC unroll 4") \
-            for (size_t i = 0; i < size; i++) steps[i] = grouped[next[groups[i]]++]; \
-            for (size_t i = 0; i < size; i++) { \
-                word##bits step = steps[i] >> 1 ^ -(word##bits)(steps[i] & 1); \
-                chunk[at + i] = ordered##bits(ordered##bits(chunk[at + i]) + step); \
-            } \
+        EACH_TILE(count) { \
+            EACH_IN_TILE groups[k][i] = group##bits(chunk[HERE]); \
+            EACH_IN_TURN steps[k][i] = grouped[next[k][groups[k][i]]++]; \
+            EACH_IN_TILE chunk[HERE] = moved##bits(chunk[HERE], steps[k][i]); \
         } \
+        EACH_LEFT_OVER(count) \
+            chunk[i] = moved##bits(chunk[i], grouped[next[LAST][group##bits(chunk[i])]++]); \
     }
 
 DIFFERENCES(8)
