@@ -13,6 +13,7 @@ from modelarchive.graph.nodes import expect_items
 from modelarchive.graph.walk import globals_in
 from modelarchive.hooks.engine import is_pack_adapter
 from modelarchive.report import Report
+from modelarchive.restore.stock import use_stock_code
 from modelarchive.restore.trust import code_digest, untrusted_uses, vetted_codebases
 from modelarchive.syntax.imports import imports_of
 from modelarchive.syntax.parse import parse, split_lines
@@ -28,17 +29,17 @@ def audit_file(file: File, known: Knowledge, build: str | None, **access: Any) -
         with_originals = {module for module in contents.modules() if module.original is not None}
         originals = filter(None, [contents.original_graph])
         callables = {str(node.name) for graph in originals for node in globals_in(graph)}
+        unchanged: list[str] = []
         try:
-            pipeline.update(contents, known, report, keep_original=False)
+            unchanged = pipeline.update(
+                contents, known, report, keep_original=False
+            ).libraries.unchanged
         except MigrationError as error:
             problems = error.problems or [error.summary]
     vetted = vetted_codebases(contents, is_pack_adapter)
-    uses = untrusted_uses([contents.graph], vetted) + [f"build={build!r}"] * (build is not None)
     callables |= {str(node.name) for graph in contents.graphs() for node in globals_in(graph)}
     codebases = contents.codebases.items()
-    return {
-        "needs_trust": bool(uses),
-        "needs_trust_for": uses,
+    findings = {
         "code_digest": digest,
         "modules": [
             {
@@ -58,6 +59,10 @@ def audit_file(file: File, known: Knowledge, build: str | None, **access: Any) -
         "problems": problems,
         "warnings": report.warnings,
     }
+    # Last, since it takes out of the contents what runs only with trust.
+    use_stock_code(contents, unchanged)
+    uses = untrusted_uses([contents.graph], vetted) + [f"build={build!r}"] * (build is not None)
+    return {"needs_trust": bool(uses), "needs_trust_for": uses, **findings}
 
 
 def _imports(module: SourceModule) -> list[str]:

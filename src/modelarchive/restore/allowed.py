@@ -16,7 +16,7 @@ def _each_dimension(*stems: str) -> str:
     return " ".join(f"{stem}{n}d" for stem in stems for n in (1, 2, 3))
 
 
-_LAYERS = _names(
+LAYERS = _names(
     {
         "activation": "CELU ELU GELU GLU Hardshrink Hardsigmoid Hardswish Hardtanh LeakyReLU "
         "LogSigmoid LogSoftmax Mish MultiheadAttention PReLU RReLU ReLU ReLU6 SELU SiLU Sigmoid "
@@ -61,13 +61,15 @@ _OPTIMIZERS = (
 
 #: Made with a bare `__new__` and given a state. Their `__init__` never runs.
 INSTANCES = (
-    _LAYERS
-    | {Name("torch.nn", layer.qualname) for layer in _LAYERS}
+    LAYERS
+    | {Name("torch.nn", layer.qualname) for layer in LAYERS}
     | _names({name.lower(): name for name in _OPTIMIZERS.split()}, prefix="torch.optim.")
     | _names(
         {
             "argparse": "Namespace",
             "torch.nn.parallel.data_parallel": "DataParallel",
+            "torch.nn.utils.parametrizations": "_Orthogonal _SpectralNorm _WeightNorm",
+            "torch.nn.utils.parametrize": "ParametrizationList",
             "torch.nn.utils.prune": "CustomFromMask Identity L1Unstructured LnStructured "
             "PruningContainer RandomStructured RandomUnstructured",
             "torch.nn.utils.spectral_norm": "SpectralNorm SpectralNormLoadStateDictPreHook "
@@ -95,6 +97,16 @@ CONTAINERS = _names(
     }
 )
 
+#: Lightning's, under each name that it has had. Made with a bare `__new__`, and filled by key.
+ATTRIBUTE_DICTS = _names(
+    {
+        "lightning.fabric.utilities.data": "AttributeDict",
+        "lightning.pytorch.utilities.parsing": "AttributeDict",
+        "lightning_fabric.utilities.data": "AttributeDict",
+        "pytorch_lightning.utilities.parsing": "AttributeDict",
+    }
+)
+
 _PATHS = "Path PosixPath PurePath PurePosixPath PureWindowsPath WindowsPath"
 
 #: Called on plain values, and finished.
@@ -108,9 +120,13 @@ VALUES = _names(
         "pathlib": _PATHS,
         "pathlib._local": _PATHS,
         "torch": "Size device",
+        "torch.nn.utils.parametrizations": "_OrthMaps",
         "torch.torch_version": "TorchVersion",
     }
 )
+
+#: No file holds it: `stock` puts it into a graph.
+WEIGHT_NORM_HOOK = Name("modelarchive.restore.stock", "weight_norm_hook")
 
 #: The format's own, which check their arguments and so may be given any.
 CONSTRUCTORS = _names(
@@ -118,7 +134,7 @@ CONSTRUCTORS = _names(
         FORMAT_MODULE: "generator numpy_array numpy_bit_generator numpy_dtype numpy_generator "
         "numpy_random_state numpy_scalar"
     }
-)
+) | {WEIGHT_NORM_HOOK}
 
 #: Held, as a layer holds its activation, but never called by the graph.
 HELD = _names(
@@ -133,7 +149,8 @@ HELD = _names(
         "torch._C._nn": "gelu log_sigmoid softplus",
         "torch.nn.functional": "celu elu gelu glu hardsigmoid hardswish hardtanh leaky_relu "
         "log_softmax logsigmoid mish relu relu6 selu sigmoid silu softmax softplus softsign tanh",
+        "typing": "Any Dict List Tuple",
     }
 )
 
-ALL = INSTANCES | CONTAINERS | VALUES | HELD
+ALL = INSTANCES | CONTAINERS | ATTRIBUTE_DICTS | VALUES | HELD

@@ -9,8 +9,10 @@ from __future__ import annotations
 import importlib
 import io
 import pickle
+import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from functools import partial, reduce
 from typing import Any
 
@@ -18,6 +20,7 @@ import torch
 from torch.utils.hooks import RemovableHandle
 
 from modelarchive.contents import Codebase
+from modelarchive.environment.installed import strays_refused
 from modelarchive.environment.pandas_moves import is_pandas
 from modelarchive.errors import ArchiveError, CorruptArchiveError, MigrationError
 from modelarchive.graph.nodes import FORMAT_MODULE, Graph, Name, Object, Tensor, reductions_in
@@ -42,11 +45,12 @@ class Builder:
         map_location: MapLocation = None,
         mmap: bool = False,
         progress: bool = False,
+        trusted: bool = True,
     ) -> None:
         self.placement = Placement(map_location)
         #: What could not come back as it was saved.
         self.doubts: list[str] = []
-        self._mmap, self._progress = mmap, progress
+        self._mmap, self._progress, self._trusted = mmap, progress, trusted
         self._has_quantized_layers = False
         self.namespaces = Namespaces(codebases, Devices(self.placement))
         self._constructors = {
@@ -131,7 +135,10 @@ class Builder:
                 return self._constructors[name.qualname]
             if is_pandas(name):
                 return old_pandas.find(name)
-            module = importlib.import_module(name.module)
+            # A library tries optional imports, which a file beside the model could answer.
+            is_safe = self._trusted or name.module in sys.modules
+            with nullcontext() if is_safe else strays_refused():
+                module = importlib.import_module(name.module)
             found = reduce(getattr, name.qualname.split("."), module) if name.qualname else module
             return devices.tensor_type(found)
         except (ImportError, AttributeError, KeyError) as error:

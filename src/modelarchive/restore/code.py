@@ -1,6 +1,6 @@
 """The format's constructors for functions, and for what a process changed in its code.
 
-`spec/source.md` defines them. All of them need trust.
+`spec/source.md` defines them. All need trust, but for the use that `guarded` allows.
 """
 
 from __future__ import annotations
@@ -70,4 +70,6 @@ def _set_parametrized_state(module: Any, state: dict[str, Any]) -> None:
     # `register_parametrization` would run each right inverse, which changes the weights.
     parametrize._inject_new_class(module)
     for name in module.parametrizations:
+        if name.startswith("__"):
+            raise ValueError(f"{name!r} is not the name of a tensor that can be parametrized")
         parametrize._inject_property(module, name)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import replace
 
 from modelarchive.contents import ADAPTERS, Codebase, Contents, SourceModule
 from modelarchive.environment.installed import is_stray
 from modelarchive.graph.digest import fingerprint, graph_fingerprint
-from modelarchive.graph.nodes import Global, Graph, Name, Node, Object, Tensor
+from modelarchive.graph.nodes import FORMAT_MODULE, Global, Graph, Name, Node, Object, Tensor
 from modelarchive.graph.walk import walk
-from modelarchive.restore import allowed
+from modelarchive.restore import allowed, configs, guarded
 from modelarchive.syntax.imports import imports_of
 from modelarchive.syntax.parse import parse
 from modelarchive.util.text import one_line
@@ -93,11 +93,29 @@ def untrusted_uses(
     for graph in graphs:
         if graph.setup:
             found["calls that are made before the objects are built"] = None
-        for node in walk(graph):
-            is_inert = (type(node) is Global or type(node) is Object) and node in inert
-            if not is_inert and (objection := _objection(node, vetted, inert)):
+        nodes = [
+            node
+            for node in walk(graph)
+            if type(node) is Tensor
+            or ((type(node) is Global or type(node) is Object) and node not in inert)
+        ]
+        is_guarded = any(type(node) is Global and node.name in guarded.NAMES for node in nodes)
+        excused = guarded.rightly_used(graph) if is_guarded else frozenset()
+        for node in nodes:
+            if objection := _objection(node, vetted, inert, excused):
                 found[one_line(objection)] = None
+        if is_guarded:
+            found |= dict.fromkeys(map(one_line, _objections_to_configs(nodes)))
     return sorted(found)
+
+
+def _objections_to_configs(nodes: Iterable[Node]) -> Iterator[str]:
+    holders = [node for node in nodes if type(node) is Object or type(node) is Tensor]
+    parts = [n for n in holders if type(n) is Object and n.maker_name in configs.CLASSES]
+    if parts and configs.can_be_edited(parts, holders):
+        yield "an OmegaConf config inside a layer or another object that could change it"
+    for text in configs.active_values(parts):
+        yield f"the OmegaConf value {text[:100]!r} (resolvers run code and read the environment)"
 
 
 def _is_adapter(name: Name, vetted: dict[str, Codebase]) -> bool:
@@ -109,13 +127,18 @@ def _is_adapter(name: Name, vetted: dict[str, Codebase]) -> bool:
 
 
 def _objection(
-    node: Node, vetted: dict[str, Codebase], inert: Container[Global | Object] = ()
+    node: Node,
+    vetted: dict[str, Codebase],
+    inert: Container[Global | Object],
+    excused: frozenset[Name],
 ) -> str | None:
+    """Each use of an `excused` name has been checked already."""
     if type(node) is Global:
         name = node.name
-        if name in allowed.ALL and is_stray(name.module):
-            return f"{name} (imported, from a file on sys.path that hides Python's own)"
-        if name in allowed.ALL or name in allowed.CONSTRUCTORS or _is_adapter(name, vetted):
+        is_listed = name in allowed.ALL or name in excused
+        if is_listed and name.module != FORMAT_MODULE and is_stray(name.module):
+            return f"{name} (imported, from a file on sys.path that hides the real one)"
+        if is_listed or name in allowed.CONSTRUCTORS or _is_adapter(name, vetted):
             return None
         return f"{name} ({'imported' if name.codebase is None else 'archived source'})"
     if type(node) is Tensor and node.subclass is not None:
@@ -125,7 +148,11 @@ def _objection(
     maker = node.maker_name
     if maker is None:
         return "a call of an object that the graph itself makes"
-    if _objection(node.maker, vetted) or _is_used_as_allowed(node, maker, inert):
+    if maker in excused or _objection(node.maker, vetted, (), excused):
+        return None
+    if type(node.state_setter) is Global and node.state_setter.name in excused:
+        node = replace(node, state_setter=None)
+    if _is_used_as_allowed(node, maker, inert):
         return None
     return f"{maker}, used in a way that saving never does"
 
@@ -136,6 +163,8 @@ def _is_used_as_allowed(node: Object, maker: Name, inert: Container[Global | Obj
     is_filled = bool(node.items or node.entries)
     if maker in allowed.INSTANCES or maker.codebase is not None:
         return node.new and not node.args and not is_filled and _sets_only_attributes(node.state)
+    if maker in allowed.ATTRIBUTE_DICTS:
+        return node.new and not node.args and not node.items and node.state is None
     if maker in allowed.CONTAINERS:
         # A `defaultdict` or a `partial` may hold a function that is missing.
         args = tuple(arg for arg in node.args if not (type(arg) is Object and arg in inert))
