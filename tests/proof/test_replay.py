@@ -1,5 +1,6 @@
 """Recording outputs, and judging a replay, in one process."""
 
+import collections
 import copy
 import dataclasses
 import random
@@ -163,3 +164,36 @@ T = torch.tensor
 def test_what_counts_as_the_same_output(got, wanted, words):
     found = differences(flatten(got), flatten(wanted), None, None)
     assert (found == []) if words is None else (words in found[0])
+
+
+class Encoder(nn.Module):
+    def forward(self, ids, mask=1):
+        return ids * mask
+
+
+class TakesABatch(nn.Module):
+    def forward(self, batch):
+        return batch["batch"] + 1
+
+
+@pytest.mark.parametrize("kind", [dict, collections.UserDict])
+def test_a_dictionary_is_taken_as_keywords_only_if_the_model_fails_on_it(kind):
+    x = torch.ones(2)
+    [record] = recorded(Encoder(), kind(ids=x, mask=x * 3))
+    assert (record["args"], list(record["kwargs"])) == ((), ["ids", "mask"])
+    assert_same(record["outputs"], flatten(x * 3))
+    assert replay(Encoder(), [record]).verified
+    [record] = recorded(TakesABatch(), kind(batch=x))
+    assert (type(record["args"][0]), record["kwargs"]) == (kind, {})
+
+
+def test_a_dictionary_that_fits_neither_way_shows_both_errors():
+    with pytest.raises(CaptureError, match=r"unsupported operand.*as keywords.*argument 'idz'"):
+        recorded(Encoder(), {"idz": torch.ones(2)})
+
+
+def test_a_dictionary_with_known_outputs_is_told_how_to_be_keywords():
+    x = torch.ones(2)
+    [mismatch] = replay(Encoder(), recorded(Encoder(), Example({"ids": x}, outputs=x))).mismatches
+    assert "Example(kwargs=dict(inputs))" in mismatch
+    assert replay(Encoder(), recorded(Encoder(), Example(kwargs={"ids": x}, outputs=x))).verified

@@ -23,6 +23,10 @@ from modelarchive.restore.importer.warning_filters import our_warnings_kept
 Record = dict[str, Any]
 
 _MOST_DIFFERENCES = 5
+#: For an example that is not recorded here, and so is tried in only one way.
+KEYWORDS_HINT = (
+    "The dictionary was passed as one argument. For keywords, give Example(kwargs=dict(inputs))."
+)
 
 
 @dataclass
@@ -117,14 +121,33 @@ def record_outputs(root: Any, records: list[Record]) -> None:
             try:
                 _record(root, record)
             except Exception as error:
-                problems.append(f"example {number}: {_described(error)}")
-                cause = error
+                problem, cause = _described(error), error
+                if (keywords := as_keywords(record)) is not None:
+                    retried = record | {"args": (), "kwargs": keywords}
+                    try:
+                        _record(root, retried)
+                    except Exception as other:
+                        problem += f"; and with its entries as keywords, {_described(other)}"
+                    else:
+                        record.update(retried)
+                        continue
+                problems.append(f"example {number}: {problem}")
     if problems:
         raise CaptureError(
             "The model does not run on its examples.",
             problems,
-            "Each example is a tensor, a tuple of arguments or an Example: examples=[(x, mask)].",
+            "Each example is a tensor, a tuple of arguments, a dictionary of keywords or an "
+            "Example: examples=[(x, mask)].",
         ) from cause
+
+
+def as_keywords(record: Record) -> dict[str, Any] | None:
+    """The entries of the only argument, if that could be meant as keywords, as a tokenizer's is."""
+    match record["args"]:
+        case (Mapping() as given,) if given and all(isinstance(key, str) for key in given):
+            if given.keys().isdisjoint(record["kwargs"]):
+                return {**given, **record["kwargs"]}
+    return None
 
 
 def _record(root: Any, record: Record) -> None:
@@ -168,7 +191,10 @@ def replay(root: Any, records: list[Record], *, trusted: bool = True) -> Verdict
                 reason = f"it was recorded on {then[0]}, and here {_described(error)}"
                 verdict.inconclusive.append(f"example {number} is not verified: {reason}")
             else:
-                verdict.mismatches.append(f"example {number} does not run: {_described(error)}")
+                hint = f". {KEYWORDS_HINT}" if not then and as_keywords(record) else ""
+                verdict.mismatches.append(
+                    f"example {number} does not run: {_described(error)}{hint}"
+                )
     return verdict
 
 
