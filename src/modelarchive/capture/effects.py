@@ -20,6 +20,7 @@ from modelarchive.capture.modules.naming import globals_of, home_of
 from modelarchive.capture.modules.program import LiveCodebase
 from modelarchive.capture.objects.code import CapturedCode
 from modelarchive.capture.operators import Operators
+from modelarchive.capture.state.reach import Reach
 from modelarchive.capture.state.swaps import has_global_hooks, is_written_in, swapped
 from modelarchive.graph.nodes import Global
 from modelarchive.restore.persistence import unmarked
@@ -45,12 +46,14 @@ class Effects:
         #: The names in `torch.nn` that the forward path uses, and so may make instances of.
         self._layers: dict[str, None] = {}
         self._searched: set[str] = set()
+        self._reach = Reach()
 
     def find(self) -> None:
         operators = set(self._code.operators)
         attributes: set[str] = set()
         libraries = {"torch"}
         words = cache(lambda: names_in(self._strings()))
+        names = set(self._code.modules)
         for program in list(self._code.programs.values()):
             for module in program.slicer.looked_up:
                 if isinstance(module, LiveSource) and module.globals:
@@ -61,8 +64,9 @@ class Effects:
                 if source.library and ring < Ring.FORWARD:
                     continue
                 attributes |= code.attributes
-                for path, _ in code.uses:
+                for path, entry in code.uses:
                     name = source.resolve(".".join(path))
+                    names.add(".".join([entry.target, *path[1:]]) if entry else name)
                     if ring is Ring.FORWARD and (layer := re.fullmatch(r"torch\.nn\.(\w+)", name)):
                         self._layers[layer[1]] = None
                     if found := re.match(r"torch\.ops\.(\w+)\.", name):
@@ -72,11 +76,14 @@ class Effects:
                 for call in code.computed_imports if source.origin.namespace is None else ():
                     if not (source.library and serves_a_lazy_package(source, call)):
                         self._follow_computed(program, source, call, ring, words())
+        names |= {target for target in libraries if "." in target and target not in sys.modules}
+        self._reach = Reach(words, names, attributes, self._used_classes())
         if host := self._code.programs.get(self._code.host):
             self._find_virtual_subclasses(host)
             self._find_overloads(host)
         for label, name, function in self._foreign_functions(attributes, libraries):
-            self._keep_patch(label, name, function)
+            if not self._reach.misses(label, name, function):
+                self._keep_patch(label, name, function)
         for namespace in sorted(operators):
             self.operators.find(namespace)
         if "__subclasses__" in attributes:
@@ -139,11 +146,11 @@ class Effects:
         """What this process has done to torch that loading will not do."""
         programs = self._code.programs.values()
         kept = {c.rpartition(".")[2] for p in programs for s in p.slicer.kept for c in s.changes}
-        for name in swapped(self._code.classes):
-            if name.rpartition(".")[2] not in kept:
+        for owner, name, value in swapped(self._code.classes):
+            if name not in kept and not self._reach.misses(owner, name, value):
                 yield (
-                    f"{name} has been replaced in this process, and the loaded model will run "
-                    "without that patch. Undo it, or make it in the model's own module."
+                    f"{owner}.{name} has been replaced in this process, and the loaded model will "
+                    "run without that patch. Undo it, or make it in the model's own module."
                 )
         if has_global_hooks() and any(issubclass(c, torch.nn.Module) for c in self._code.classes):
             yield (
@@ -174,13 +181,15 @@ class Effects:
         name = node.name._replace(qualname="")
         self.imports.setdefault((name.codebase, name.module), Global(name))
 
+    def _used_classes(self) -> list[type]:
+        layers = (getattr(torch.nn, name, None) for name in self._layers)
+        return [*self._code.classes, *(layer for layer in layers if isinstance(layer, type))]
+
     def _foreign_functions(
         self, attributes: set[str], libraries: set[str]
     ) -> Iterator[tuple[str, str, FunctionType]]:
         """The functions in installed classes and modules that another package has put there."""
-        layers = (getattr(torch.nn, name, None) for name in self._layers)
-        used = [*self._code.classes, *(layer for layer in layers if isinstance(layer, type))]
-        classes = dict.fromkeys(c for cls in used for c in cls.__mro__)
+        classes = dict.fromkeys(c for cls in self._used_classes() for c in cls.__mro__)
         # With each, the modules whose own code may call any of its members.
         owners: list[tuple[str, Any, set[str]]] = [
             (

@@ -37,6 +37,8 @@ class CapturedCode:
         self.changes: dict[LiveCodebase, Changes] = {}
         #: The installed modules that the graph names.
         self.installed: dict[str, None] = {}
+        #: The modules that the graph holds as values.
+        self.modules: set[str] = set()
         #: The classes that the graph holds, each with its name if it has one.
         self.classes: dict[type, Name | None] = {}
         #: The namespaces of the operators that the graph holds.
@@ -73,6 +75,7 @@ class CapturedCode:
 
     def of_module(self, module: ModuleType) -> Reduction:
         real = vars(module).get("_real", module)
+        self.modules.add(real.__name__)
         return self.name(vars(real), "")
 
     def by_name(self, value: Any, claimed: str | None = None) -> Global | None:

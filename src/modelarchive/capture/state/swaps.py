@@ -19,13 +19,13 @@ from modelarchive.capture.modules.naming import globals_of
 
 
 @cache
-def _text_of(module: str) -> str:
+def text_of(module: str) -> str:
     return "".join(linecache.getlines(globals_of(module).get("__file__") or ""))
 
 
 def is_written_in(module: str, name: str) -> bool:
     """Whether a library's module spells `name`, so that a value of it is not a mere addition."""
-    text = _text_of(module)
+    text = text_of(module)
     return not text or re.search(rf"\b{re.escape(name)}\b", text) is not None
 
 
@@ -49,7 +49,7 @@ def _is_swapped(module: str, owner: str, name: str, value: Any) -> bool:
 
 @cache
 def _is_defined_plainly(module: str, name: str) -> bool:
-    text = _text_of(module)
+    text = text_of(module)
     if re.search(rf"^\s*{name}\s*(:.*)?=|\bas {name}\b", text, re.M):
         return False
     if module == "torch":
@@ -57,8 +57,8 @@ def _is_defined_plainly(module: str, name: str) -> bool:
     return re.search(rf"^\s*def {name}\(", text, re.M) is not None
 
 
-def swapped(classes: Iterable[type]) -> Iterator[str]:
-    """The full names of what has been exchanged, among what a model of `classes` may call."""
+def swapped(classes: Iterable[type]) -> Iterator[tuple[str, str, Any]]:
+    """The owner, name and value of what has been exchanged, in torch and in these classes."""
     ancestors = dict.fromkeys(ancestor for cls in classes for ancestor in cls.__mro__)
     if torch.nn.Module not in ancestors:
         return
@@ -73,7 +73,7 @@ def swapped(classes: Iterable[type]) -> Iterator[str]:
     for label, module, owner, members in owners:
         for name, value in list(members.items()):
             if _is_swapped(module, owner, name, value):
-                yield f"{label}.{name}"
+                yield label, name, value
 
 
 def has_global_hooks() -> bool:
