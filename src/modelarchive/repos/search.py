@@ -90,6 +90,10 @@ class Search:
             if nearby and (changed := differing(nearby, unproved)):
                 self._doubt_quotes(f"The installed {module}", module, changed)
             return None
+        top = module.partition(".")[0]
+        of_the_library = [n for n in self._class_texts if n.module.partition(".")[0] == top]
+        if quoted and all(name in self._released for name in of_the_library):
+            return None  # The module has moved, and the pack knows where to.
         nearby = nearby if self._looks_around else None
         is_namesake = location is not None and module != "__main__" and is_installed(location)
         if nearby and (is_namesake or not defines(nearby, wanted, itself=module == "__main__")):

@@ -25,6 +25,6 @@ def test_old_files_give_their_old_outputs_and_train(tmp_path):
     assert done.stdout.splitlines() == [
         "recorded files: 2 of 2",
         "timm 0.4.12, models: 9 of 9",
-        "timm 0.4.12, cases: 20 of 20",
+        "timm 0.4.12, cases: 21 of 21",
         "timm 0.6.13, models: 2 of 2",
     ]

@@ -1,5 +1,6 @@
 """Models that are not as timm built them, or that today's timm cannot hold."""
 
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -11,6 +12,12 @@ from torch import nn
 import modelarchive
 
 SOURCE = Path(__file__).with_name("timm_user.py")
+#: A `.pth` quotes its classes, as every file did before torch 1.6. A `.marz` carries timm.
+WRITERS = {
+    ".pt": torch.save,
+    ".pth": partial(torch.save, _use_new_zipfile_serialization=False),
+    ".marz": modelarchive.save,
+}
 
 
 def own(name, *args):
@@ -49,12 +56,12 @@ def with_optimizer():
 
 
 #: By release and file, what makes the model, what becomes of it, and words that say why.
-#: A `.pt` is written by `torch.save`, and a `.marz` carries a copy of timm.
 CASES = {
     "0.1.30": {"too-old.pt": (zoo.resnet, "refused", "older than timm 0.2")},
     "0.4.12": {
         "classifier.pt": (lambda: own("Classifier"), "converted", ""),
         "classifier.marz": (lambda: own("Classifier"), "converted", ""),
+        "quoted.pth": (zoo.small_efficientnet, "converted", ""),
         "same-features.pt": (lambda: own("Features", zoo.regnet()), "converted", ""),
         "shared-norm.pt": (lambda: own("TwoWays", zoo.small_efficientnet()), "converted", ""),
         "children.pt": (lambda: children_of(zoo.small_efficientnet()), "converted", ""),
@@ -91,7 +98,7 @@ def save(folder, models):
     zoo.save(folder, models)
     for name, (make, outcome, _) in CASES.get(folder.name, {}).items():
         model = zoo.disturb(make()).double().eval()
-        (torch.save if name.endswith(".pt") else modelarchive.save)(model, folder / name)
+        WRITERS[Path(name).suffix](model, folder / name)
         if outcome in ("converted", "kept"):
             torch.save(model(zoo.images()).detach(), folder / f"{name}.outputs")
 

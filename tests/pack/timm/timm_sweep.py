@@ -19,9 +19,10 @@ from pathlib import Path
 from modelarchive_migrations.timm._names import BEFORE, CLAIMED
 
 TODAY = BEFORE.partition("<")[2]
+#: Two more, 0.6.11 and 0.6.12, need `--python`: they do not import on Python 3.11.
 RELEASES = """
-    0.1.30 0.2.1 0.3.0 0.3.1 0.3.2 0.3.3 0.3.4 0.4.5 0.4.9 0.4.12 0.5.4 0.6.5 0.6.7 0.6.11 0.6.12
-    0.6.13 0.9.0 0.9.1 0.9.2 0.9.5 0.9.6 0.9.7 0.9.8 0.9.9 0.9.10 0.9.11 0.9.12 0.9.16 1.0.3
+    0.1.30 0.2.1 0.3.0 0.3.1 0.3.2 0.3.3 0.3.4 0.4.5 0.4.9 0.4.12 0.5.4 0.6.5 0.6.7 0.6.13
+    0.9.0 0.9.1 0.9.2 0.9.5 0.9.6 0.9.7 0.9.8 0.9.9 0.9.10 0.9.11 0.9.12 0.9.16 1.0.3
 """
 #: This one imports beside a torch that it was not built for.
 TORCHVISION = "torchvision==0.15.2"
