@@ -26,7 +26,8 @@ API = {
     "Testing hooks": "testing.scoped_hooks testing.migrate_source testing.assert_migrates "
     "testing.Migrated",
     "Persistent classes": "persistent_class is_persistent upgrade",
-    "Plug-ins": "distributed.ArchiveWriter distributed.ArchiveReader lightning.ArchiveCheckpointIO",
+    "Plug-ins": "distributed.ArchiveWriter distributed.ArchiveReader lightning.ArchiveCheckpointIO "
+    "lightning.load_from_checkpoint",
     "Errors": "ArchiveError UnsupportedFormatError CorruptArchiveError UntrustedArchiveError "
     "CaptureError MigrationError ArchiveWarning",
 }

@@ -1,17 +1,30 @@
-"""Lightning checkpoints as archives: `Trainer(plugins=[ArchiveCheckpointIO()])`."""
+"""Lightning checkpoints as archives: a plug-in for the `Trainer`, and `load_from_checkpoint`."""
 
 from __future__ import annotations
 
 import os
+import sys
+import warnings
 from collections.abc import Mapping
+from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import torch
 
 import modelarchive
+from modelarchive.api import pipeline
 from modelarchive.api.arguments import Compression, check_compression
-from modelarchive.files.inputs import make_folder
+from modelarchive.api.load import restore_trusted
+from modelarchive.environment.incidental import imports_are_incidental
+from modelarchive.errors import ArchiveWarning, UnsupportedFormatError
+from modelarchive.files.inputs import File, make_folder, open_input
 from modelarchive.files.remote.filesystems import filesystem_at
-from modelarchive.restore.trust import Trust
+from modelarchive.proof.snapshot import reachable
+from modelarchive.report import Report
+from modelarchive.restore.trust import Trust, code_digest, is_trusted
+from modelarchive.tensors.devices import MapLocation
+from modelarchive.util.text import indented, one_line
 
 if TYPE_CHECKING:
     from lightning.fabric.plugins import CheckpointIO
@@ -30,7 +43,12 @@ else:
         pass
 
 
-__all__ = ["ArchiveCheckpointIO"]
+__all__ = ["ArchiveCheckpointIO", "load_from_checkpoint"]
+
+_T = TypeVar("_T")
+_PACKAGES = ("lightning.pytorch", "pytorch_lightning")
+#: Lightning and Hydra import and call what a hyperparameter under one of these keys names.
+_KEYS_FOR_CODE = ("_instantiator", "_target_")
 
 
 class ArchiveCheckpointIO(CheckpointIO):
@@ -61,7 +79,14 @@ class ArchiveCheckpointIO(CheckpointIO):
     ) -> None:
         options = self._storage_options | dict(storage_options or {})
         make_folder(os.path.dirname(path) or ".", options)
-        modelarchive.save(checkpoint, path, compression=self._compression, storage_options=options)
+        modelarchive.save(
+            checkpoint,
+            path,
+            compression=self._compression,
+            # The code that resumes has it, and copying its parser takes many seconds.
+            exclude=["omegaconf"] * ("omegaconf" in sys.modules),
+            storage_options=options,
+        )
 
     def load_checkpoint(
         self,
@@ -80,3 +105,104 @@ class ArchiveCheckpointIO(CheckpointIO):
         filesystem, name = filesystem_at(os.fspath(path), self._storage_options)
         if filesystem.exists(name):
             filesystem.rm_file(name)
+
+
+def load_from_checkpoint(
+    cls: type[_T],
+    file: File,
+    /,
+    *,
+    map_location: MapLocation = None,
+    hparams_file: str | os.PathLike[str] | None = None,
+    strict: bool | None = None,
+    trust: Trust = False,
+    storage_options: Mapping[str, Any] | None = None,
+    **hyperparameters: Any,
+) -> _T:
+    """Do what `cls.load_from_checkpoint(file)` does, for an archive or for Lightning's own file.
+
+    Args:
+        cls: Your `LightningModule` or `LightningDataModule`.
+        file: A path, a URL or a binary file object.
+        map_location: As for `load`.
+        hparams_file: A YAML or CSV file of hyperparameters, to use in place of the checkpoint's.
+        strict: Whether the weights' names must be exactly the module's. By default it decides.
+        trust: As for `load`. Hyperparameters that name code, as Hydra's `_target_`, need it too.
+        storage_options: Passed to fsspec, for a URL.
+        hyperparameters: Arguments for `cls`, which override the saved ones.
+    """
+    package = _package_of(cls)
+    saving = import_module(f"{package}.core.saving")
+    migration = import_module(f"{package}.utilities.migration.utils")
+    checkpoint, doubts = _read(cls, file, map_location, trust, storage_options)
+    for doubt in dict.fromkeys(doubts):
+        warnings.warn(indented(doubt), ArchiveWarning, stacklevel=2)
+    checkpoint = migration._pl_migrate_checkpoint(checkpoint)
+    key = cast(Any, cls).CHECKPOINT_HYPER_PARAMS_KEY
+    if hparams_file is not None:
+        is_csv = os.fspath(hparams_file).lower().endswith(".csv")
+        read = saving.load_hparams_from_tags_csv if is_csv else saving.load_hparams_from_yaml
+        checkpoint[key] = read(hparams_file)
+    checkpoint.setdefault(key, {}).update(hyperparameters)
+    # Lightning's public method reads only with torch.load. This is its next step.
+    module = saving._load_state(cls, checkpoint, strict=strict, **hyperparameters)
+    weights = [each for each in checkpoint.get("state_dict", {}).values() if torch.is_tensor(each)]
+    return module.to(weights[0].device) if weights and hasattr(module, "to") else module
+
+
+def _package_of(cls: object) -> str:
+    """Which of Lightning's two names `cls` is built on."""
+    for base in cls.__mro__ if isinstance(cls, type) else ():
+        package, _, module = base.__module__.partition(".core.")
+        if package in _PACKAGES and module in ("module", "datamodule"):
+            return package
+    raise TypeError(
+        "load_from_checkpoint takes the class of a LightningModule or a LightningDataModule, and "
+        f"then the file: load_from_checkpoint(MyModule, path). It was given {cls!r}."
+    )
+
+
+@imports_are_incidental()
+def _read(
+    cls: Any,
+    file: File,
+    map_location: MapLocation,
+    trust: Trust,
+    storage_options: Mapping[str, Any] | None,
+) -> tuple[dict[str, Any], list[str]]:
+    """As `load` does it, with the doubts. A digest is checked on the same read of the file."""
+    known, report = pipeline.Knowledge(), Report()
+    with open_input(file, storage_options=storage_options) as input:
+        contents = pipeline.read(input, known, report)
+        trusted, digest = is_trusted(trust, contents), code_digest(contents)
+        contents.examples = None
+        (checkpoint,), doubts, _ = restore_trusted(
+            contents, input, known, trusted, map_location=map_location
+        )
+    if not isinstance(checkpoint, dict) or "pytorch-lightning_version" not in checkpoint:
+        raise UnsupportedFormatError(
+            f"{input.name} is not a checkpoint that a Lightning Trainer wrote.",
+            remedy="modelarchive.load() gives what it holds.",
+        )
+    if not trusted and (uses := _code_named(cls, checkpoint)):
+        summary = f"Making a {cls.__name__} from {input.name} would run code that it names:"
+        raise pipeline.untrusted(summary, uses, digest)
+    return checkpoint, report.warnings + doubts
+
+
+def _code_named(cls: Any, checkpoint: dict[str, Any]) -> list[str]:
+    """What the hyperparameters would have Lightning, or Hydra in a constructor, call."""
+    keys = (cls.CHECKPOINT_HYPER_PARAMS_KEY, "hparams", "module_arguments")
+    tables = [checkpoint.get(key, {}) for key in keys]
+    kind = checkpoint.get(cls.CHECKPOINT_HYPER_PARAMS_TYPE) or ""
+    is_plain = isinstance(kind, str) or (isinstance(kind, type) and issubclass(kind, Mapping))
+    # Lightning calls the one and iterates over the others, so either could make up a key.
+    if not is_plain or not all(isinstance(table, Mapping) for table in tables):
+        return ["hyperparameters that are not kept as Lightning keeps them"]
+    found = (
+        one_line(f"{key}: {table[key]}")
+        for table in reachable(tables)
+        for key in _KEYS_FOR_CODE
+        if isinstance(table, dict) and key in table
+    )
+    return sorted(set(found))
