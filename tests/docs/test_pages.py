@@ -76,7 +76,11 @@ SETTINGS = {
 }
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+#: tests/integrations/test_recipes.py installs what recipes.md needs, and runs it.
+WITH_CODE = [page for page in PAGES if blocks(page, "python") and page.name != "recipes.md"]
+
+
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
 @pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
 @pytest.mark.filterwarnings("ignore:These could not be found")
 def test_the_code_runs(page, tmp_path, monkeypatch, capsys):
