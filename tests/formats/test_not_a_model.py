@@ -2,6 +2,7 @@ import gzip
 import io
 import pickle
 import random
+import shlex
 import tarfile
 import zipfile
 
@@ -81,6 +82,30 @@ def test_each_kind_has_its_own_message(message, tmp_path):
         modelarchive.load(file)
     assert str(file) in caught.value.summary
     assert caught.value.remedy
+
+
+OPTIMIZER = torch_saved({"state": torch.ones(900)})
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("ppo.zip", zipped(**{"policy.optimizer.pth": OPTIMIZER, "policy.pth": CHECKPOINT})),
+        ("it's mine.zip", zipped(**{"a b/-$(x)*[1]?.pt": CHECKPOINT})),
+        ("agent", zipped(**{"policy.pth": CHECKPOINT})),
+        ("run.tar", tarred("./a/model.pt", CHECKPOINT)),
+        ("run.tar.gz", gzip.compress(tarred("a/model.pt", CHECKPOINT))),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_command_for_a_bundles_member_works(name, data, run, tmp_path):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(modelarchive.UnsupportedFormatError) as caught:
+        modelarchive.load(name)
+    _, *words = shlex.split(str(caught.value).splitlines()[-1])
+    run(*words)
+    for file in words[1:]:
+        assert modelarchive.load(file)["w"].tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from pathlib import Path
 from modelarchive.batch.results import Result
 from modelarchive.checkpoint.layout import RANK_FILE
 from modelarchive.errors import CorruptArchiveError, error_as_dict
-from modelarchive.files import CHECKPOINT_INDEX
+from modelarchive.files import CHECKPOINT_INDEX, TORCH_INDEX, TORCH_RANK_SUFFIX, is_torch_checkpoint
 
 
 class Listing:
@@ -58,12 +58,17 @@ class Listing:
         for parent, folders, names in os.walk(start, onerror=self._fail):
             if CHECKPOINT_INDEX not in names and any(map(RANK_FILE.fullmatch, names)):
                 self._fail_unfinished(Path(parent, CHECKPOINT_INDEX))
+            torch_index = [Path(parent, TORCH_INDEX)] * is_torch_checkpoint(names)
+            if not torch_index and any(name.endswith(TORCH_RANK_SUFFIX) for name in names):
+                self._fail_unfinished(Path(parent, TORCH_INDEX))
             # A checkpoint's ranks are read through its index, as one.
-            names = [name for name in names if not RANK_FILE.fullmatch(name)]
+            names = [
+                n for n in names if not (RANK_FILE.fullmatch(n) or n.endswith(TORCH_RANK_SUFFIX))
+            ]
             below = list(filter(self._is_wanted, (Path(parent, n) for n in sorted(folders))))
             self._links += filter(os.path.islink, below)
             folders[:] = [p.name for p in below if not os.path.islink(p) and self._is_new(p)]
-            for path in filter(self._is_wanted, (Path(parent, name) for name in names)):
+            for path in [*torch_index, *filter(self._is_wanted, (Path(parent, n) for n in names))]:
                 try:
                     size = path.stat().st_size
                 except OSError as error:

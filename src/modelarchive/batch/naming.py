@@ -12,11 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from modelarchive.api.destination import SUFFIX, archive_name
-from modelarchive.files import CHECKPOINT_INDEX
+from modelarchive.files import CHECKPOINT_INDEX, TORCH_INDEX
 from modelarchive.files.outputs import sync_folder
 
 _MODEL_SUFFIX = re.compile(
-    r"\.(bin|ckpt|dill|gguf|h5|hdf5|joblib|marz|model|np[yz]|onnx|p|pb|pickle|pkl|pt[hl]?"
+    r"\.(bin|ckpt|dill|gguf|h5|hdf5|joblib|marz|model|np[yz]|onnx|p|pb|pickle|pkl|pt[hl2]?"
     r"|safetensors|t7)(\.(tar|gz|bz2|xz|zst))?$",
     re.IGNORECASE,
 )
@@ -42,7 +42,7 @@ def archive_names(files: Collection[str]) -> dict[str, str]:
 
 def _archive_for(file: str) -> str:
     folder, _, name = file.rpartition("/")
-    if name == CHECKPOINT_INDEX:
+    if name in (CHECKPOINT_INDEX, TORCH_INDEX):
         return (folder or "checkpoint") + SUFFIX
     return file if file.endswith(SUFFIX) else archive_name(file)
 

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
-import random
 import re
-from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
 from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
 from modelarchive.tensors.dtypes import DTYPES, QUANTIZED
+from modelarchive.tensors.joining import Box, box, fault_of_cover
 
 #: The metadata keys that mark an index, and a rank's archive.
 INDEX_KEY, RANK_KEY = "modelarchive.checkpoint", "modelarchive.checkpoint.rank"
@@ -18,10 +16,6 @@ RANK_FILE = re.compile(r"rank-\d{5,}-[0-9a-f]{16}\.marz")
 
 #: The second adds `file_ids`, and is written only where that is needed.
 _VERSIONS = (1, 2)
-#: The program's own generator must not advance.
-_RANDOM = random.Random()
-
-Box = tuple[int, ...]
 
 
 def rank_file(rank: int, save_id: str) -> str:
@@ -95,7 +89,7 @@ class Layout:
                 )
             tensors = {name: _tensor(entry) for name, entry in data["tensors"].items()}
             paths = {name: tuple(path) for name, path in data["paths"]}
-            file_ids = {_box([rank])[0]: id for rank, id in data.get("file_ids", ())}
+            file_ids = {box([rank])[0]: id for rank, id in data.get("file_ids", ())}
             ids = [data["save_id"], *file_ids.values()]
             if not all(RANK_FILE.fullmatch(rank_file(0, id)) for id in ids):
                 raise ValueError("an id is not 16 hexadecimal digits")
@@ -108,35 +102,14 @@ class Layout:
             ) from None
 
 
-def _box(numbers: Any) -> Box:
-    if not all(type(number) is int and 0 <= number < 1 << 63 for number in numbers):
-        raise ValueError(f"{numbers} is not a list of sizes")
-    return tuple(numbers)
-
-
 def _tensor(entry: dict[str, Any]) -> ChunkedTensor:
     if entry["dtype"] not in DTYPES or entry["dtype"] in QUANTIZED:
         raise ValueError(f"a chunked tensor cannot be {entry['dtype']!r}")
-    shape = _box(entry["shape"])
+    shape = box(entry["shape"])
     chunks = tuple(
-        Chunk(_box([c["rank"]])[0], str(c["key"]), _box(c["offsets"]), _box(c["sizes"]))
+        Chunk(box([c["rank"]])[0], str(c["key"]), box(c["offsets"]), box(c["sizes"]))
         for c in entry["chunks"]
     )
-    for chunk in chunks:
-        spans = zip(chunk.offsets, chunk.sizes, shape, strict=True)
-        if all(chunk.sizes) and any(offset + size > whole for offset, size, whole in spans):
-            raise ValueError(f"the chunk {chunk.key!r} lies outside its tensor")
-    if not _cover_once(chunks, shape):
-        raise ValueError("a tensor's chunks overlap or leave a gap")
+    if fault := fault_of_cover(((chunk.offsets, chunk.sizes) for chunk in chunks), shape):
+        raise ValueError(fault)
     return ChunkedTensor(entry["dtype"], shape, chunks)
-
-
-def _cover_once(chunks: tuple[Chunk, ...], shape: Box) -> bool:
-    """Compare volumes, with each cut moved at random so that no overlap can make up for a gap."""
-    moved: dict[tuple[int, int], int] = defaultdict(lambda: _RANDOM.getrandbits(64))
-
-    def volume(offsets: Box, sizes: Box) -> int:
-        spans = enumerate(zip(offsets, sizes, strict=True))
-        return math.prod(moved[axis, at + size] - moved[axis, at] for axis, (at, size) in spans)
-
-    return sum(volume(c.offsets, c.sizes) for c in chunks) == volume((0,) * len(shape), shape)

@@ -68,14 +68,17 @@ class Ranks:
             if all(chunk.sizes):
                 self._storage(held, chunk, dtype)
 
+    def storage(self, chunk: Chunk, dtype: str) -> Storage:
+        with self._lock:
+            if chunk.rank not in self._chunks:
+                self._chunks[chunk.rank] = self._open(chunk.rank)
+        return self._storage(self._chunks[chunk.rank], chunk, dtype)
+
     def rows(self, chunk: Chunk, dtype: str, first: int, count: int) -> NDArray[Any]:
         """Part of a chunk along its first dimension, with each element's bytes as a last one."""
         import numpy as np
 
-        with self._lock:
-            if chunk.rank not in self._chunks:
-                self._chunks[chunk.rank] = self._open(chunk.rank)
-        storage = self._storage(self._chunks[chunk.rank], chunk, dtype)
+        storage = self.storage(chunk, dtype)
         row = (*chunk.sizes[1:], DTYPES[dtype].itemsize)
         rows = np.empty((count, *row), np.uint8)
         storage.read_into(rows.reshape(-1).data, first * math.prod(row))

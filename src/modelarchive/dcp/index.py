@@ -9,9 +9,9 @@ import torch
 from torch.distributed.checkpoint.metadata import Metadata, TensorStorageMetadata
 from torch.distributed.checkpoint.storage import WriteResult
 
-from modelarchive.checkpoint.join import nested
 from modelarchive.checkpoint.layout import Chunk, ChunkedTensor, Layout
 from modelarchive.errors import CaptureError, CorruptArchiveError
+from modelarchive.tensors.joining import nested
 
 
 class WrittenChunk(NamedTuple):

@@ -6,6 +6,9 @@ import ast
 from collections.abc import Container
 
 from modelarchive.contents import Codebase, SourceModule, module_path
+from modelarchive.files.zips import Zip
+from modelarchive.formats.reading import Reading
+from modelarchive.util.text import counted
 
 #: Libraries that register operators under their own name when they are imported.
 _OPERATOR_LIBRARIES = ("torchaudio", "torchtext", "torchvision", "torch_scatter", "torch_sparse")
@@ -24,6 +27,20 @@ def add_traced_module(codebase: Codebase, stem: str, text: str) -> str:
     name = unused_name(stem, codebase.modules)
     codebase.modules[name] = SourceModule(name, module_path(name), text, role="traced")
     return name
+
+
+def keep_extra_files(reading: Reading, zip: Zip, *folders: str) -> None:
+    """Keep what a user added to one of torch's zips, which has it in one of `folders`."""
+    extras = {
+        f"extra/{member.removeprefix(folder)}": zip.read(member)
+        for folder in folders
+        for member in zip.members
+        if member.startswith(folder)
+    }
+    reading.codebase.files |= extras
+    if extras:
+        kept = counted(len(extras), "extra file")
+        reading.report.notes.append(f"Kept {kept} beside the source, in the folder extra.")
 
 
 def operator_imports(code: ast.AST) -> set[str]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+import shlex
 from collections.abc import Iterable
 
 from modelarchive.errors import ArchiveError, CorruptArchiveError, UnsupportedFormatError
@@ -78,8 +80,6 @@ _TENSORFLOW_INDEX_END = bytes.fromhex("57fb808b247547db")
 _ZIP_KINDS = (
     ("model.weights.h5", "a Keras model", _EXPORT.format("Keras")),
     ("saved_model.pb", "a packed TensorFlow SavedModel", _TENSORFLOW),
-    ("archive_format", "a torch.export program", _ORIGINAL),
-    ("serialized_exported_program.json", "a torch.export program", _ORIGINAL),
     ("graph.pkl", "a modelarchive file inside a wrapper", "Unpack it, and pass the result."),
 )
 _CHECKPOINT_NAME = re.compile(
@@ -98,10 +98,10 @@ def not_a_model(reading: Reading) -> ArchiveError:
         return input.corrupt("is empty: it has 0 bytes")
     if (zip := reading.zip) is not None:
         heads = ((member, zip.head(member, 16)) for member in list(zip.members)[:_MOST_OPENED])
-        return _bundle(name, "zip", list(zip.members), heads)
+        return _bundle(input, "zip", {n: m.file_size for n, m in zip.members.items()}, heads)
     if (members := tar_members(input)) is not None:
         heads = ((m.name, input.read(m.offset_data, min(m.size, 16))) for m in members.values())
-        return _bundle(name, "tar", list(members), heads)
+        return _bundle(input, "tar", {n: m.size for n, m in members.items()}, heads)
     if re.match(_TEXT_START + rb"version https://(?:git-lfs|hawser)\.", head):
         size = re.search(rb"\nsize (\d{1,20})", head)
         of = f"a file of {int(size[1]):,} bytes" if size else "a file"
@@ -163,9 +163,28 @@ def _title(head: bytes) -> str:
     return f" ({found[1].decode('utf-8', 'replace')!r})" if found else ""
 
 
+def _how_to_name(input: Input, kind: str, member: str) -> str:
+    """The command that reads `member` in place, where a URL can name it."""
+    outer = input.name
+    # What was unpacked from gzip keeps only the name, by which a compressed tar is opened too.
+    is_at_hand = input.location or (kind == "tar" and re.search(r"\.tar\.(gz|bz2|xz)$", outer))
+    if not (is_at_hand and (outer + member).isprintable()) or "::" in member:
+        return _UNPACK
+    if outer.isalpha():
+        outer = f"./{outer}"  # A bare word would be taken for a protocol.
+    # A file name cannot be taken for an option, nor hold anything that a shell would run.
+    stem = re.sub(r"[^\w.]+", "-", os.path.splitext(member.rpartition("/")[2])[0]).strip("-.")
+    url = f"{kind}://{member}::{outer}"
+    command = shlex.join(["modelarchive", "migrate", url, f"{stem or 'model'}.marz"])
+    return (
+        f"Name the member that you want, with no unpacking. `load` takes the same URL.\n  {command}"
+    )
+
+
 def _bundle(
-    name: str, kind: str, members: list[str], heads: Iterable[tuple[str, bytes]]
+    input: Input, kind: str, sizes: dict[str, int], heads: Iterable[tuple[str, bytes]]
 ) -> ArchiveError:
+    name, members = input.name, list(sizes)
     leaves = {member.rpartition("/")[2] for member in members}
     for marker, other, remedy in _ZIP_KINDS:
         if marker in leaves:
@@ -180,8 +199,12 @@ def _bundle(
     if more := len(models or members) - len(listed):
         listed.append(f"and {more:,} more")
     if models:
+        # Of several, as stable-baselines3 writes, the model is likelier than its optimizer.
+        member = min(models, key=lambda m: ("optim" in m.lower(), -sizes[m]))
         return UnsupportedFormatError(
-            f"{name} is a {kind} that merely holds a checkpoint:", listed, _UNPACK
+            f"{name} is a {kind} that merely holds a checkpoint:",
+            listed,
+            _how_to_name(input, kind, member),
         )
     return UnsupportedFormatError(
         f"{name} is a {kind} with no checkpoint in it" + (". It holds:" if members else "."),

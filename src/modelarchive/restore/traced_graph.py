@@ -195,7 +195,9 @@ class _Builder:
             return self.graph.create_node("call_method", "__call__", (target, *args), kwargs, name)
         if isinstance(target, _Path):
             return self.graph.create_node("call_module", ".".join(target.parts), args, kwargs, name)
-        is_container = target is slice or (inspect.isclass(target) and hasattr(target, "_fields"))
+        # One with a variable of its own is a node, since fx cannot write it inside a list or dict.
+        is_named_tuple = inspect.isclass(target) and hasattr(target, "_fields") and name is None
+        is_container = target is slice or is_named_tuple
         if is_container or (target in _CONSTANT_TYPES and not _holds_nodes((args, kwargs))):
             return target(*args, **kwargs)
         return self.node(target, args, kwargs, name)
@@ -218,6 +220,8 @@ class _Builder:
             return "to", (placed("cuda" if named is None else named),), {}
         if method == "to":
             args = (*map(placed, args[:1]), *args[1:])
+        if isinstance(target, torch._ops.OpOverload):
+            args = tuple(placed(arg) if isinstance(arg, torch.device) else arg for arg in args)
         if "device" in kwargs:
             kwargs = kwargs | {"device": placed(kwargs["device"])}
         return target, args, kwargs

@@ -1,4 +1,4 @@
-"""Stores `torch.fx` and TorchScript modules as source."""
+"""Stores `torch.fx` modules, exported programs and TorchScript as source."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from modelarchive.capture.objects import exported
 from modelarchive.environment.installed import is_installed, locate
 from modelarchive.errors import CaptureError
 from modelarchive.formats.torch.fx.source import (
@@ -27,16 +28,13 @@ from modelarchive.restore.traced import archived_forward
 #: Takes a stem for the module's name, its text, and the loaded archive whose modules it imports.
 AddSource = Callable[..., Name]
 
-#: What `torch.export` adds to check a module's inputs, and to forbid `train` and `eval`.
-_EXPORT_ATTRIBUTES = ("range_constraints", "validate_inputs", "train", "eval")
-_EXPORT_GUARDS = "_guards_fn"
-_GUARD_MESSAGE = "Guard failed: "
 
-
-def reduce_traced(obj: Any, add_source: AddSource) -> tuple[Any, ...] | None:
+def reduce_traced(obj: Any, add_source: AddSource, warnings: list[str]) -> tuple[Any, ...] | None:
     """What `__reduce__` would give for a traced or scripted object; None for any other."""
     if isinstance(obj, torch.fx.GraphModule):
-        return _reduce_graph_module(obj, add_source)
+        return _reduce_graph_module(obj, add_source, warnings)
+    if isinstance(obj, torch.export.ExportedProgram):
+        return exported.reduce_program(obj, add_source)
     if isinstance(obj, torch._C.ScriptMethod):
         raise CaptureError(
             f"It is the method {obj.name} of a TorchScript module.",
@@ -49,7 +47,9 @@ def reduce_traced(obj: Any, add_source: AddSource) -> tuple[Any, ...] | None:
     return None
 
 
-def _reduce_graph_module(module: torch.fx.GraphModule, add_source: AddSource) -> tuple[Any, ...]:
+def _reduce_graph_module(
+    module: torch.fx.GraphModule, add_source: AddSource, warnings: list[str]
+) -> tuple[Any, ...]:
     class_name = type(module).__name__
     code = module.code  # First, since this compiles a module that is compiled lazily.
     state = {k: v for k, v in vars(module).items() if k not in GRAPH_ATTRIBUTES}
@@ -57,11 +57,10 @@ def _reduce_graph_module(module: torch.fx.GraphModule, add_source: AddSource) ->
     forward: Any = archived_forward(module)
     if forward is None:
         checks = []
-        if _is_from_export(base):
-            checks = list(_export_checks(module))
-            _drop_export_machinery(state)
-            code = "\n".join(s for s in code.split("\n") if f"self.{_EXPORT_GUARDS}(" not in s)
         trees = dict(_plain_trees(state))
+        if exported.is_exported(module):
+            checks = exported.input_checks(module, trees.get("_in_spec"), warnings)
+            code = exported.without_machinery(code, state)
         try:
             imports, namespace = _imports(module, code)
             text = traced_source("\n".join([*imports, code]), trees, checks)
@@ -145,43 +144,3 @@ def _tree(spec: pytree.TreeSpec) -> Tree:
     ):
         return dict(zip(spec.context, branches, strict=True))
     raise ValueError
-
-
-def _is_from_export(value: Any) -> bool:
-    return getattr(value, "__module__", "").startswith(("torch.export", "torch._export"))
-
-
-def _export_checks(module: torch.fx.GraphModule) -> Iterator[ast.stmt]:
-    """What an exported graph assumes of its inputs. Its messages quote the conditions."""
-    guards = getattr(module, _EXPORT_GUARDS, None)
-    inputs = set(inspect.signature(module.forward).parameters)
-    for message in _constants_within(guards.forward) if guards else ():
-        if isinstance(message, str) and message.startswith(_GUARD_MESSAGE):
-            condition = message.removeprefix(_GUARD_MESSAGE)
-            nodes = list(ast.walk(ast.parse(condition)))
-            branches = any(
-                isinstance(node, ast.BoolOp | ast.IfExp) or len(getattr(node, "ops", ())) > 1
-                for node in nodes
-            )
-            if not branches and inputs >= {n.id for n in nodes if isinstance(n, ast.Name)}:
-                yield ast.parse(f"torch._assert({condition}, {message!r})").body[0]
-
-
-def _constants_within(function: Any) -> Iterator[Any]:
-    """The constants of `function`, and of the functions that it wraps."""
-    yield from function.__code__.co_consts
-    for cell in function.__closure__ or ():
-        if inspect.isfunction(cell.cell_contents) and cell.cell_contents is not function:
-            yield from _constants_within(cell.cell_contents)
-
-
-def _drop_export_machinery(state: dict[str, Any]) -> None:
-    for name in _EXPORT_ATTRIBUTES:
-        state.pop(name, None)
-    state["_modules"] = {k: v for k, v in state["_modules"].items() if k != _EXPORT_GUARDS}
-    tables = [name for name in state if name.startswith(("_forward_hooks", "_forward_pre_hooks"))]
-    added = {key for name in tables for key, hook in state[name].items() if _is_from_export(hook)}
-    for name in tables:
-        state[name] = type(state[name])(
-            item for item in state[name].items() if item[0] not in added
-        )

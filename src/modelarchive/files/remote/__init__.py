@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import IO, Any, NamedTuple, cast
 
 import fsspec
 from fsspec.utils import infer_compression
 
-from modelarchive.files import CHECKPOINT_INDEX
+from modelarchive.files import CHECKPOINT_INDEX, TORCH_INDEX
 from modelarchive.files.remote.failures import errors_explained, retried
 from modelarchive.files.remote.filesystems import (
     Options,
@@ -32,6 +32,15 @@ class Opened(NamedTuple):
     stream: IO[bytes]
     #: Raises if the file has been replaced since it was opened.
     confirm: Callable[[], object] = lambda: None
+
+
+def _index_in(filesystem: Any, folder: str) -> str:
+    """The name of the file that a distributed checkpoint's folder is opened by."""
+    for name in (CHECKPOINT_INDEX, TORCH_INDEX):
+        with suppress(FileNotFoundError):
+            fresh_info(filesystem, f"{folder.rstrip('/')}/{name}")
+            return name
+    return CHECKPOINT_INDEX
 
 
 class Remote:
@@ -67,7 +76,8 @@ class Remote:
         filesystem, path = filesystem_at(url, self._options)
         info = retried(fresh_info)(filesystem, path)
         if info["type"] == "directory":
-            url, path = inside(url, CHECKPOINT_INDEX), f"{path.rstrip('/')}/{CHECKPOINT_INDEX}"
+            index = retried(_index_in)(filesystem, path)
+            url, path = inside(url, index), f"{path.rstrip('/')}/{index}"
             info = retried(fresh_info)(filesystem, path)
         if "hf" in protocols_of(filesystem):
             from modelarchive.files.remote.hub_client import HubClient
@@ -89,7 +99,7 @@ class Remote:
         members = fsspec.filesystem(protocol, **options)
         path = member.partition("://")[2]
         if members.isdir(path):
-            return self.open(inside(url, CHECKPOINT_INDEX))
+            return self.open(inside(url, _index_in(members, path)))
         with members.open(path, "rb") as stream:
             return Opened(url, temporary_copy(stream, self._cleanup), container.confirm)
 

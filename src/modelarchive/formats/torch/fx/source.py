@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from modelarchive.formats.generated import operator_imports
@@ -30,7 +30,7 @@ def module_stem(class_name: str) -> str:
     return "traced_" + (re.sub(r"[^0-9a-z]+", "_", class_name.lower()).strip("_")[:40] or "graph")
 
 
-def traced_source(code: str, trees: dict[str, Tree], checks: Iterable[ast.stmt] = ()) -> str:
+def traced_source(code: str, trees: dict[str, Tree], checks: Sequence[ast.stmt] = ()) -> str:
     """The source module for `code`, which is fx's imports and its `forward`.
 
     `trees` has the shape of each of `SPECS` that plain code can replace. `checks` are statements
@@ -51,6 +51,8 @@ def traced_source(code: str, trees: dict[str, Tree], checks: Iterable[ast.stmt] 
     preamble = {line for s in statements if s is not forward for line in _preamble(s, used)}
     if "torch" in used:
         preamble.add("import torch")
+    if any(isinstance(n, ast.Name) and n.id == "math" for c in checks for n in ast.walk(c)):
+        preamble.add("import math")
     preamble.update(operator_imports(forward))
     ordered = sorted(preamble, key=lambda line: (not line.startswith("import "), line))
     body = ast.unparse(ast.fix_missing_locations(forward))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from modelarchive.errors import UnsupportedFormatError
+from modelarchive.formats.generated import keep_extra_files
 from modelarchive.formats.reading import Format, Reading
 from modelarchive.graph.nodes import Node
-from modelarchive.util.text import counted
 
 _FLATBUFFER = b"PTMF"
 
@@ -34,12 +34,8 @@ def _read(reading: Reading) -> Node:
         )
     reading.evidence.add("python", "its source is translated, not quoted", "3")
     root = translated(reading, *read_file(reading, zip))
-    extras = [member for member in zip.members if member.partition("/")[2].startswith("extra/")]
-    for member in extras:
-        reading.codebase.files[member.partition("/")[2]] = zip.read(member)
-    if extras:
-        kept = counted(len(extras), "extra file")
-        reading.report.notes.append(f"Kept {kept} beside the source, in the folder extra.")
+    folder = zip.folder_of("model.json") or zip.folder_of("constants.pkl")
+    keep_extra_files(reading, zip, f"{folder}extra/")
     return root
 
 
