@@ -18,7 +18,7 @@ HERE = Path(__file__).parent
 #: to try them all at each release, beside its own torch.
 WRITTEN = {
     "0.2.2.post3": """alexnet bottleneck dense-layers densenet inception resnet squeezenet vgg
-        flips normalize scale unclaimed-affine""",
+        flips normalize scale unclaimed-affine edited-densenet own-dense-tap own-walk""",
     "0.4.2": "deeplab fcn googlenet googlenet-bare mnasnet mobilenet2 own-blocks shufflenet",
     "0.8.2": "centercrop convert frozen grayscale own random-flips resize unclaimed-augmented",
     "0.10.1": "fivecrop functions lraspp mobilenet2 mobilenet3 own-layer random-crop tencrop",
@@ -70,3 +70,8 @@ def test_the_files_give_their_old_outputs_and_train(folder):
     assert done.stdout, done.stderr
     count = sum(len(names.split()) for names in WRITTEN.values())
     assert json.loads(done.stdout) == {"files": count, "wrong": {}}
+
+
+def test_old_calls_mean_what_they_did(folder):
+    done = run(HERE / "torchvision_calls.py", site=folder / "sites" / TODAY)
+    assert done.returncode == 0, done.stderr

@@ -18,7 +18,7 @@ class Walk(nn.Module):
         super().__init__()
         self.net = inception
         for name in [name for name in inception._modules if name.startswith(("Mixed", "fc"))]:
-            delattr(inception, name)
+            setattr(inception, name, nn.Sequential())
 
     def forward(self, x):
         for layer in self.net.children():

@@ -24,7 +24,6 @@ import modelarchive
 from modelarchive.releases import release_numbers
 
 HERE = Path(__file__).parent
-ABOUT_THE_PACK = re.compile("torchvision|today's forward|dense layer|model's own code")
 CROPS = ["pipeline", "centercrop", "fivecrop", "tencrop", "functions", "random-crop"]
 RESIZES = ["resize", "resize-nearest", "resize-bicubic", "scale", "own-layer"]
 #: The releases whose file may give other outputs: the first one, and the one after the last.
@@ -34,8 +33,16 @@ DOUBTED = {
     "grayscale": ("0", "0.6"),
     "random-flips": ("0", "0.7"),
     "resize-smooth": ("0", "0.13"),
+    "unclaimed-augmented": ("0.8", "0.9"),
     **dict.fromkeys(["edited-densenet", "own-dense-tap"], ("0", "0.4")),
     **dict.fromkeys(["edited-inception", "own-walk"], ("0", "0.7")),
+}
+#: What the warning must say where a hook gives it.
+REASONS = {
+    "edited-densenet": "squash in turn",
+    "edited-inception": "its own avgpool",
+    "own-dense-tap": "reaches denselayer1",
+    "own-walk": "own code uses children",
 }
 
 
@@ -117,7 +124,8 @@ def faults(file, is_pinned):
         if said:
             return
     elif is_doubted(name, release) or name.startswith("unclaimed"):
-        yield from ["no warning"] * (not any(map(ABOUT_THE_PACK.search, said)))
+        reason = REASONS.get(name, "torchvision")
+        yield from ["no warning"] * (not any(reason in each for each in said))
         if is_doubted(name, release):
             return
     else:
@@ -145,6 +153,8 @@ def untried(folder):
     defined = {name for name, _ in digests(site.read_text())}
     if release_numbers(folder.name) < (0, 5):
         defined.discard("torchvision.ops.misc.FrozenBatchNorm2d")  # It could not be pickled.
+    if release_numbers(folder.name) >= (0, 11):
+        defined.discard("torchvision.models.mobilenetv3.SqueezeExcitation")  # Its forward raised.
     return sorted(defined.difference(*map(names_in, folder.glob("*.pt"))))
 
 

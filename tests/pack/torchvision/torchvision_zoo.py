@@ -142,6 +142,7 @@ def models():
         return layer(3, 3, 2, 0)(images(8)).shape[1] == 3
 
     def edited_densenet():
+        assert not layer_is_bare(inside("densenet")._DenseLayer)
         model = m.DenseNet(4, (2,), 8, 2, 0, 5)
         model.features.denseblock1.denselayer1.add_module("squash", nn.Tanh())
         return model
@@ -158,6 +159,7 @@ def models():
     return {
         "dense-layers": (loose_dense_layers, (8,)),
         "own-blocks": (lambda: import_module("torchvision_blocks").Net(), (16,)),
+        "blocks": (lambda: torchvision.ops.misc.ConvNormActivation(3, 8), (8,)),
         "own-dense-tap": (lambda: own("DenseTap", m.DenseNet(4, (2,), 8, 2, 0, 5)), (16,)),
         "own-walk": (lambda: own("Walk", without_init("Inception3", aux_logits=False)), (75,)),
         "edited-densenet": (edited_densenet, (16,)),
