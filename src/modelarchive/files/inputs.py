@@ -15,8 +15,9 @@ from functools import cache, cached_property, partial
 from typing import IO, TYPE_CHECKING, Any
 
 from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
-from modelarchive.files import CHECKPOINT_INDEX
+from modelarchive.files import CHECKPOINT_INDEX, TORCH_INDEX, is_torch_checkpoint
 from modelarchive.files.faults import replaced
+from modelarchive.files.model_folders import marker_of
 from modelarchive.files.seekable import temporary_copy
 from modelarchive.graph.nodes import Storage
 from modelarchive.limits import DEFAULT_LIMITS, Limits
@@ -37,8 +38,15 @@ PADDING = b"\0\r\n\t \x1a"
 _LONGEST_READ = 1 << 24
 
 
+def _checkpoint_index(folder: str) -> str | None:
+    if os.path.isfile(index := inside(folder, CHECKPOINT_INDEX)):
+        return index
+    index = inside(folder, TORCH_INDEX)
+    return index if os.path.isfile(index) and is_torch_checkpoint(os.listdir(folder)) else None
+
+
 def is_checkpoint(folder: str) -> bool:
-    return os.path.isfile(inside(folder, CHECKPOINT_INDEX))
+    return _checkpoint_index(folder) is not None
 
 
 def make_folder(folder: str, storage_options: Mapping[str, Any] | None) -> None:
@@ -81,6 +89,8 @@ class Input:
         self.bases: dict[str, Input] = {}
         #: Set for a local file that was given by its path.
         self.path = path
+        #: The folder of a Hugging Face model that it stands for, and its own name in that.
+        self.model_folder: tuple[str, str] | None = None
         self.limits = limits
         self.start = stream.tell()
         stream.seek(0, os.SEEK_END)
@@ -272,10 +282,15 @@ class _Opener:
         )
 
     def _path(self, given: str) -> Input:
-        path = inside(given, CHECKPOINT_INDEX) if is_checkpoint(given) else given
+        if not is_checkpoint(given) and (marker := marker_of(given)):
+            input = self._path(inside(given, marker))
+            input.name, input.model_folder = given, (given, marker)
+            return input
+        path = _checkpoint_index(given) or given
         if os.path.isdir(path):
             raise UnsupportedFormatError(
-                f"{path} is a folder, and not that of a finished distributed checkpoint.",
+                f"{path} is a folder, and not that of a Hugging Face model or of a finished "
+                "distributed checkpoint.",
                 remedy="Name the model's file inside it.",
             )
         stream = self._cleanup.enter_context(open(path, "rb"))  # noqa: SIM115

@@ -1,6 +1,6 @@
 """Every format and normaliser, in the order in which they are tried."""
 
-from modelarchive.formats import megengine
+from modelarchive.formats import megengine, pretrained
 from modelarchive.formats.arrays import npy, npz, safetensors_file, sharded, theano
 from modelarchive.formats.dating import torch_traits
 from modelarchive.formats.pickles import (
@@ -14,6 +14,8 @@ from modelarchive.formats.pickles import (
 )
 from modelarchive.formats.reading import Catalogue, Normaliser
 from modelarchive.formats.torch import (
+    distributed,
+    exported,
     fx,
     legacy_file,
     package,
@@ -27,13 +29,16 @@ from modelarchive.formats.wrappers import compressed, zip_series
 # A special case of another format goes before it.
 CATALOGUE = Catalogue(
     formats=(
+        pretrained.FORMAT,
         # Its length can begin with any byte, and so with another format's magic.
         safetensors_file.FORMAT,
         # It must come before every format that looks inside a zip.
         zip_series.FORMAT,
         legacy_file.FORMAT,
         package.FORMAT,
+        exported.FORMAT,
         torchscript.FORMAT,
+        distributed.FORMAT,
         npy.FORMAT,
         sharded.FORMAT,
         theano.FORMAT,
@@ -66,6 +71,7 @@ NORMALISERS: tuple[Normaliser, ...] = (
     fx.normalise,
     nvlabs.normalise,
     sharded.warn_of_lone_shard,
+    distributed.warn_of_lone_rank,
     strings.normalise,
     torch_traits.normalise,
 )

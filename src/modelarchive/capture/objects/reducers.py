@@ -18,6 +18,7 @@ from typing import Any
 import torch
 
 from modelarchive.capture.modules.naming import globals_of
+from modelarchive.capture.objects import accelerated
 from modelarchive.capture.objects.code import CapturedCode
 from modelarchive.capture.objects.missing import StandIns
 from modelarchive.capture.objects.reducer_warnings import reducer_warnings
@@ -37,7 +38,7 @@ from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
 from modelarchive.util.signals import handlers_deferred
 
 _NEW = copyreg.__newobj__  # type: ignore[attr-defined]
-_TRACED_MODULES = ("torch.fx", "torch.jit")
+_TRACED_MODULES = ("torch.fx", "torch.jit", "torch.export")
 #: What torch, its schedulers and its gradient scaler keep on an optimizer.
 _OPTIMIZER_PLUMBING = re.compile(
     r"step|_optimizer_\w+|_zero_grad_profile_name|_warned_\w+|_opt_called|_step_count"
@@ -129,13 +130,27 @@ class Reducers:
             "Parametrized"
         ):
             return _parametrized
+        if recipe := accelerated.recipe_for(cls):
+            return lambda value: self._noting(*recipe, value)
         if issubclass(cls, _TRACED_CLASSES) or any(
             ancestor.__module__.startswith(_TRACED_MODULES) for ancestor in cls.__mro__
         ):
-            return lambda value: reduce_traced(value, self._code.add_source) or self._plain(value)
+            return self._traced
         if getattr(cls, "__getstate__", None) is torch.optim.Optimizer.__getstate__:
             return self._optimizer
-        return self._plain if issubclass(cls, torch.nn.Module) else self._value
+        if issubclass(cls, torch.nn.parameter.UninitializedTensorMixin):
+            return _uninitialized
+        if issubclass(cls, torch.nn.Module):
+            return lambda module: accelerated.unprepared(self._plain(module))
+        return self._value
+
+    def _noting(self, recipe: Recipe, note: str, value: Any) -> Reduction:
+        add_once(self._report.notes, note)
+        return recipe(value)
+
+    def _traced(self, value: Any) -> Reduction:
+        found = reduce_traced(value, self._code.add_source, self._report.warnings)
+        return found or self._plain(value)
 
     def _optimizer(self, optimizer: Any) -> Reduction:
         """torch's `__getstate__` drops what a subclass adds, and LBFGS cannot step without it."""
@@ -262,6 +277,15 @@ def _repeat(repeater: Any) -> Reduction:
     except TypeError:  # It is endless.
         left = []
     return itertools.repeat, (gc.get_referents(repeater)[-1], *left)
+
+
+def _uninitialized(tensor: Any) -> Reduction:
+    """torch's pickle of a lazy layer's tensor leaves out its dtype."""
+    maker, args, *rest = tensor.__reduce_ex__(4)
+    is_stock = maker in (torch.nn.UninitializedParameter, torch.nn.UninitializedBuffer)
+    if is_stock and len(args) == 1 and tensor.data.dtype is not torch.float32:
+        args = (*args, None, tensor.data.dtype)
+    return (maker, args, *rest)
 
 
 def _parametrized(module: Any) -> Reduction:
