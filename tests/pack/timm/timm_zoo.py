@@ -75,7 +75,7 @@ def small_mobilenet(**options):
 def vit(cls=None, **options):
     sizes = {"img_size": 64, "patch_size": 16, "embed_dim": 24, "depth": 2, "num_heads": 3}
     cls = cls or home("vision_transformer").VisionTransformer
-    return cls(**{"num_classes": CLASSES, **sizes, **options})
+    return cls(**{"num_classes": CLASSES, "qkv_bias": True, **sizes, **options})
 
 
 def deit():
@@ -200,7 +200,7 @@ MODELS = {
     "activations": ((0, 2), side_by_side),
     "dense": ((0, 3, 2), dense),
     "functions": ((0, 9), holding_functions),
-    "conv-mlp": ((0, 4, 12), lambda: layers("mlp").ConvMlp(3, 4, drop=0.2)),
+    "conv-mlp": ((0, 4, 12), lambda: nn.Sequential(layers("mlp").ConvMlp(3, 4, drop=0.2))),
 }
 #: Those that later releases cannot build.
 FORMER = {
