@@ -140,6 +140,12 @@ class Reducers:
             return self._optimizer
         if issubclass(cls, torch.nn.parameter.UninitializedTensorMixin):
             return _uninitialized
+        if issubclass(cls, torch.nn.parallel.DistributedDataParallel):
+            add_once(
+                self._report.warnings,
+                "A DistributedDataParallel loads only inside a process group. To load the model "
+                "anywhere, save its `.module`, which accelerator.unwrap_model(model) also gives.",
+            )
         if issubclass(cls, torch.nn.Module):
             return lambda module: accelerated.unprepared(self._plain(module))
         return self._value
