@@ -42,7 +42,7 @@ def test_a_chain_that_was_renamed_takes_a_list(weights):
     modelarchive.save(last := tuned(weights, "body"), "last.marz", base="new.marz")
     os.rename("old.marz", "a")
     os.rename("new.marz", "b")
-    with pytest.raises(CorruptArchiveError, match=r"b stores its tensors against old\.marz"):
+    with pytest.raises(CorruptArchiveError, match=r"b needs its base, old\.marz"):
         modelarchive.load("last.marz", base="b")
     assert_same(modelarchive.load("last.marz", base=["a", "b"]), last)
 

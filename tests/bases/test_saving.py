@@ -103,7 +103,7 @@ def test_nothing_is_saved_over_what_it_would_rest_on(weights, base):
 
 def test_a_base_that_cannot_be_one_is_refused(weights):
     torch.save(weights, "old.pt")
-    with pytest.raises(modelarchive.UnsupportedFormatError, match="with migrate"):
+    with pytest.raises(modelarchive.UnsupportedFormatError, match="Migrate it first"):
         modelarchive.save(weights, "third.marz", base="old.pt")
     with pytest.raises(FileNotFoundError, match=r"gone\.marz"):
         modelarchive.save(weights, "third.marz", base="gone.marz")

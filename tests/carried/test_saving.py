@@ -316,7 +316,7 @@ def test_a_library_that_was_upgraded_while_in_use_is_not_carried(tmp_path):
         file.write_text(file.read_text().replace("x * 2", "x * 7"))
         saved = save(model)
     assert saved.report.libraries == {"acme": "installed"}
-    assert "scale as it is running" in saved.report.warnings[0]
+    assert "the running function scale" in saved.report.warnings[0]
 
 
 @pytest.mark.parametrize("is_on_an_index", [True, False])

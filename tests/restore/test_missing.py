@@ -274,7 +274,7 @@ def test_an_object_that_refuses_a_stand_in_gets_one(tmp_path):
         holder.strict.zone = load("stray").Thing()
         data = torch_saved(holder)
     source = write_files(tmp_path / "source", {"strict.py": strict})
-    found = kept(data, "What holds them", trust=True, source=source)
+    found = kept(data, "objects that hold them", trust=True, source=source)
     assert type(found).__name__ == "Plain"
     assert (found.strict.name, found.strict.state["zone"].name) == ("strict.Strict", "stray.Thing")
 

@@ -358,7 +358,7 @@ def test_a_class_of_the_source_itself(tmp_path):
     register_module_loader("net.Dense", revision=2, replace=True)(transpose)
     again = modelarchive.migrate(report.path)
     assert gives(again, X @ SQUARE)
-    assert "Migrate the first file again" in again.warnings[0]
+    assert "Migrate the original file again" in again.warnings[0]
 
 
 IMAGES = torch.arange(100.0).reshape(2, 2, 5, 5).sin() * 3 + 1

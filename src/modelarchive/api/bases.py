@@ -38,7 +38,7 @@ class Footing:
         if not container.is_archive(input):
             raise UnsupportedFormatError(
                 f"The base {input.name} is not an archive.",
-                remedy="Make one of it with migrate, and give that as base=.",
+                remedy="Migrate it first, and give the new archive as base=.",
             )
         blobs = Blobs(ZipMembers(input))
         self._links = [blobs, *blobs.links()]
@@ -75,7 +75,10 @@ class Footing:
         elif base:
             note = f"It stands alone, since nothing in {name} makes it smaller."
         else:
-            note = f"It stands alone, since {name} rests on {LONGEST_CHAIN} bases already."
+            note = (
+                f"It stands alone, since {name} already depends on a chain of {LONGEST_CHAIN} "
+                "bases."
+            )
         add_once(report.notes, note)
 
     def _entry(self, destination: Destination) -> dict[str, Any]:

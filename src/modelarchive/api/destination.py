@@ -43,7 +43,7 @@ def renamed(file: str, rename: Callable[[str], str], remedy: str) -> str:
 def free_name_beside(old: File, storage_options: Options) -> str:
     remedy = "Say where to write, as the second argument: new=path."
     if not isinstance(old, str | os.PathLike):
-        raise ValueError(f"A file object has no place beside it. {remedy}")
+        raise ValueError(f"A file object has no path, so the archive cannot go beside it. {remedy}")
 
     def numbered(number: int) -> str:
         ending = f"_{number}{SUFFIX}" if number > 1 else SUFFIX

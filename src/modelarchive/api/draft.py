@@ -79,7 +79,7 @@ def draft(
         changes = [coverage.lacking(change) for change in changes]
     changes = list(filter(None, changes))
     notes += [
-        f"{module} of {library} is valid in no Python, and counts as empty."
+        f"{module} of {library} does not parse in any version of Python, and counts as empty."
         for library in (then, now)
         for module in library.unreadable
     ]
@@ -104,8 +104,8 @@ def _boundary(old: Library, new: Library, given: str | None, may_be_open: bool) 
         # A working tree often has the number of its last release, and any later hook is for it.
         return Boundary(old.name, "NEXT", (sys.maxsize,))
     raise ValueError(
-        f"The two do not say that one is a later release ({old}; {new}). Name the first release "
-        f'that has the changes, as --saved-with "{old.name}<2".'
+        f"Their versions do not show which release is later ({old}; {new}). Name the first "
+        f'release that has the changes, as --saved-with "{old.name}<2".'
     )
 
 

@@ -79,7 +79,8 @@ class Keeping:
         }
         if holders:
             self._reasons.append(
-                f"What holds them has stand-ins too, since building it failed: {error.__cause__}"
+                "The objects that hold them are stand-ins too, since building those failed: "
+                f"{error.__cause__}"
             )
         self._replace(holders)
         return bool(holders)

@@ -178,7 +178,10 @@ def _refusal(
         return pipeline.untrusted(summary, uses, keeping.digest)
     error = pipeline.refusal(summary, uses, input, known)
     if absent := sorted({one_line(name) for name in absent_nodes(contents).values()}):
-        hint = f'These cannot be found here, and missing="keep" stands in: {", ".join(absent)}.'
+        hint = (
+            'These cannot be found here, and missing="keep" would give them stand-ins: '
+            f"{', '.join(absent)}."
+        )
         return UntrustedArchiveError(summary, uses, f"{error.remedy}\n{hint}")
     return error
 

@@ -124,7 +124,7 @@ class Destination:
     def _refusal(self, part: Input | None = None, is_certain: bool = True) -> ValueError:
         if part is None:
             return ValueError(f"{_NEVER_ALTERED}. Give new= another name.")
-        relation = "is" if is_certain else "has the same bytes as, and so may be,"
+        relation = "is" if is_certain else "has the same bytes as, and may be the same file as,"
         return ValueError(
             f"{_NEVER_ALTERED}, and the destination {relation} {part.name}. Give new= another name."
         )

@@ -151,7 +151,7 @@ class Saving:
             place = places(contents.graph).get(cycle.node) if type(cycle.node) is Object else None
             raise CaptureError(
                 f"{place or 'The object'} cannot be stored: {cycle}.",
-                remedy="In its __reduce__, move what leads back to it from the arguments to the "
+                remedy="Its __reduce__ returns arguments that refer back to it. Move those to the "
                 "state.",
             ) from None
         return report

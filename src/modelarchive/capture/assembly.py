@@ -76,8 +76,8 @@ def assemble(program: LiveCodebase, certain: Collection[str]) -> Assembly:
         assert isinstance(source, LiveSource)
         codebase.absent |= source.absent
         imports.problems += [
-            f"{source.name}.{name} is needed to define a class or function, and it takes the "
-            "script's own work to make. Use it inside a method, or pass it to __init__."
+            f"{source.name}.{name} is needed to define a class or function, and computing it "
+            "would mean running the script. Use it inside a method, or pass it to __init__."
             for name in source.pins.unavailable
         ]
         location = source.origin.location

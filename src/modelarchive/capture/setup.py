@@ -147,6 +147,6 @@ def _entries_of(node: Node) -> dict[Node, Node] | None:
 
 def _made_anew(change: StateChange) -> str:
     return (
-        f"The value of {change} cannot be stored, so its source will make it anew. "
-        "If this process has changed it, that change is lost."
+        f"The value of {change} cannot be stored, so loading will compute it again from the "
+        "source. If this process has changed it, that change is lost."
     )

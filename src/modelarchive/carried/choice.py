@@ -38,7 +38,7 @@ class Choice:
             else:
                 copy, version = "installed", installed[name].version if name in installed else ""
                 reason = (
-                    "the model has been moved to it"
+                    "the model has been migrated to it"
                     if name in self.moved
                     else "its code is unchanged"
                 )

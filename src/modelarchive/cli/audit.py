@@ -54,7 +54,9 @@ def _as_text(file: str, found: dict[str, Any]) -> str:
         if module["imports"]:
             modules.append("  imports " + ", ".join(module["imports"]))
         if module["has_original"]:
-            modules.append("  has an original that may run instead: read it with --original")
+            modules.append(
+                "  hooks changed it, and its original text may run too: read that with --original"
+            )
     sections = {
         "Needs trust for": found["needs_trust_for"],
         "Source (read it with `modelarchive show`)": modules,

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from modelarchive.batch.run import Collection
 
 Jobs = Annotated[
-    int, typer.Option("--jobs", "-j", min=1, metavar="N", help="For a folder: files at a time.")
+    int,
+    typer.Option(
+        "--jobs", "-j", min=1, metavar="N", help="For a folder: how many files to work on at once."
+    ),
 ]
 Html = Annotated[
     Path | None, typer.Option(metavar="FILE", help="For a folder: write the summary as a page.")

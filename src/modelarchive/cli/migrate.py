@@ -37,7 +37,10 @@ def migrate(
     libraries: options.Libraries = options.LibraryChoice.auto,
     build: Annotated[
         str | None,
-        typer.Option(metavar="CALL", help="Make a state dict's model: 'models.net:Net(depth=50)'."),
+        typer.Option(
+            metavar="CALL",
+            help="For a state dict: the call that makes its model, as 'm:Net(depth=50)'.",
+        ),
     ] = None,
     examples: Annotated[
         str | None,
@@ -57,12 +60,16 @@ def migrate(
     ] = None,
     path: Annotated[
         str | None,
-        typer.Option(metavar="KEYS", help="For --input, where the model is: model, or ema.module."),
+        typer.Option(
+            metavar="KEYS",
+            help="For --input: where the model is in a checkpoint, as model or ema.module.",
+        ),
     ] = None,
     reference: Annotated[
         str | None,
         typer.Option(
-            metavar="PYTHON", help="Prove the outputs against OLD as this Python runs it."
+            metavar="PYTHON",
+            help="Run OLD with this old Python, and check that the archive agrees.",
         ),
     ] = None,
     reference_timeout: Annotated[
@@ -70,7 +77,9 @@ def migrate(
     ] = 600,
     check: Annotated[
         bool | None,
-        typer.Option(help="Replay the examples. On when there are some and there is trust."),
+        typer.Option(
+            help="Check the outputs on the examples. On by default if the file is trusted."
+        ),
     ] = None,
     trust: options.Trust = False,
     trust_digest: options.TrustDigests = None,

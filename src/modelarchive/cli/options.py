@@ -33,7 +33,7 @@ Source = Annotated[
 ]
 SavedWith = Annotated[
     list[str] | None,
-    typer.Option(metavar="PIN", help="A release that wrote it, as torch==1.1.0. Repeatable."),
+    typer.Option(metavar="PIN", help="A release that wrote the file, as torch==1.1.0. Repeatable."),
 ]
 SourceFor = Annotated[
     list[str] | None,
@@ -44,14 +44,14 @@ SourceFor = Annotated[
 Fetch = Annotated[
     bool,
     typer.Option(
-        "--fetch", help="Download the releases that fit, of installed or well-known libraries."
+        "--fetch",
+        help="Download and carry the releases of installed or well-known libraries that fit the "
+        "file.",
     ),
 ]
 FetchOnly = Annotated[
     list[str] | None,
-    typer.Option(
-        metavar="NAME", help="Download this distribution's release that fits. Repeatable."
-    ),
+    typer.Option(metavar="NAME", help="Like --fetch, but only for this distribution. Repeatable."),
 ]
 
 
@@ -63,11 +63,18 @@ class LibraryChoice(str, Enum):
 
 Libraries = Annotated[
     LibraryChoice,
-    typer.Option(metavar="auto|installed|archived", help="Which copy of a carried library runs."),
+    typer.Option(
+        metavar="auto|installed|archived",
+        help="Whether a carried library runs from the archive or as installed.",
+    ),
 ]
 Bases = Annotated[
     list[str] | None,
-    typer.Option("--base", metavar="FILE", help="Where its base is now. Repeat it for a chain."),
+    typer.Option(
+        "--base",
+        metavar="FILE",
+        help="Where the file's base is, if it has moved. Repeat it for a chain.",
+    ),
 ]
 HookFiles = Annotated[
     list[Path] | None,
@@ -75,7 +82,11 @@ HookFiles = Annotated[
 ]
 StorageOptions = Annotated[
     list[str] | None,
-    typer.Option("--storage-option", metavar="KEY=VALUE", help="For fsspec. Repeatable."),
+    typer.Option(
+        "--storage-option",
+        metavar="KEY=VALUE",
+        help="An fsspec option for URLs, as anon=true. Repeatable.",
+    ),
 ]
 DestinationOptions = Annotated[
     list[str] | None,
@@ -87,7 +98,11 @@ DestinationOptions = Annotated[
 ]
 LimitOptions = Annotated[
     list[str] | None,
-    typer.Option("--limit", metavar="NAME=N", help="Change a bound on input. Repeatable."),
+    typer.Option(
+        "--limit",
+        metavar="NAME=N",
+        help="Change a limit on input files, as expansion=20. Repeatable.",
+    ),
 ]
 
 

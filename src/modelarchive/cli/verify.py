@@ -27,7 +27,10 @@ def verify(
     html: folders.Html = None,
     journal: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="For a folder: note what passed, and skip it next time."),
+        typer.Option(
+            metavar="FILE",
+            help="For a folder: record the files that passed, and skip them next time.",
+        ),
     ] = None,
     storage_option: options.StorageOptions = None,
     limit: options.LimitOptions = None,

@@ -151,7 +151,7 @@ class _Upgrader:
             raise MigrationError(
                 f"The live {cls.__qualname__} cannot be made from the recorded arguments: "
                 f"{type(error).__name__}: {error}",
-                remedy="Mend `_init_args` and `_init_kwargs` in an import hook's `meta.state`.",
+                remedy="Correct `_init_args` and `_init_kwargs` in an import hook's `meta.state`.",
             ) from error
         self._finished[id(new)] = new
         if hasattr(old, "named_parameters"):

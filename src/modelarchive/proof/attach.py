@@ -22,8 +22,8 @@ def attach_examples(contents: Contents, records: list[Record]) -> None:
     captured = capture(records, report=Report())
     if captured.modules():
         raise CaptureError(
-            "The examples hold instances of your own classes, which the old model's code would "
-            "not know as its own:",
+            "The examples hold instances of your own classes, which are not the same classes as "
+            "those in the old model's code:",
             [module.name for module in captured.modules()],
             "Give inputs that are tensors, arrays and plain containers.",
         )

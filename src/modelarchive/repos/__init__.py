@@ -159,7 +159,7 @@ def _report(search: Search, stack: Stack, is_dated: bool, report: Report) -> Non
         if made.divides and stack["python"].precedes("3"):
             report.warnings.append(
                 f"{module} uses `/`, and the file does not show whether it had `from __future__ "
-                f"import division`. It is taken not to have had it. {_SUPPLY}"
+                f"import division`. It is assumed not to, so `/` rounds integers down. {_SUPPLY}"
             )
 
 

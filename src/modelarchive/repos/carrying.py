@@ -66,9 +66,9 @@ def compiled_doubts(code: Codebase) -> list[str]:
     """The well-known libraries have their models in Python. Others may be compiled at the core."""
     lacking = sorted(code.absent & code.optional)
     return [
-        f"{name} {library.version} has compiled parts, such as {compiled[0]}, which no archive can "
-        f"carry, so its copy may not load. If so, install {name}=={library.version} and migrate "
-        "the first file without fetching it."
+        f"{name} {library.version} has compiled parts, such as {compiled[0]}, which no archive "
+        f"can carry, so its copy may not load. If so, install {name}=={library.version} and "
+        "migrate the original file without fetching it."
         for name, library in code.libraries.items()
         if library.untried and name not in WELL_KNOWN.values()
         if len(compiled := [m for m in lacking if m.partition(".")[0] in library.modules]) > 1

@@ -192,6 +192,6 @@ class Finding:
         return [
             f"The file's own text of its {name} classes is used, but it does not quote "
             f"{', '.join(unquoted[:3])}{' and more' * (len(unquoted) > 3)}, taken from the "
-            f"installed {library.version}. To have the code of that time, migrate the first file "
-            f"with {fetch_argument([top])}."
+            f"installed {library.version}. To have the code of that time, migrate the original "
+            f"file with {fetch_argument([top])}."
         ][: len(unquoted)]

@@ -186,7 +186,9 @@ class Gathering:
         if error := source.error:
             if source.name == "__main__":
                 place = source.place(error.lineno or 1)
-                self._search.problems.append(f"{place} is valid in no Python: {error.msg}.")
+                self._search.problems.append(
+                    f"{place} does not parse in any version of Python: {error.msg}."
+                )
             return source.raw_text
         if left_out := [each for each in self.slicer.postponed.values() if each.source is source]:
             sliced = without_bodies(sliced, left_out)

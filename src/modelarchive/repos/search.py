@@ -120,8 +120,8 @@ class Search:
 
     def _doubt_quotes(self, what: str, module: str, changed: list[str]) -> None:
         self.doubts.append(
-            f"{what} defines {', '.join(changed)} otherwise than the file quotes, so outputs may "
-            f"differ. To use the code of that time, migrate the first file with "
+            f"{what} defines {', '.join(changed)} differently from the text that the file quotes, "
+            "so outputs may differ. To use the code of that time, migrate the original file with "
             f"{fetch_argument([module.partition('.')[0]])}, or pass its folder as source=."
         )
 

@@ -72,15 +72,15 @@ class Making:
         if drawn := differing_between(self._found, other):
             doubts.append(
                 f"The constructor draws {', '.join(drawn)} at random, and no state dict holds "
-                f"{'it' if len(drawn) == 1 else 'them'}. Outputs that depend on that are not the "
-                "old."
+                f"{'it' if len(drawn) == 1 else 'them'}. Outputs that depend on that will differ "
+                "from the old ones."
             )
         shared = self._shared_with(other)
         if untested := [name for name in unsaved if name.rpartition(".")[0] in shared]:
             doubts.append(
                 f"No state dict holds {', '.join(untested)}, and {self.expression} cannot be made "
                 "a second time to see whether that is drawn at random. If it is, outputs that "
-                "depend on it are not the old."
+                "depend on it will differ from the old ones."
             )
         return doubts
 

@@ -26,7 +26,7 @@ def quantized(
     options: Any = node.options
     if parts:
         if not len(parts["scales"]) == len(parts["zero_points"]) == node.shape[options["axis"]]:
-            raise ValueError("it has not one scale and zero point for each channel")
+            raise ValueError("it does not have one scale and zero point for each channel")
         tensor = torch._empty_per_channel_affine_quantized(
             [0] * len(node.shape),
             scales=parts["scales"],

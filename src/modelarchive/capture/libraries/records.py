@@ -83,6 +83,6 @@ def _about_provenance(name: str) -> Iterator[str]:
     distribution = distributions().get(name)
     if distribution and (provenance := provenance_of(distribution)):
         yield (
-            f"{name} {distribution.version} was {provenance}, so no index has its code, and the "
-            "archive does not carry it. Keep a copy of it with the archive."
+            f"{name} {distribution.version} was {provenance}, so its code cannot be downloaded "
+            "again, and the archive does not carry it. Keep a copy of it with the archive."
         )

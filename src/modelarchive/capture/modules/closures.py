@@ -110,8 +110,7 @@ def function_factory(source: LiveSource, function: FunctionType) -> Factory:
             if is_same_code(code, at_its_line):
                 return factory
     raise CaptureError(
-        f"the source of {source.name} does not have the function {function.__qualname__} "
-        "as it is running",
+        f"the source of {source.name} does not match the running function {function.__qualname__}",
         remedy=f"{EDITED} If it was generated at run time, define it in a file.",
     )
 
@@ -128,8 +127,7 @@ def class_factory(source: LiveSource, cls: type) -> tuple[Factory, ast.ClassDef]
     ]
     if not candidates:
         raise CaptureError(
-            f"the source of {source.name} does not have the class {cls.__qualname__} "
-            "as it is running",
+            f"the source of {source.name} does not match the running class {cls.__qualname__}",
             remedy=f"{EDITED} If it was generated at run time, define it in a file.",
         )
 

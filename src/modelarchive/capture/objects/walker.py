@@ -202,8 +202,8 @@ class Walker:
             found = (
                 f"a {type(value).__module__}.{type(value).__qualname__} cannot be stored "
                 f"({type(error).__name__}: {error}). Leave it out with "
-                f"strip=[{spell(attribute)!r}], or give its holder a __getstate__ and "
-                "__setstate__ that make it anew."
+                f"strip=[{spell(attribute)!r}], or give the object that holds it a __getstate__ "
+                "and a __setstate__ that recreates it."
             )
         self.problems.append(f"{spell(place)}: {found.strip()}")
         return None

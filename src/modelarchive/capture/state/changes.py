@@ -218,9 +218,9 @@ class Changes:
         if is_class and is_own and getattr(live, "__qualname__", None) == qualname:
             # A library's decorator may have made the class anew, as attrs does to give it slots.
             if not (source.library and node.decorator_list):
-                self._refuse(source, f"does not have the class {qualname} as it is running")
+                self._refuse(source, f"does not match the running class {qualname}")
         elif source.library and self._is_outdated(source, live, node):
-            self._refuse(source, f"does not have the function {qualname} as it is running")
+            self._refuse(source, f"does not match the running function {qualname}")
         else:
             yield StateChange(source, owner, name, live)
 

@@ -179,8 +179,9 @@ def _about_global(program: LiveCodebase, source: LiveSource, name: str) -> Itera
         and _hides_state(program, source, value)
     ):
         yield (
-            f"{source.name}.{name} holds state that is not stored, so its source will make it "
-            "anew. Keep what the outputs depend on in the model or in a plain global."
+            f"{source.name}.{name} holds state that is not stored, so loading will compute it "
+            "again from the source. Keep what the outputs depend on in the model or in a plain "
+            "global."
         )
 
 

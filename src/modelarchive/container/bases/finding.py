@@ -38,11 +38,11 @@ def find_base(dependent: Members, first: Input) -> Members:
             return found
         faults.append(f"{candidate.name} is another archive, or has been written over since.")
     raise CorruptArchiveError(
-        f"{input.name} stores its tensors against {shown_base(dependent.manifest)}, which was "
-        "not found as it was then.",
+        f"{input.name} needs its base, {shown_base(dependent.manifest)}, which is missing or has "
+        "changed.",
         dict.fromkeys(faults),
         f"Put that file beside it, or say where it is with base=. Its seal is {entry['seal']}. "
-        "`modelarchive salvage` may mend a damaged one.",
+        "`modelarchive salvage` may repair a damaged one.",
     )
 
 

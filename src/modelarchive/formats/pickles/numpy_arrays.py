@@ -130,7 +130,7 @@ def _array(dtype: Node, shape: Node, fortran: bool, data: Node) -> Node:
     descr = descr_of(dtype)
     if holds_objects(descr):
         if type(data) is not list or len(data) != math.prod(_sizes(shape)):
-            raise ValueError("an array of objects has not as many as its shape says")
+            raise ValueError("an array of objects does not have as many items as its shape says")
         return construct("numpy_array", descr, shape, fortran, data)
     return array_node(descr, shape, fortran, _storage(data))
 
@@ -170,7 +170,7 @@ def _respelled(node: Object, function: str) -> Node:
                 return array
         case "scalar", (dtype, data), None if not holds_objects(descr := descr_of(dtype)):
             if len(_data(data)) != item_size(descr):
-                raise ValueError("a scalar has not the size of its dtype")
+                raise ValueError("a scalar does not have the size of its dtype")
             return construct("numpy_scalar", descr, bytes(_data(data)))
     return node
 

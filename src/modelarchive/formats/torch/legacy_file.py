@@ -49,7 +49,7 @@ class _References:
             case ("storage", storage_class, str() | int() as key, location, count, view):
                 node = storage_node(storage_class, location, count)
             case _:
-                raise MalformedPickle("it refers to something outside itself that is no storage")
+                raise MalformedPickle("it refers to something outside itself that is not a storage")
         if view is not None:
             _, offset, size = expect_items(view)
             node.offset, node.shape = expect(offset, int), (expect(size, int),)

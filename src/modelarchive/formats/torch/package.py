@@ -156,7 +156,9 @@ class _Package:
             case "torch.jit._script.unpackage_script_module", (str() as key,):
                 return self.script_module(key)
         if function.name.module.partition(".")[0] == "torch":
-            raise MalformedPickle(f"it calls {function.name} with what torch never wrote")
+            raise MalformedPickle(
+                f"it calls {function.name} with arguments that torch never writes"
+            )
         self.needs_importer = True
         return Object(function, (installed(_IMPORTER, ""), *args))
 

@@ -165,7 +165,9 @@ class _Rebuilder:
         try:
             return self._rebuilt(node, function)
         except (*NODE_ERRORS, struct.error):
-            raise self._reading.damaged(f"it calls {name} with what torch never wrote") from None
+            raise self._reading.damaged(
+                f"it calls {name} with arguments that torch never writes"
+            ) from None
 
     def _rebuilt(self, node: Object, function: str) -> Node:
         match function, node.args:

@@ -30,7 +30,7 @@ def storage_loader(zip: Zip, folder: str, member: str = "data/{}") -> Callable[[
             case ("storage", storage_class, str() | int() as key, location, count):
                 node = storage_node(storage_class, location, count)
             case _:
-                raise MalformedPickle("it refers to something outside itself that is no storage")
+                raise MalformedPickle("it refers to something outside itself that is not a storage")
         name = folder + member.format(key)
         if name not in storages:
             storage = zip.storage(name)

@@ -91,8 +91,8 @@ class Chooser:
                 switching.put_aside(self._aside, taken, _replacement(version))
             if library.altered:
                 doubt = (
-                    f"It was saved with other values of {', '.join(library.altered)}, which the "
-                    f'installed {name} is not given. Pass libraries="archived" to have them.'
+                    f"It was saved with other values of {', '.join(library.altered)}, which are "
+                    f'not applied to the installed {name}. Pass libraries="archived" to use them.'
                 )
                 add_once(run.report.warnings, doubt)
             self.choice.moved += [name] * (version is not None)

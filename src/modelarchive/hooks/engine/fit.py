@@ -217,7 +217,8 @@ class Fit:
             start = "The source"
         elif top not in self._libraries:
             remedy = (
-                "Unless they were deleted on purpose, migrate the first file with the right release"
+                "Unless they were deleted on purpose, migrate the original file with the right "
+                "release"
             )
             start = f"The carried {top}"
         else:

@@ -207,6 +207,6 @@ def doubtful_absences(contents: Contents) -> Iterator[str]:
     names = [name for name in absent(contents) if optional.issuperset(contents.requirements[name])]
     if names and any(codebase.libraries for codebase in contents.codebases.values()):
         yield (
-            f"The carried libraries may need {', '.join(names)}, and raise if they come to it. "
-            f"Then: pip install {' '.join(pin(contents, name) for name in names)}"
+            f"The carried libraries may need {', '.join(names)}. If they raise an error for that, "
+            f"run: pip install {' '.join(pin(contents, name) for name in names)}"
         )

@@ -58,7 +58,8 @@ def rewind_if_needed(
     if lost and (is_restated or wanted_back):
         cause = "A new release" if is_restated else f"Running the archived {min(wanted_back)}"
         raise MigrationError(
-            f"{cause} means migrating again from the original, with hooks that are absent.",
+            f"{cause} means migrating again from the original, and that needs hooks that are "
+            "absent.",
             lost,
             "Install their pack or load their file, and try again.",
         )
@@ -81,7 +82,7 @@ def rewind_if_needed(
     for hook in unreached:
         message = (
             "This was loaded with an earlier revision of a hook and saved again, so the new one "
-            "reaches its source but not its weights. Migrate the first file again."
+            "reaches its source but not its weights. Migrate the original file again."
         )
         add_once(contents.history.doubts, doubts.stored(Doubt("", message), hook.id))
     for module in modules:

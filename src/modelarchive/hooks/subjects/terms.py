@@ -84,7 +84,7 @@ class Expression:
         return Expression(node, self._knowledge)
 
     def _unknown(self) -> NoReturn:
-        raise CannotRewrite(f"that takes the value of `{self.source}`")
+        raise CannotRewrite(f"the hook needs the value of `{self.source}`")
 
     def __bool__(self) -> bool:
         self._unknown()

@@ -251,16 +251,17 @@ class ReleaseChoice:
         reasons = list(filter(None, [inexactness(self.flaws)]))
         if rivals:
             reasons.append(
-                f"{', '.join(rivals)} would fit as well, with other code where the model goes, as "
-                f"in {next(iter(rivals.values()))}."
+                f"{', '.join(rivals)} would fit as well, and the model would run different code "
+                f"there, as in {next(iter(rivals.values()))}."
             )
         elif untried := self._open_ends():
             reasons.append(f"{untried} may fit as well, and were not tried.")
         reasons += [f"{each.version} could not be tried." for each in self._unreadable]
         return " ".join(reasons) and (
             f"The model runs on {self.name} {self.offer.version}, which may not be the release "
-            f"that wrote it. {' '.join(reasons)} To settle it, migrate the first file again with "
-            f'saved_with="{self.name}==<release>", or with examples= that have its old outputs.'
+            f"that wrote it. {' '.join(reasons)} To settle it, migrate the original file again "
+            f'with saved_with="{self.name}==<release>", or with examples= that have its old '
+            "outputs."
         )
 
     def _open_ends(self) -> str:

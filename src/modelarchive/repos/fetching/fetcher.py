@@ -107,7 +107,7 @@ class Fetcher:
         if {name, top} & words or any(name in c.libraries for c in contents.codebases.values()):
             self._warnings.append(
                 f"{name} was not fetched, since hooks have moved the model to another release of "
-                "it. Migrate the first file again."
+                "it. Migrate the original file again."
             )
             return True
         # A pack's reducer has stored its objects, for whichever release is installed.

@@ -43,7 +43,7 @@ def pip_settings() -> dict[str, str]:
     done = subprocess.run(command, capture_output=True, text=True, cwd=sys.prefix)
     if done.returncode:
         summary = f"pip's configuration cannot be read: {(done.stderr or done.stdout).strip()}"
-        raise MigrationError(summary, remedy="Mend it, so that `pip config list` works.")
+        raise MigrationError(summary, remedy="Correct it, so that `pip config list` works.")
     entries = re.findall(r"(?m)^([^.\s]+)\.([\w-]+)=(.*)$", done.stdout)
     return {
         key.removeprefix("default-"): ast.literal_eval(value)

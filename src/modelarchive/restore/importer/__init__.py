@@ -190,8 +190,8 @@ class Namespace:
         except SyntaxError as error:
             raise MigrationError(
                 f"{source.path}:{error.lineno} is not valid in this Python: {error.msg}",
-                remedy="Load it with the Python that saved it or a later one, or mend the source "
-                "with an import hook.",
+                remedy="Load it with the Python that saved it or a later one, or correct the "
+                "source with an import hook.",
             ) from error
         lines = re.findall(r".*\n", self.get_source(module.__name__).removesuffix("\n") + "\n")
         linecache.cache[file] = (len(source.text), None, lines, file)

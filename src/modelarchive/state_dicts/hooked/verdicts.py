@@ -164,8 +164,9 @@ class Verdict:
         if is_ported and is_sound and is_option and name in vars(layer) and not is_new:
             self._doubt(
                 f"The source gives it {joined(path, name)}={reprlib.repr(vars(layer)[name])}, and "
-                f"the release that wrote the weights computed as with {reprlib.repr(value)}."
-                f"{ADVICE}, give it that in the source, unless the port makes up for it.",
+                "the release that wrote the weights behaved as if it were "
+                f"{reprlib.repr(value)}.{ADVICE}, give it that in the source, unless the port "
+                "makes up for it.",
             )
         elif not is_builtin(hook) and not is_ported and not is_sound:
             self._doubt(

@@ -68,7 +68,10 @@ def _best(matches: list[SourceMatch]) -> SourceMatch:
     ties = [match for match in matches if rank(match) == rank(first)]
     if len({ast.dump(match.node) for match in ties}) > 1:
         lines = ", ".join(str(match.node.lineno) for match in ties)
-        raise NotFound(f"the definitions on lines {lines} fit it equally, so keep only its own")
+        raise NotFound(
+            f"the definitions on lines {lines} fit it equally, so pass a source= that has only "
+            "the right one"
+        )
     return first
 
 

@@ -31,7 +31,7 @@ def read_values(
                 return tensors[index]
             case _, (list() | dict() as container, *_):
                 return container
-        raise reading.damaged(f"it calls {name} with what torch never wrote")
+        raise reading.damaged(f"it calls {name} with arguments that torch never writes")
 
     def storage(identifier: Node) -> Node:
         assert persistent is not None
