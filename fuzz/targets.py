@@ -23,10 +23,13 @@ import zstandard
 from blake3 import blake3
 
 import modelarchive
-from modelarchive import container
+from modelarchive import Report, container, formats
 from modelarchive.container.recovery import salvage
-from modelarchive.files.inputs import Input
+from modelarchive.files.inputs import Input, open_input
+from modelarchive.formats.pretrained.layout import layout_of
 from modelarchive.report.summary import summarise
+from modelarchive.repos.hints import Hints
+from modelarchive.util.paths import stays_inside
 
 PROJECT = Path(__file__).parents[1]
 LARGEST_SEED = 24_000
@@ -148,6 +151,42 @@ def _take_as_source(data: bytes) -> None:
         modelarchive.migrate(old, io.BytesIO(), source=bundle)
 
 
+def _model_folders() -> list[bytes]:
+    table = b'{"w":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}}'
+    weights = len(table).to_bytes(8, "little") + table + b"1"
+    remote = b'"auto_map": {"AutoModel": "m.Net", "AutoTokenizer": [null, "a/b--m.Net"]}'
+    layouts = [
+        {
+            "config.json": b'{"architectures": ["Net"], "transformers_version": "4.4", %s}'
+            % remote,
+            "m.py": b"from . import n\nclass Net: ...",
+            "model.safetensors.index.json": b'{"weight_map": {"w": "shard"}}',
+            "shard": weights,
+            "tokenizer_config.json": b"{}",
+            "optimizer.pt": b"\x80\x02}.",
+        },
+        {
+            "modules.json": b'[{"path": "1", "type": "sentence_transformers.Dense"}]',
+            "config_sentence_transformers.json": b'{"__version__": {"sentence_transformers": "3"}}',
+            "1/model.safetensors": weights,
+        },
+        {"model_index.json": b'{"_class_name": "P", "unet": []}', "unet/model.bin": weights},
+        {"adapter_config.json": b'{"peft_type": "LORA"}', "adapter_model.bin": weights},
+    ]
+    return [_unzipped(_zipped(members)) for members in layouts]
+
+
+def _take_as_a_folder(data: bytes) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in _members(data).items():
+            with contextlib.suppress(OSError, ValueError):
+                if stays_inside(name):
+                    Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                    Path(folder, name).write_bytes(content)
+        with open_input(folder) as input:
+            layout_of(formats.read(input, Hints(), Report()).graph)
+
+
 class Target(NamedTuple):
     seeds: Callable[[], list[bytes]]
     read: Callable[[bytes], None]
@@ -174,6 +213,8 @@ TARGETS = {
     "container": Target(lambda: _seeds("archive") + _seeds("zip")[:4], _check_and_salvage),
     # A wheel, an sdist or a zip as source=, with the fit check of its code.
     "bundle": Target(_bundles, _take_as_source),
+    # A Hugging Face model's folder, and the one that an export would make of it.
+    "folder": Target(_model_folders, _take_as_a_folder),
     # An archive's manifest, graph and chunks, behind true digests.
     "members": Target(
         lambda: [_unzipped(data) for data in _seeds("archive")],

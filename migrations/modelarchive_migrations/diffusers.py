@@ -174,8 +174,7 @@ def load_folder(
     state_dict: dict[str, torch.Tensor],
 ) -> Any:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        # The library would import such a file, without the hooks and without asking.
-        unpack({n: data for n, data in files.items() if not n.endswith(".py")}, Path(folder))
+        unpack(files, Path(folder))
         unpack_weights(places, state_dict, Path(folder))
         with torch.random.fork_rng(devices=[]), without_warnings():
             pipeline = library.DiffusionPipeline.from_pretrained(

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from modelarchive import register_reducer
+from modelarchive import MigrationError, register_reducer
 from modelarchive.hooks import without_warnings
 from modelarchive_migrations.transformers.alterations import joined, put, tensors_of
 from modelarchive_migrations.transformers.files import (
@@ -201,6 +201,13 @@ def load_folder(
     places: dict[str, dict[str, str]],
     state_dict: dict[str, torch.Tensor],
 ) -> Any:
+    configs = [settings_in(files, name) for name in files if name.split("/")[-1] == "config.json"]
+    if any("AutoModel" in key for config in configs for key in config.get("auto_map") or ()):
+        # The library would quietly take a stock class of the same model_type.
+        raise MigrationError(
+            "This sentence-transformers model has remote code, which only the library can import.",
+            remedy="Export the archive, and open that folder with trust_remote_code=True.",
+        )
     kind = settings_in(files, "config_sentence_transformers.json").get("model_type")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         unpack(files, Path(folder))

@@ -42,6 +42,13 @@ def test_a_reducer_carries_an_object_across_a_librarys_rewrite(tmp_path):
         assert declined.load()[0].gain == 0
 
 
+def test_a_reducer_finds_a_class_that_hides_its_module(tmp_path):
+    files = {"namesake/__init__.py": "from .Net import Net", "namesake/Net.py": "class Net: ..."}
+    modelarchive.register_reducer("namesake.Net")(lambda _: (str, ("reduced",)))
+    with install(tmp_path, "namesake", files) as load:
+        assert save([load("namesake").Net()]).load() == ["reduced"]
+
+
 def gpt2():
     transformers = pytest.importorskip("transformers")
     config = transformers.GPT2Config(n_layer=2, n_head=2, n_embd=8, vocab_size=16)

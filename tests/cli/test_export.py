@@ -11,6 +11,7 @@ import torch
 
 import modelarchive
 from modelarchive.formats.arrays.safetensors_file import CODES
+from support.capture import save_from_repo
 from support.container import room_for
 
 
@@ -61,3 +62,35 @@ def test_a_kill_leaves_nothing(run):
     command = [sys.executable, "-c", KILLED, "export", "a.marz", "new/out"]
     assert subprocess.run(command).returncode == -signal.SIGKILL
     assert os.listdir() == ["a.marz"]
+
+
+def test_a_tensor_with_safetensors_own_name_is_kept(run):
+    modelarchive.save({"__metadata__": torch.ones(2), "w": torch.zeros(1)}, "a.marz")
+    assert "__metadata__.tensor" in run("export", "a.marz", "out", "--json")["warnings"][0]
+    assert safetensors.torch.load_file("out/model.safetensors")["__metadata__.tensor"].sum() == 2
+
+
+EXTRA = """
+    class Part(nn.Module):
+        def __init__(self, extra):
+            super().__init__()
+            self.extra = extra
+        def get_extra_state(self): return self.extra
+        def set_extra_state(self, extra): self.extra = extra
+        def forward(self, x): return x
+    def Net(): return nn.Sequential(Part(torch.ones(2)), Part({"n": 3, "scale": torch.ones(1)}))
+"""
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_extra_state_is_kept(run, tmp_path, is_whole):
+    saved = save_from_repo(tmp_path, {"net.py": EXTRA})
+    state = saved.load().state_dict()
+    if is_whole:
+        (tmp_path / "a.marz").write_bytes(saved.data)
+        assert "--trust" in run("export", "a.marz", "partial", "--json")["warnings"][0]
+    else:
+        modelarchive.save(state, "a.marz")
+    assert not run("export", "a.marz", "out", *["--trust"] * is_whole, "--json")["warnings"]
+    found = safetensors.torch.load_file("out/model.safetensors") | torch.load("out/extra_state.pt")
+    torch.testing.assert_close(found, dict(state), rtol=0, atol=0)

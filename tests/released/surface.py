@@ -12,6 +12,7 @@ from pathlib import Path
 import typer
 
 from modelarchive.cli import app
+from modelarchive.formats.pretrained import calls
 from modelarchive.hooks import registry
 from modelarchive.hooks.adapters import store
 from modelarchive.restore import allowed
@@ -39,6 +40,10 @@ PICKLED_NAMES = (
     f"{PACK}.transformers.alterations.apply",
     f"{PACK}.peft.rebuild_config",
     f"{PACK}.peft.rebuild_model",
+    f"{PACK}.transformers.tokenizer.finish_tokenizer",
+    f"{PACK}.transformers.tokenizer.set_attributes",
+    f"{PACK}.sentence_transformers.finish_model",
+    *(str(name) for key, name in vars(calls).items() if key.isupper()),
 )
 _PAGES = runpy.run_path(str(ROOT / "tools" / "reference_pages.py"))
 _REQUIRES = " requires:"

@@ -6,6 +6,7 @@ import importlib
 import json
 import shutil
 import tempfile
+import warnings
 import weakref
 from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
@@ -13,7 +14,8 @@ from typing import Any
 
 import torch
 
-from modelarchive import CorruptArchiveError, MigrationError
+from modelarchive import ArchiveWarning, CorruptArchiveError, MigrationError
+from modelarchive.hooks import without_warnings
 
 #: By path in the folder, with forward slashes.
 Files = dict[str, bytes]
@@ -38,8 +40,9 @@ def place_in(folder: Path, name: str) -> Path:
 
 
 def unpack(files: Files, folder: Path) -> None:
+    """Code is left out: a library would import it unasked. What runs is the archived source."""
     for name, data in files.items():
-        if isinstance(data, bytes):
+        if isinstance(data, bytes) and not name.endswith(".py"):
             place_in(folder, name).write_bytes(data)
 
 
@@ -61,8 +64,7 @@ def device_of(state_dict: dict[str, torch.Tensor]) -> torch.device:
 
 
 def without_remote_code(files: Files) -> Files:
-    """The library would import the folder's code anew. What runs is the archived source."""
-    kept = {name: data for name, data in files.items() if not name.endswith(".py")}
+    kept = dict(files)
     for name in kept:
         if name in _NAMING_CODE and "auto_map" in (settings := settings_in(kept, name)):
             kept[name] = as_json({key: settings[key] for key in settings if key != "auto_map"})
@@ -80,6 +82,27 @@ def read_by(load: Callable[[Path], Any], files: Files) -> Any:
         raise
     weakref.finalize(loaded, shutil.rmtree, folder, ignore_errors=True)
     return loaded
+
+
+def opened_if_possible(what: str, cls: Any, auto: Any, files: Files) -> Any:
+    """A folder's tokenizer or processor. Its model is of use even if this cannot be made."""
+
+    def load(folder: Path) -> Any:
+        if cls is not None:
+            return cls.from_pretrained(str(folder))
+        return auto.from_pretrained(str(folder), trust_remote_code=False)
+
+    try:
+        with without_warnings():
+            return read_by(load, without_remote_code(files))
+    except Exception as error:
+        warnings.warn(
+            f"The folder's {what} is None, since transformers cannot make it here. Its files are "
+            f"kept. {type(error).__name__}: {' '.join(str(error).split())}",
+            ArchiveWarning,
+            stacklevel=2,
+        )
+        return None
 
 
 def settings_in(files: Files, name: str) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-from pathlib import Path
 from typing import Any
 
 from modelarchive import register_reducer
@@ -13,9 +12,10 @@ from modelarchive_migrations.transformers.files import (
     files_under,
     is_published_by,
     major,
+    opened_if_possible,
     published,
     read_by,
-    without_remote_code,
+    settings_in,
     written_by,
 )
 from modelarchive_migrations.transformers.models import stored_as_a_pickle
@@ -82,14 +82,23 @@ def rebuild_processor(library: Any, name: str, files: Files, uses_torchvision: b
 def load_processor(library: Any, files: Files, cls: Any) -> Any:
     """The processor of a folder. `cls` is None unless the folder has its code."""
     own = files_under("", files)
-
-    def load(folder: Path) -> Any:
-        if cls is not None:
-            return cls.from_pretrained(str(folder))
-        return library.AutoProcessor.from_pretrained(str(folder), trust_remote_code=False)
-
-    with without_warnings():
-        processor = read_by(load, without_remote_code(own))
-    if cls is None and hasattr(getattr(processor, "tokenizer", None), "is_fast"):
+    processor = opened_if_possible("processor", cls, library.AutoProcessor, own)
+    if cls is not None or processor is None:
+        return processor
+    if hasattr(getattr(processor, "tokenizer", None), "is_fast"):
         follow_files(processor.tokenizer, own)
-    return processor
+    if hasattr(processor, "image_processor"):
+        processor.image_processor = _as_it_resized(library, processor.image_processor, own)
+        return processor
+    return _as_it_resized(library, processor, own)
+
+
+def _as_it_resized(library: Any, made: Any, files: Files) -> Any:
+    """Before release 5, only a class that was named Fast resized with torchvision."""
+    release = str(settings_in(files, "config.json").get("transformers_version", "5"))
+    stated = str(settings_in(files, "preprocessor_config.json").get("image_processor_type"))
+    is_older = release.partition(".")[0] in ("3", "4") and not stated.endswith("Fast")
+    pillow = type(made).__name__ + "Pil"
+    if is_older and _uses_torchvision(type(made)) and hasattr(library, pillow):
+        return rebuild_processor(library, pillow, files, uses_torchvision=False)
+    return made

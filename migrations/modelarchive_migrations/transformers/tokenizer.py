@@ -6,7 +6,6 @@ import copy
 import importlib
 import json
 import warnings
-from pathlib import Path
 from typing import Any
 
 from modelarchive import ArchiveWarning, register_reducer
@@ -16,10 +15,10 @@ from modelarchive_migrations.transformers.files import (
     as_json,
     files_under,
     is_published_by,
+    opened_if_possible,
     published,
     read_by,
     settings_in,
-    without_remote_code,
     written_by,
 )
 from modelarchive_migrations.transformers.models import stored_as_a_pickle
@@ -186,15 +185,9 @@ def set_attributes(target: Any, attributes: dict[str, Any]) -> None:
 def load_tokenizer(library: Any, files: Files, cls: Any) -> Any:
     """The tokenizer of a folder. `cls` is None unless the folder has its code."""
     own = files_under("", files)
-
-    def load(folder: Path) -> Any:
-        if cls is not None:
-            return cls.from_pretrained(str(folder))
-        return library.AutoTokenizer.from_pretrained(str(folder), trust_remote_code=False)
-
-    with without_warnings():
-        tokenizer = read_by(load, without_remote_code(own))
-    tokenizer.name_or_path = ""
-    if cls is None:
-        follow_files(tokenizer, own)
+    tokenizer = opened_if_possible("tokenizer", cls, library.AutoTokenizer, own)
+    if tokenizer is not None:
+        tokenizer.name_or_path = ""
+        if cls is None:
+            follow_files(tokenizer, own)
     return tokenizer

@@ -122,7 +122,8 @@ def _weights(contents: Contents, layout: Layout) -> dict[str, dict[str, Tensor]]
         model = state_dict_of(graph.root)
         if model is None:
             model = {n: t for n, t in tensors_by_name(graph).items() if t not in exported}
-        files = {"model.safetensors": model} | files
+        if model or not layout.files:
+            files = {"model.safetensors": model} | files
     exported.update(tensor for tensors in files.values() for tensor in tensors.values())
     rest = {tied[0]: t for t, tied in tensor_names(graph).items() if t not in exported}
     return files | ({"other.safetensors": rest} if rest else {})

@@ -112,8 +112,8 @@ def migrate(
         container.bases_of(input)
         destination = None
         if not dry_run:
-            # The folder may have been given as ".".
-            beside = os.path.abspath(input.model_folder[0]) if input.model_folder else old
+            is_nameless = input.model_folder and Path(input.name).name in ("", "..")
+            beside = os.path.abspath(input.name) if is_nameless else old
             file = free_name_beside(beside, options) if new is None else new
             _refuse_files_of_folder(input, file, options)
             destination = Destination(file, options)

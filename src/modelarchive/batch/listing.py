@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from modelarchive.batch.results import Result
 from modelarchive.checkpoint.layout import RANK_FILE
 from modelarchive.errors import CorruptArchiveError, error_as_dict
 from modelarchive.files import CHECKPOINT_INDEX, TORCH_INDEX, TORCH_RANK_SUFFIX, is_torch_checkpoint
+from modelarchive.files.model_folders import marker_of
 
 
 class Listing:
@@ -21,7 +23,7 @@ class Listing:
         #: By name, relative to `top`.
         self.sizes: dict[str, int] = {}
         self.failures: list[Result] = []
-        #: A sentence for each link that was not followed.
+        #: A sentence for each link that was not followed, and each model that is taken apart.
         self.notes: list[str] = []
         self._top, self._real_top = top, _real(top)
         self._ours = [path for path in map(_real, ours) if path not in self._real_top.parents]
@@ -61,6 +63,7 @@ class Listing:
             torch_index = [Path(parent, TORCH_INDEX)] * is_torch_checkpoint(names)
             if not torch_index and any(name.endswith(TORCH_RANK_SUFFIX) for name in names):
                 self._fail_unfinished(Path(parent, TORCH_INDEX))
+            self._note_if_a_model(Path(parent))
             # A checkpoint's ranks are read through its index, as one.
             names = [
                 n for n in names if not (RANK_FILE.fullmatch(n) or n.endswith(TORCH_RANK_SUFFIX))
@@ -76,6 +79,15 @@ class Listing:
                     continue
                 if path.is_file():
                     self.sizes[self._name(path)] = size
+
+    def _note_if_a_model(self, folder: Path) -> None:
+        # A file that cannot be read fails when its turn comes.
+        with suppress(OSError):
+            if marker_of(str(folder)):
+                self.notes.append(
+                    f"{folder} is one Hugging Face model, and is taken file by file here. To keep "
+                    "its config and tokenizer too, migrate that folder alone, without --out."
+                )
 
     def _fail(self, error: OSError) -> None:
         name = self._name(Path(error.filename))

@@ -14,7 +14,7 @@ WEIGHTS = re.compile(
 _MARKERS = {
     "modules.json": rb'"sentence_transformers\.',
     "model_index.json": rb'"_class_name"',
-    "config.json": rb'"(model_type|architectures|auto_map|_diffusers_version)"',
+    "config.json": rb'"(model_type|architectures|auto_map|_class_name)"',
     "adapter_config.json": rb'"peft_type"',
     "tokenizer_config.json": rb"\{",
     "preprocessor_config.json": rb"\{",

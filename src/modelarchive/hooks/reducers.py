@@ -90,6 +90,7 @@ def _leads_to(name: str, cls: type) -> bool:
     if (given[0], given[-1]) != (own[0], own[-1]):
         return False
     try:
-        return pkgutil.resolve_name(name) is cls
+        # Where a class is published under its module's name, `resolve_name` gives the module.
+        return _imported(name) is cls or pkgutil.resolve_name(name) is cls
     except (ImportError, AttributeError, ValueError):
         return False

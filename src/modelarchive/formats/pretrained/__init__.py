@@ -27,12 +27,13 @@ _TOKENIZER_FILES = {
     "vocab.txt",
 }
 _PROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")
-#: A release of transformers, and the releases of torch that were in use with it and its like.
+#: From a release of transformers on: a torch that it needs, and the range that was then in use.
 _CONTEMPORARIES = (
-    ("4.48", "2.5", None),
-    ("4.34", "2.1", "2.6"),
-    ("4.21", "1.12", "2.1"),
-    ("0", "1.7", "1.12"),
+    ("5", "2.1", "2.9", None),
+    ("4.48", "1.10", "2.5", None),
+    ("4.36", "1.10", "2.1", "2.6"),
+    ("4.21", "1.0", "1.12", "2.2"),
+    ("0", "1.0", "1.7", "1.12"),
 )
 
 
@@ -41,7 +42,7 @@ def _call(function: Name, library: str, *args: Node) -> Object:
 
 
 def _record(reading: Reading, library: str, version: object) -> None:
-    if isinstance(version, str) and re.fullmatch(r"\d+(\.\w+)+", version):
+    if isinstance(version, str) and re.fullmatch(r"\d{1,4}(\.\w{1,9})+", version, re.ASCII):
         reading.evidence.recorded[library] = version
 
 
@@ -57,10 +58,14 @@ def _date(folder: Folder, config: dict[str, Any]) -> None:
         _record(reading, "sentence-transformers", stated.get("sentence_transformers"))
     reading.evidence.add("python", "it is a Hugging Face folder", "3")
     version = reading.evidence.recorded.get("transformers")
-    for first, earliest, before in _CONTEMPORARIES if version else ():
-        if release_numbers(version or "") >= release_numbers(first):
-            reading.evidence.suggest("torch", f"transformers {version} wrote it", earliest, before)
-            break
+    if version is None:
+        reading.evidence.add("torch", "it is a Hugging Face folder", "0.4.1")
+        return
+    _, needed, earliest, before = next(
+        row for row in _CONTEMPORARIES if release_numbers(version) >= release_numbers(row[0])
+    )
+    reading.evidence.add("torch", f"transformers {version} wrote it", needed)
+    reading.evidence.suggest("torch", "that was in use at the time", earliest, before)
 
 
 def _transformer(
@@ -69,10 +74,13 @@ def _transformer(
     names = config.get("architectures")
     name = names[0] if isinstance(names, list) and names and type(names[0]) is str else ""
     remote = references(config, lambda key: key.startswith("AutoModel"))
-    # Remote code may add classes and leave the one that was saved to the library.
-    chosen = [each for each in remote if each.endswith(f".{name}")] if name else remote
-    cls = remote_class(folder, chosen)
-    if name and not chosen:
+    # The class that was saved, or else one for the same task, such as `ForCausalLM`.
+    task = name.partition("For")[2]
+    remote.sort(
+        key=lambda r: (not r.endswith(f".{name}"), r.rpartition(".")[2].partition("For")[2] != task)
+    )
+    cls = remote_class(folder, remote)
+    if name and not remote:
         cls = own_class(folder, name, str(config.get("model_type")))
     config_class = remote_class(folder, references(config, "AutoConfig".__eq__))
     return _call(calls.LOAD_MODEL, "transformers", files, cls, config_class, weights)

@@ -28,6 +28,8 @@ from modelarchive.graph.walk import walk
 
 _WEIGHTS, _DIFFUSION_WEIGHTS = "model.safetensors", "diffusion_pytorch_model.safetensors"
 _ADAPTER_WEIGHTS = "adapter_model.safetensors"
+#: The first gets a file of its own. In the second, peft notes how a layer was initialised.
+_HARMLESS = ("generation_config", "kwargs")
 _PREPARERS = (calls.TOKENIZER, calls.PROCESSOR, calls.LOAD_TOKENIZER, calls.LOAD_PROCESSOR)
 
 
@@ -138,7 +140,7 @@ class _Writer:
         altered += [
             f"{path}.{name}".lstrip(".")
             for path, name, _, kind in alterations["attributes"]
-            if (kind == "changed" or name == "forward") and name != "generation_config"
+            if (kind == "changed" or name == "forward") and name not in _HARMLESS
         ]
         if altered:
             self.layout.doubts.append(
@@ -207,8 +209,10 @@ def _add_rest_of_folder(writer: _Writer, root: dict[Node, Node]) -> None:
     files = mapping_of(root.get("files")) or {}
     if not any(str(name).endswith(("config.json", "modules.json", "index.json")) for name in files):
         return
+    if not all(type(data) in (bytes, Tensor) for data in files.values()):
+        return
     writer.add_files(files, "")
-    writer.layout.is_the_models = True
+    writer.layout.is_the_models = "adapter" in root
     for key, value in root.items():
         if key == "adapter":
             writer.add_weights(value, "", _ADAPTER_WEIGHTS)
