@@ -112,6 +112,6 @@ def held_for_lightning(graph: Graph) -> list[Node]:
     return [
         cls
         for kind, config in _LIGHTNING_KEYS.items()
-        if type(cls := root.get(kind)) is Global and cls.name in _CONTAINERS
+        if isinstance(cls := root.get(kind), Global) and cls.name in _CONTAINERS
         if _is_one_of(root.get(config), _CONTAINERS)
     ]
