@@ -76,8 +76,9 @@ SETTINGS = {
 }
 
 
-#: tests/integrations/test_recipes.py installs what recipes.md needs, and runs it.
-WITH_CODE = [page for page in PAGES if blocks(page, "python") and page.name != "recipes.md"]
+#: These need installs, so tests/integrations/test_recipes.py and tests/installed run them.
+RUN_ELSEWHERE = ("recipes.md", "tutorial.md")
+WITH_CODE = [page for page in PAGES if blocks(page, "python") and page.name not in RUN_ELSEWHERE]
 
 
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)

@@ -1,6 +1,8 @@
-"""The package as users get it: built, and installed far from the checkout."""
+"""The package as users get it: built, installed far from the checkout, and taken through the
+tutorial as it is written."""
 
-import shutil
+import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -8,61 +10,63 @@ from pathlib import Path
 
 import pytest
 
-from support.repos import CORPUS, write_files
-
 pytestmark = pytest.mark.slow
 
 CHECKOUT = Path(__file__).parents[2]
-USE = {
-    "repo/net.py": """
-        from torch import nn
-        class Net(nn.Linear):
-            def forward(self, x):
-                return super().forward(x).tanh()
-    """,
-    "store.py": """
-        import sys, torch, modelarchive
-        sys.path.insert(0, "repo")
-        from net import Net
-        assert "site-packages" in modelarchive.__file__
-        assert modelarchive.save(Net(2, 2), "net.marz", examples=[torch.ones(2)]).verified
-    """,
-    "use.py": """
-        import numpy as np, torch, modelarchive
-        modelarchive.load("net.marz", trust=True, check=True)
-        io = np.load("old/io.npz")
-        model = modelarchive.load("old/model.marz", trust=True).eval()
-        tags, _ = model(torch.tensor(io["in0"]), torch.tensor(io["in1"]))
-        torch.testing.assert_close(tags, torch.tensor(io["out0"]))
-    """,
-}
+#: A `sh` block needs an old stack, and is left to tests/stacks.
+BLOCK = re.compile(r"^```(python|console|text)\n(.*?)^```", re.M | re.S)
 
 
 def run(*command, cwd=None):
-    subprocess.run(list(map(str, command)), cwd=cwd, check=True)
+    done = subprocess.run(
+        list(map(str, command)),
+        cwd=cwd,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+def follow_tutorial(folder):
+    """Save each script under the name on its first line, run each command, and compare outputs."""
+    printed, compared = "", 0
+    for language, text in BLOCK.findall((CHECKOUT / "docs/tutorial.md").read_text("utf-8")):
+        if language == "python":
+            (folder / text.partition("\n")[0].removeprefix("# ")).write_text(text, "utf-8")
+        elif language == "console":
+            printed = run("sh", "-ec", f"{text}pwd", cwd=folder)
+            folder = Path(printed.splitlines()[-1])
+        else:
+            for line in text.splitlines():
+                assert line.removesuffix("...").strip() in printed
+            compared += 1
+    assert compared
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_it_saves_loads_and_migrates(tmp_path, monkeypatch, origin):
+def test_the_tutorial_runs(tmp_path, monkeypatch, origin):
     """The wheel is built with no compiler."""
-    run(sys.executable, "-m", "venv", tmp_path / "env")
-    python, command = tmp_path / "env/bin/python", tmp_path / "env/bin/modelarchive"
-    package = f"git+{CHECKOUT.as_uri()}"
+    env = tmp_path / "env"
+    run(sys.executable, "-m", "venv", "--without-pip", env)
+    pip, package = (sys.executable, "-m", "pip"), f"git+{CHECKOUT.as_uri()}"
     if origin == "wheel":
         monkeypatch.setenv("CC", "no-compiler")
-        run(python, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, CHECKOUT)
+        run(*pip, "wheel", "-q", "--no-deps", "-w", tmp_path, CHECKOUT)
         (package,) = tmp_path.glob("modelarchive-*-py3-none-any.whl")
-    run(python, "-m", "pip", "install", "-q", "--no-deps", package)
+    run(*pip, "--python", env / "bin/python", "install", "-q", "--no-deps", package)
     # The dependencies are borrowed. A folder that a .pth file adds has its own .pth files unread.
-    (library,) = (tmp_path / "env").glob("lib/python*/site-packages")
+    (library,) = env.glob("lib/python*/site-packages")
     assert len([*library.glob("modelarchive/tensors/*.so")]) == (origin == "git")
     (library / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    monkeypatch.setenv("PATH", str(env / "bin"), prepend=os.pathsep)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    where = run("python", "-c", "import modelarchive; print(modelarchive.__file__)", cwd=env)
+    assert where.startswith(str(library))
 
-    work = write_files(tmp_path / "work", USE)
-    shutil.copytree(CORPUS / "torch1.1-lstm-tagger", work / "old")
-    run(python, "store.py", cwd=work)
-    run(command, "migrate", "old/model.pt", "--source", "old/src", cwd=work)
-    shutil.rmtree(work / "repo")
-    shutil.rmtree(work / "old/src")
-    run(python, "use.py", cwd=work)
-    run(python, "-m", "modelarchive", "verify", "net.marz", "--trust", cwd=work)
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work/modelarchive").symlink_to(CHECKOUT)
+    follow_tutorial(tmp_path / "work")
+    inspect = ("python", "-m", "modelarchive", "inspect", "classifier.marz")
+    assert "stn.py" in run(*inspect, cwd=tmp_path / "work/inherited")
