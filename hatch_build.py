@@ -19,7 +19,7 @@ PACKAGE = "modelarchive/tensors"
 class Kernels(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         source = Path(self.root, "src", PACKAGE, "kernels.c")
-        name = f"kernels-{zlib.crc32(source.read_bytes()):08x}.so"
+        name = f"kernels.{zlib.crc32(source.read_bytes()):08x}.so"
         self._scratch = tempfile.TemporaryDirectory()
         built = Path(source.parent if version == "editable" else self._scratch.name, name)
         compiler = shlex.split(os.environ.get("CC", "cc"))

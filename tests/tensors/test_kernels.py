@@ -1,10 +1,12 @@
 """The compiled loops and NumPy's give the same bytes, and a difference loses nothing."""
 
+import pkgutil
 import shutil
 
 import numpy as np
 import pytest
 
+from modelarchive import tensors
 from modelarchive.tensors import codec, kernels
 from modelarchive.tensors.chunks import CHUNK, MalformedChunk
 
@@ -44,6 +46,10 @@ def coded_both_ways(old, new, dtype):
 @pytest.mark.skipif(not shutil.which("cc"), reason="there is no compiler")
 def test_an_install_beside_a_compiler_has_the_kernels():
     assert kernels.compiled, "kernels.c has changed: install again"
+
+
+def test_the_kernels_are_not_listed_as_a_module():
+    assert all(found.name.isidentifier() for found in pkgutil.iter_modules(tensors.__path__))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -15,8 +15,9 @@ _ARGUMENTS = {"split_planes": 5, "join_planes": 5, "subtract_base": 6, "add_to_b
 def _load() -> ctypes.CDLL | None:
     source = Path(__file__).with_suffix(".c")
     try:
-        # It is named after its source, so that a checkout never runs a stale one.
-        name = f"kernels-{zlib.crc32(source.read_bytes()):08x}.so"
+        # It is named after its source, so that a checkout never runs a stale one. With
+        # the second dot, a tool that lists the package's modules does not take it for one.
+        name = f"kernels.{zlib.crc32(source.read_bytes()):08x}.so"
         library = ctypes.CDLL(str(source.with_name(name)))
     except OSError:
         return None
