@@ -33,6 +33,7 @@ def _rows_of(case: str, folder: Path, rounds: int) -> Iterator[Row]:
     tuned, pretrained, goal = PAIRS[case]
     base, alone, against = folder / "base", folder / "alone", folder / "against"
     save_against = partial(modelarchive.save, base=base)
+    against.unlink(missing_ok=True)
     modelarchive.save(weights := weights_of(pretrained), base)
     save_against(weights, against)
     frozen = against.stat().st_size / sum(tensor.nbytes for tensor in weights.values())

@@ -2,9 +2,11 @@
 
 import gc
 import io
+import os
 import subprocess
 import sys
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ import torch
 
 import modelarchive
 from modelarchive.api import background
+from modelarchive.tensors import snapshot
 from support.bases import assert_same, pretrained, tuned
 
 
@@ -29,7 +32,7 @@ def gate(monkeypatch):
     yield event
     event.set()
     first.result()
-    background.wait_for()
+    modelarchive.async_save([], io.BytesIO()).result()
 
 
 def test_what_changes_after_the_call_is_not_saved(tmp_path, gate, monkeypatch):
@@ -76,6 +79,73 @@ def test_a_plain_save_lands_after_those_that_are_pending(tmp_path, gate):
     assert modelarchive.load(tmp_path / "last") == "later"
 
 
+READERS = {
+    "load": lambda path: modelarchive.load(path)["w"].item(),
+    "open": lambda path: first_weight(path),
+    "migrate": lambda path: first_weight(modelarchive.migrate(path).path),
+}
+
+
+def first_weight(path):
+    with modelarchive.open(path) as archive:
+        return archive.tensors["w"].item()
+
+
+@pytest.mark.parametrize("verb", READERS)
+def test_a_read_waits_for_the_pending_save_of_its_file(tmp_path, gate, verb):
+    modelarchive.save({"w": torch.zeros(1)}, tmp_path / "best")
+    modelarchive.async_save({"w": torch.ones(1)}, tmp_path / "best")
+    threading.Timer(0.2, gate.set).start()
+    assert READERS[verb](f"{tmp_path}/./best") == 1
+
+
+def test_a_migration_lands_after_the_pending_saves(tmp_path, gate):
+    modelarchive.save("later", tmp_path / "source")
+    future = modelarchive.async_save("earlier", tmp_path / "last")
+    threading.Timer(0.2, gate.set).start()
+    modelarchive.migrate(tmp_path / "source", tmp_path / "last")
+    future.result()
+    assert modelarchive.load(tmp_path / "last") == "later"
+
+
+def test_the_base_of_a_pending_save_is_not_saved_over(tmp_path, gate):
+    modelarchive.save(pretrained(), tmp_path / "last")
+    modelarchive.async_save(pretrained(), tmp_path / "best", base=tmp_path / "last")
+    threading.Timer(0.2, gate.set).start()
+    with pytest.raises(ValueError, match="the base of best"):
+        modelarchive.save([], tmp_path / "last")
+
+
+def test_a_link_is_followed_at_the_call(tmp_path, gate):
+    modelarchive.save(pretrained(), tmp_path / "0")
+    (latest := tmp_path / "latest").symlink_to("0")
+    future = modelarchive.async_save(pretrained(), tmp_path / "1", base=latest)
+    latest.unlink()
+    latest.symlink_to("1")
+    gate.set()
+    assert future.result().bases == [os.path.realpath(tmp_path / "0")]
+
+
+def test_a_written_snapshot_is_freed_without_the_collector(tmp_path, monkeypatch):
+    blocks, bytes_at = [], snapshot.bytes_at
+
+    def watched(address, nbytes, block):
+        blocks.append(weakref.ref(block))
+        return bytes_at(address, nbytes, block)
+
+    monkeypatch.setattr(snapshot, "bytes_at", watched)
+    modelarchive.save(state := pretrained(rows=5000), tmp_path / "old")
+    state = tuned(state, "head")
+    state["itself"] = state
+    gc.disable()
+    try:
+        for base in (None, tmp_path / "old"):
+            modelarchive.async_save(state, tmp_path / "new", base=base).result()
+        assert [block() for block in blocks] == [None, None]
+    finally:
+        gc.enable()
+
+
 def test_a_snapshot_waits_for_room(tmp_path, gate, monkeypatch):
     monkeypatch.setattr(background, "_MOST_BYTES", 6000)
     modelarchive.async_save(torch.ones(1000), tmp_path / "first")
@@ -117,3 +187,16 @@ raise SystemExit(3)
     assert sorted(line.split()[1] for line in run.stderr.splitlines()) == ["dropped", "kept"]
     assert run.returncode == 3
     modelarchive.load(tmp_path / "checked", check=True)
+
+
+@pytest.mark.slow
+def test_ctrl_c_spares_the_check_of_a_pending_save(tmp_path):
+    script = """import modelarchive, os, signal, time, torch
+saved = modelarchive.async_save(torch.nn.Linear(2, 2), "a", examples=[torch.ones(2)])
+signal.signal(signal.SIGINT, lambda *_: None)
+while not saved.done():
+    os.killpg(0, signal.SIGINT)
+    time.sleep(0.5)
+assert saved.result().verified
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, start_new_session=True, check=True)

@@ -54,7 +54,10 @@ def damage(path, member):
 
 MISHAPS = {
     "missing": lambda: os.remove("old.marz"),
-    "replaced": lambda: modelarchive.save(tuned(pretrained(), "body"), "old.marz"),
+    "replaced": lambda: (
+        os.remove("old.marz"),
+        modelarchive.save(tuned(pretrained(), "body"), "old.marz"),
+    ),
     "replaced by its dependent": lambda: shutil.copy("new.marz", "old.marz"),
     "no archive": lambda: Path("old.marz").write_text("text"),
     "a pipe": lambda: (os.remove("old.marz"), os.mkfifo("old.marz")),

@@ -8,13 +8,13 @@ import sys
 import threading
 import traceback
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from typing import NamedTuple
 
+from modelarchive.files import pending
 from modelarchive.report import Report
 
 #: Snapshots wait together only up to this size. A larger one waits alone.
@@ -48,45 +48,28 @@ class _Outcome(Future[Report]):
     __del__ = tell
 
 
-class _Save(NamedTuple):
-    #: The real path or the URL that it writes.
-    place: object
-    nbytes: int
-    #: Held until it has been written. A signal handler can wait for a plain lock.
-    unfinished: threading.Lock
-
-    def wait(self) -> None:
-        with self.unfinished:
-            pass
-
-
-_saves: list[_Save] = []
 _outcomes: weakref.WeakSet[_Outcome] = weakref.WeakSet()
 #: Holds an item once Python has begun to exit.
 _exiting: list[None] = []
 
 
 def make_room(nbytes: int) -> None:
-    while saves := _saves.copy():
+    while saves := pending.saves.copy():
         if len(saves) < _MOST_SAVES and nbytes + sum(each.nbytes for each in saves) <= _MOST_BYTES:
             break
         saves[0].wait()
     _tell_of_failures()
 
 
-def wait_for(places: Collection[object] | None = None) -> None:
-    """The saves to any of `places`, or all of them."""
-    for save in _saves.copy():
-        if places is None or save.place in places:
-            save.wait()
-
-
-def submit(name: str, place: object, nbytes: int, work: Callable[[], Report]) -> Future[Report]:
+def submit(
+    name: str, file: object, has_base: bool, nbytes: int, work: Callable[[], Report]
+) -> Future[Report]:
     """Call it with signal handlers deferred, so that none finds a save that has no thread."""
-    outcome, save = _Outcome(name), _Save(place, nbytes, threading.Lock())
+    outcome = _Outcome(name)
+    save = pending.Save(pending.place_of(file), has_base, nbytes, threading.Lock())
     save.unfinished.acquire()
     _outcomes.add(outcome)
-    _saves.append(save)
+    pending.saves.append(save)
     write = partial(_write, save, [work], outcome)
     if not _exiting and threading.main_thread().is_alive():
         with suppress(RuntimeError):
@@ -98,18 +81,14 @@ def submit(name: str, place: object, nbytes: int, work: Callable[[], Report]) ->
     return outcome
 
 
-def _write(save: _Save, work: list[Callable[[], Report]], outcome: _Outcome) -> None:
+def _write(save: pending.Save, work: list[Callable[[], Report]], outcome: _Outcome) -> None:
     """`work` is taken out of its list, so that nothing holds the snapshot afterwards."""
-    saves = _saves.copy()
-    for earlier in saves[: saves.index(save)]:
-        earlier.wait()
-    try:
-        finish = partial(outcome.set_result, work.pop()())
-    except BaseException as error:
-        finish = partial(outcome.set_exception, _without_variables(error))
-    # First, since a callback of the future may save too.
-    _saves.remove(save)
-    save.unfinished.release()
+    # The turn ends first, since a callback of the future may save too.
+    with pending.turn_of(save):
+        try:
+            finish = partial(outcome.set_result, work.pop()())
+        except BaseException as error:
+            finish = partial(outcome.set_exception, _without_variables(error))
     finish()
 
 
@@ -129,12 +108,12 @@ def _tell_of_failures() -> None:
 
 def _finish() -> None:
     _exiting.append(None)
-    wait_for()
+    for save in pending.saves.copy():
+        save.wait()
 
 
 def _forget() -> None:
-    """A forked child has none of the threads."""
-    _saves.clear()
+    """The failures are the parent's to print."""
     for outcome in _outcomes:
         outcome._is_told = True
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
 from modelarchive import container
+from modelarchive.api.dependents import require_unneeded
 from modelarchive.api.destination import Options
 from modelarchive.api.overwrites import Destination, local_path
 from modelarchive.container.bases.chain import Blobs
@@ -19,12 +20,18 @@ from modelarchive.container.bases.matching import match_all
 from modelarchive.container.members import ZipMembers
 from modelarchive.container.plan import Base
 from modelarchive.contents import Contents
-from modelarchive.errors import UnsupportedFormatError
+from modelarchive.errors import ArchiveError, UnsupportedFormatError
+from modelarchive.files import pending
+from modelarchive.files.faults import TransferError
 from modelarchive.files.inputs import File, Input, open_input
 from modelarchive.files.outputs import Approve
 from modelarchive.report import Report, add_once
 from modelarchive.util.paths import is_relative
 from modelarchive.util.urls import is_url, is_web, links_of, shown, split_query
+
+
+class _BaseChanged(Exception):
+    """Its argument is the base's name."""
 
 
 class Footing:
@@ -55,6 +62,7 @@ class Footing:
         **options: Any,
     ) -> None:
         """`options` are those of `write_archive`."""
+        pending.wait_to_write(destination.file)
         inputs, base = list(self.by_seal().values()), None
         for input in inputs:
             if destination.may_be(input, self._storage_options):
@@ -64,8 +72,13 @@ class Footing:
                 )
         if 0 < len(inputs) <= LONGEST_CHAIN:
             base = Base(self._entry(destination), partial(match_all, self._links[0]))
-        options |= {"storage_options": destination.storage_options, "approve": approve}
-        is_needed = container.write_archive(contents, destination.file, base=base, **options)
+        try:
+            is_needed = self._publish(contents, destination, base, approve, options)
+        except _BaseChanged as change:
+            Footing().write(contents, destination, report, approve, **options)
+            note = f"It stands alone, since {change} was replaced or removed during the save."
+            add_once(report.warnings, note)
+            return
         if not inputs:
             return
         name = inputs[0].name
@@ -80,6 +93,70 @@ class Footing:
                 "bases."
             )
         add_once(report.notes, note)
+
+    def _publish(
+        self,
+        contents: Contents,
+        destination: Destination,
+        base: Base | None,
+        approve: Approve | None,
+        options: dict[str, Any],
+    ) -> bool:
+        """Returns whether the new archive needs the base."""
+        file, storage_options = destination.file, destination.storage_options
+        path = local_path(file, storage_options) if isinstance(file, str | os.PathLike) else None
+        existing = path if path and os.path.isfile(path) else None
+
+        def require_bases() -> None:
+            if base and (changed := self._changed()):
+                raise _BaseChanged(changed)
+
+        def approve_draft(draft: str) -> None:
+            try:
+                if approve:
+                    approve(draft)
+            except (OSError, ArchiveError):
+                # A replay reads the bases by their paths, and may have failed for that reason.
+                require_bases()
+                raise
+            require_bases()
+            if existing:
+                require_unneeded(existing, draft)
+
+        # A file object gets its bytes as they come, unless there are examples to replay.
+        has_draft = approve or existing or (base and isinstance(file, str | os.PathLike))
+        is_needed = container.write_archive(
+            contents,
+            file,
+            base=base,
+            approve=approve_draft if has_draft else None,
+            storage_options=storage_options,
+            **options,
+        )
+        if is_needed and not has_draft and (changed := self._changed()):
+            raise TransferError(
+                f"The base {changed} was replaced or removed during the save, so what was written "
+                "cannot be loaded. Save again."
+            )
+        return is_needed
+
+    def _changed(self) -> str | None:
+        """The name of a base that is no longer where it was opened."""
+        for seal, input in self.by_seal().items():
+            try:
+                input.confirm()
+            except TransferError:
+                if not self._is_at(str(input.location), seal):
+                    return input.name
+        return None
+
+    def _is_at(self, location: str, seal: str) -> bool:
+        with (
+            suppress(OSError, ArchiveError),
+            open_input(location, storage_options=self._storage_options) as input,
+        ):
+            return bool(container.read_manifest(input)["seal"] == seal)
+        return False
 
     def _entry(self, destination: Destination) -> dict[str, Any]:
         members = self._links[0].members

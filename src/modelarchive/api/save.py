@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Mapping
-from functools import partial
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from modelarchive.api.arguments import Compression
 from modelarchive.api.saving import Saving
 from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.files.inputs import File
+from modelarchive.graph.nodes import MemoryStorage
 from modelarchive.graph.walk import tensors_in, with_parts
 from modelarchive.report import Report
 from modelarchive.util.signals import handlers_deferred
@@ -70,8 +70,6 @@ def save(
         storage_options,
         progress,
     )
-    if background := sys.modules.get("modelarchive.api.background"):
-        background.wait_for([saving.place] if base is None else None)
     return saving.write(saving.capture(carry), carry is True)
 
 
@@ -104,6 +102,8 @@ def async_save(
         CaptureError: Part of `obj` cannot be stored. Later failures are the future's.
     """
     with handlers_deferred():
+        import torch
+
         from modelarchive.api import background
         from modelarchive.tensors.snapshot import Snapshot
 
@@ -126,10 +126,23 @@ def async_save(
     if saving.may_fall_back(first, carry is True):
         captures.append(saving.capture(False))
     graphs = [graph for each in captures for graph in each.contents.graphs()]
-    snapshot = Snapshot(tensor for graph in graphs for tensor in with_parts(tensors_in(graph)))
+    tensors = [tensor for graph in graphs for tensor in with_parts(tensors_in(graph))]
+    snapshot = Snapshot(tensors)
+    # Each thread has its own current GPU, and the check of the examples asks for it.
+    gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else -1
+
+    def work() -> Report:
+        try:
+            with torch.cuda.device(gpu) if gpu >= 0 else nullcontext():
+                return saving.write(first, carry is True)
+        finally:
+            # A cycle would hold the copies until the collector next came by.
+            for tensor in tensors:
+                if isinstance(tensor.storage, MemoryStorage):
+                    tensor.storage.data = memoryview(b"")
+
     background.make_room(snapshot.nbytes)
     with handlers_deferred():
         snapshot.take()
         saving.leave_the_object(captures[-1])
-        work = partial(saving.write, first, carry is True)
-        return background.submit(saving.name, saving.place, snapshot.nbytes, work)
+        return background.submit(saving.name, file, base is not None, snapshot.nbytes, work)

@@ -67,8 +67,6 @@ class Saving:
         self._compression, self._progress = compression, progress
         self._storage_options = storage_options and dict(storage_options)
         self.name = shown(str(self._path or "A file object"))
-        #: Equal for two saves to one file.
-        self.place = os.path.realpath(self._path) if isinstance(self._path, Path) else file
 
         with handlers_deferred():
             from modelarchive.capture import capture
@@ -158,8 +156,11 @@ class Saving:
 
 
 def _anchored(file: File) -> File:
-    is_path = isinstance(file, str | os.PathLike) and not is_url(file)
-    return os.path.join(os.getcwd(), file) if is_path else file  # type: ignore[arg-type]
+    """Past any links too, since one such as `latest` may be pointed elsewhere meanwhile."""
+    if not isinstance(file, str | os.PathLike) or is_url(file):
+        return file
+    is_plain = os.path.isfile(file) or (os.path.basename(file) and not os.path.exists(file))
+    return os.path.realpath(file) if is_plain else os.path.join(os.getcwd(), file)
 
 
 def _is_destination(file: object) -> bool:

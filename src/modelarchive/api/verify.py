@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from modelarchive import container
@@ -15,7 +16,7 @@ from modelarchive.carried.switching import carried_in
 from modelarchive.checkpoint.damage import find_rank_damage
 from modelarchive.contents import Contents
 from modelarchive.environment.incidental import imports_are_incidental
-from modelarchive.errors import CorruptArchiveError, MigrationError
+from modelarchive.errors import ArchiveError, CorruptArchiveError, MigrationError
 from modelarchive.files.inputs import Bases, File, Input, open_input
 from modelarchive.graph.walk import tensors_in, with_parts
 from modelarchive.limits import Limits
@@ -64,9 +65,13 @@ def _verify(input: Input, known: Knowledge, trust: Trust, progress: bool, report
     if is_archive:
         damage = container.find_damage(input, progress, will_replay=bool(trust))
         report.problems += damage or find_rank_damage(input, progress)
+        if damage:
+            # What salvage recovers will need the bases too.
+            with suppress(ArchiveError):
+                container.bases_of(input)
+        report.bases = [base.name for base in input.bases.values()]
         if report.problems:
             return
-        report.bases = [base.name for base in input.bases.values()]
         report.notes += [f"It needs {base}, which is whole." for base in report.bases]
     contents = pipeline.read(input, known, report)
     if not is_archive:

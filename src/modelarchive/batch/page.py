@@ -79,6 +79,9 @@ def _as_page(summary: Summary) -> str:
         body.append(f"<p>{sizes}.</p>")
     if causes := summary.causes():
         body += ["<h2>Failures, by cause</h2>", *map(_cause, causes)]
+    if needed := summary.needed():
+        entries = (f"{base}: {', '.join(files)}" for base, files in needed.items())
+        body.append(f"<h2>Keep these, since other files need them</h2>{bullet_list(entries)}")
     if done := summary.having("ok"):
         heading = _cells("<b>File</b>", "<b>Outputs</b>", "<b>Size</b>", "<b>Archive</b>")
         body += ["<h2>Files that are ok</h2>", f'<div class="row">{heading}</div>']

@@ -15,7 +15,7 @@ from functools import cache, cached_property, partial
 from typing import IO, TYPE_CHECKING, Any
 
 from modelarchive.errors import CorruptArchiveError, UnsupportedFormatError
-from modelarchive.files import CHECKPOINT_INDEX, TORCH_INDEX, is_torch_checkpoint
+from modelarchive.files import CHECKPOINT_INDEX, TORCH_INDEX, is_torch_checkpoint, pending
 from modelarchive.files.faults import replaced
 from modelarchive.files.model_folders import marker_of
 from modelarchive.files.seekable import temporary_copy
@@ -238,8 +238,10 @@ def open_input(
     """Open a path, a URL or a binary file object. A file object is left open."""
     with ExitStack() as cleanup:
         opener = _Opener(storage_options, limits or DEFAULT_LIMITS, cleanup)
-        input = opener.open(file)
         bases = base if isinstance(base, list | tuple) else [base] * (base is not None)
+        for each in (file, *bases):
+            pending.wait_to_read(each)
+        input = opener.open(file)
         input.given_bases = [cache(partial(opener.open, each)) for each in bases if each]
         yield input
 

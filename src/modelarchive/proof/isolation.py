@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import sysconfig
+import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict
@@ -121,6 +122,8 @@ def _replay(
         cwd=_SCRIPT.parent,
         env=environment,
         check=False,
+        # Ctrl-C stops only the main thread's work, so it must not reach a background save's check.
+        start_new_session=threading.current_thread() is not threading.main_thread(),
     )
     if _ANSWER in child.stdout:
         answer = json.loads(child.stdout.rpartition(_ANSWER)[2])
