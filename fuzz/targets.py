@@ -187,6 +187,29 @@ def _take_as_a_folder(data: bytes) -> None:
             layout_of(formats.read(input, Hints(), Report()).graph)
 
 
+def _programs() -> list[bytes]:
+    programs = []
+    for path in sorted((PROJECT / "tests/data/traced").glob("exported-*.zip")):
+        with zipfile.ZipFile(path) as cases:
+            programs += [_unzipped(cases.read(n)) for n in cases.namelist() if n.endswith(".pt")]
+    return [program for program in programs if len(program) <= LARGEST_SEED]
+
+
+def _checkpoint_folders() -> list[bytes]:
+    folders = sorted((PROJECT / "tests/data/formats/distributed").iterdir())
+    return [
+        _unzipped(_zipped({f.name: f.read_bytes() for f in sorted(d.iterdir())})) for d in folders
+    ]
+
+
+def _load_checkpoint_folder(data: bytes) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in _members(data).items():
+            if re.fullmatch(r"\.metadata|\w{1,20}\.distcp", name):
+                Path(folder, name).write_bytes(content)
+        modelarchive.load(folder)
+
+
 class Target(NamedTuple):
     seeds: Callable[[], list[bytes]]
     read: Callable[[bytes], None]
@@ -209,6 +232,10 @@ TARGETS = {
         lambda: [_unzipped(data) for data in _seeds("zip")],
         lambda data: _look_inside(_zipped(_members(data))),
     ),
+    # The members of a .pt2 file, and the source that is written for its program.
+    "exported": Target(_programs, lambda data: _look_inside(_zipped(_members(data)))),
+    # The index and the ranks' files of a checkpoint that torch.distributed wrote.
+    "distributed": Target(_checkpoint_folders, _load_checkpoint_folder),
     # The ZIP structure, of archives and of other formats, and salvage.
     "container": Target(lambda: _seeds("archive") + _seeds("zip")[:4], _check_and_salvage),
     # A wheel, an sdist or a zip as source=, with the fit check of its code.

@@ -54,6 +54,8 @@ def _locate(root: Any, path: Sequence[str | int]) -> tuple[Any, torch.nn.Module 
     way = [root]
     for key in path:
         way.append(_step(way[-1], key))
+    if isinstance(way[-1], torch.export.ExportedProgram):
+        way.append(way[-1].module())
     if not callable(way[-1]):
         keys = [key for key, v in way[-1].items() if callable(v)] if type(way[-1]) is dict else []
         raise LookupError(

@@ -2,8 +2,6 @@
 
 import copy
 import runpy
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -30,6 +28,8 @@ def test_a_program_runs_and_shares_its_weights_with_its_model():
     assert loaded["program"].state_dict(keep_vars=True)["0.weight"] is loaded["model"][0].weight
     with pytest.raises(AssertionError, match=r"dim\(\) == 2"):
         loaded["program"](torch.ones(3, 4, 4))
+    with pytest.raises(modelarchive.CaptureError, match="Save the ExportedProgram"):
+        archived(torch.export.unflatten(program))
 
 
 @pytest.mark.slow
@@ -67,7 +67,9 @@ def test_several_programs_in_one_file_and_examples_in_a_new_process(tmp_path):
         for case, (_, calls) in programs.items()
         for args, _, outputs in calls
     ]
-    report = modelarchive.save(loaded, tmp_path / "all.marz", examples=examples)
+    # A live one is called through its module, and must be left as it was.
+    loaded["live"], ((args, _, outputs), *_) = exported("buffer_mutation")
+    examples.append(modelarchive.Example(args, outputs=outputs, path="live"))
+    report = modelarchive.save(loaded, tmp_path / "all.marz", examples=examples, check=True)
     assert not report.warnings
-    command = [sys.executable, "-m", "modelarchive", "verify", tmp_path / "all.marz", "--trust"]
-    subprocess.run(command, check=True)
+    assert not loaded["live"].state_dict["total"].any()

@@ -15,6 +15,7 @@ from modelarchive.formats.torch.exported import conditions, holder
 from modelarchive.formats.torch.exported.spelling import RESERVED, variable
 from modelarchive.formats.torch.fx.source import Tree
 from modelarchive.graph.nodes import Global, Name
+from modelarchive.releases import release_numbers
 from modelarchive.report import add_once
 
 #: What `torch.export` adds to check a module's inputs, and to forbid `train` and `eval`.
@@ -29,7 +30,8 @@ def reduce_program(program: Any, add_source: Callable[[str, str], Name]) -> tupl
     except Exception as error:
         raise CaptureError(
             f"torch cannot make a module of the exported program: {type(error).__name__}: {error}",
-            remedy="Save the model that it was exported from.",
+            remedy="Write it with torch.export.save and migrate that file, or save the model that "
+            "it was exported from.",
         ) from error
     # torch 2.1 leaves them off the module.
     module.range_constraints = program.range_constraints
@@ -71,13 +73,11 @@ def _traced_conditions(
     module: torch.fx.GraphModule, inputs: dict[str, ast.Name], tree: Tree
 ) -> Iterator[ast.expr]:
     """Before torch 2.9 no guard states these, and none states a rank or a length."""
-    if tree is None:
+    if tree is None or "range_constraints" not in vars(module):
         return
-    match tree:
-        case (tuple(args), dict(kwargs)) if len(args) + len(kwargs) == len(inputs):
-            branches = [*args, *kwargs.values()]
-        case _:
-            branches = list(tree)
+    # From torch 2.2 on, the tree is the pair of arguments and keywords.
+    is_a_pair = release_numbers(torch.__version__) >= (2, 2)
+    branches = [*tree[0], *tree[1].values()] if is_a_pair else list(tree)
     arguments = list(zip(inputs.values(), branches, strict=False))
     placeholders = [node for node in module.graph.nodes if node.op == "placeholder"]
     traced = (_traced(node.meta.get("val", ...)) for node in placeholders)
@@ -85,7 +85,7 @@ def _traced_conditions(
         str(symbol): (float(span.min_val), float(span.max_val))
         if hasattr(span, "min_val")
         else (float(span.lower), float(span.upper))
-        for symbol, span in dict(vars(module).get("range_constraints") or {}).items()
+        for symbol, span in dict(vars(module)["range_constraints"] or {}).items()
     }
     yield from conditions.of_structure(arguments)
     leaves = zip(conditions.leaves_of(arguments), traced, strict=False)

@@ -35,6 +35,11 @@ def reduce_traced(obj: Any, add_source: AddSource, warnings: list[str]) -> tuple
         return _reduce_graph_module(obj, add_source, warnings)
     if isinstance(obj, torch.export.ExportedProgram):
         return exported.reduce_program(obj, add_source)
+    if type(obj).__module__ == "torch.export.unflatten" and isinstance(obj, torch.nn.Module):
+        raise CaptureError(
+            "It was made by torch.export.unflatten, and runs graphs that have no source.",
+            remedy="Save the ExportedProgram that it was made from, or that program's module().",
+        )
     if isinstance(obj, torch._C.ScriptMethod):
         raise CaptureError(
             f"It is the method {obj.name} of a TorchScript module.",
