@@ -17,10 +17,11 @@ NOTICE = "<!-- Written by tools/reference_pages.py. -->"
 
 #: The public names, by section. One with no module is in `modelarchive` itself.
 API = {
-    "Verbs": "save load migrate verify open",
+    "Verbs": "save async_save load migrate verify open",
     "Arguments and results": "Example Limits Archive Report Change StandIn",
     "Hooks": "register_functional_loader register_tensor_method_loader register_op_loader "
-    "register_module_loader import_hook rename adapter register_reducer hooks.without_warnings",
+    "register_module_loader import_hook rename adapter checked unchecked register_reducer "
+    "hooks.without_warnings",
     "What hooks are given": "hooks.Subject hooks.Call hooks.Module hooks.Meta hooks.Expression "
     "hooks.Kind hooks.Reference hooks.Source",
     "Testing hooks": "testing.scoped_hooks testing.migrate_source testing.assert_migrates "
