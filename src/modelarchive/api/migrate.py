@@ -307,8 +307,8 @@ class _Job:
         decided.report.notes.append(f"The recorded outputs match when saved with {pins[0]}.")
         if len(pins) > 1:
             decided.report.warnings.append(
-                f"The recorded outputs also match with {' or '.join(pins[1:])}, which the code "
-                "can tell apart on other inputs. Pass saved_with= to settle it."
+                f"The recorded outputs also match with {' or '.join(pins[1:])}, which may give "
+                "different outputs on other inputs. Pass saved_with= to settle it."
             )
         return decided
 
