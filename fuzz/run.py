@@ -26,7 +26,9 @@ def fuzz(name: str, seconds: str) -> None:
         for parser in PARSERS:
             package = importlib.import_module(f"modelarchive.{parser}")
             for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-                importlib.import_module(module.name)
+                # The compiled kernels lie in the package, and are no Python module.
+                if ".kernels_" not in module.name:
+                    importlib.import_module(module.name)
     from targets import LARGEST_SEED, TARGETS
 
     target, folder = TARGETS[name], RESULTS / name

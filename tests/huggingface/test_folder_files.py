@@ -127,6 +127,19 @@ def test_remote_code_of_another_repository_is_asked_for(folder):
         assert list(archive.sources) == ["remote_code.modeling"]
 
 
+def test_a_folder_whose_weights_are_missing_says_so(folder):
+    write_files(folder, {"tokenizer_config.json": "{}"})
+    (folder / "model.safetensors").rename(folder / "model-00001-of-00002.safetensors")
+    assert "gives no model" in modelarchive.migrate("m").warnings[0]
+
+
+def test_the_release_that_wrote_it_is_recorded(folder):
+    write_files(folder, {"generation_config.json": '{"transformers_version": "0.9"}'})
+    (warning,) = modelarchive.migrate("m").warnings
+    assert warning.startswith("It was written with transformers 0.9")
+    assert "fetch" not in warning
+
+
 def test_a_lone_adapter_says_that_its_base_is_not_there(run):
     config = {"peft_type": "LORA", "base_model_name_or_path": "org/base"}
     write_files("m", {"adapter_config.json": json.dumps(config)})

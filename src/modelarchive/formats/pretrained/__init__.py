@@ -124,8 +124,15 @@ def _models(folder: Folder, marker: str, files: Node) -> dict[Node, Node]:
     config = folder.settings("config.json")
     weights = folder.weights() if marker == "config.json" else None
     adapter = folder.weights(of_adapter=True) if "adapter_config.json" in folder.names else None
+    if weights is None and adapter is not None:
+        return _lone_adapter(folder, adapter)
     if weights is None:
-        return {} if adapter is None else _lone_adapter(folder, adapter)
+        if config:
+            folder.reading.report.warnings.append(
+                "The folder gives no model: beside config.json it has no model.safetensors, "
+                "pytorch_model.bin or index of shards."
+            )
+        return {}
     if "_class_name" in config:
         return {"model": _call(calls.LOAD_COMPONENT, "diffusers", files, weights)}
     model = _transformer(folder, config, files, weights)

@@ -10,6 +10,8 @@ from modelarchive.carried.requirements import absent, pin
 from modelarchive.contents import Contents, History
 from modelarchive.environment.installed import distribution_of, is_platform
 from modelarchive.environment.well_known import can_be_fetched
+from modelarchive.graph.nodes import Name
+from modelarchive.graph.walk import globals_in
 from modelarchive.hooks.engine.usage import names_used
 from modelarchive.hooks.registry import FOUNDATIONS, Review, load_packs, reviews
 from modelarchive.hooks.run.claims import Claims, Selective
@@ -189,6 +191,9 @@ def _doubt(
         )
     tops = contents.requirements.get(library, ())
     is_fetchable = library not in FOUNDATIONS and all(map(can_be_fetched, tops))
+    # A reducer that holds the bare library looks its classes up by name, which no slice can follow.
+    named = {node.name for node in globals_in(contents.graph)}
+    is_fetchable = is_fetchable and named.isdisjoint(Name(top, "") for top in tops)
     fetch = f', or migrate with fetch=["{library}"] to carry it' * is_fetchable
     lack = f"its pack is not proved on {a_few(beyond)}" if beyond else "no hook knows what changed"
     return (
