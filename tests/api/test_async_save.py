@@ -14,6 +14,7 @@ import torch
 
 import modelarchive
 from modelarchive.api import background
+from modelarchive.files import pending
 from modelarchive.tensors import snapshot
 from support.bases import assert_same, pretrained, tuned
 
@@ -79,6 +80,20 @@ def test_a_plain_save_lands_after_those_that_are_pending(tmp_path, gate):
     assert modelarchive.load(tmp_path / "last") == "later"
 
 
+@pytest.fixture
+def held(gate, monkeypatch):
+    """The gate, which opens only once the test's thread waits for a save."""
+    wait = pending.Save.wait
+
+    def opening(save):
+        if threading.current_thread() is threading.main_thread():
+            gate.set()
+        wait(save)
+
+    monkeypatch.setattr(pending.Save, "wait", opening)
+    return gate
+
+
 READERS = {
     "load": lambda path: modelarchive.load(path)["w"].item(),
     "open": lambda path: first_weight(path),
@@ -92,26 +107,24 @@ def first_weight(path):
 
 
 @pytest.mark.parametrize("verb", READERS)
-def test_a_read_waits_for_the_pending_save_of_its_file(tmp_path, gate, verb):
+def test_a_read_waits_for_the_pending_save_of_its_file(tmp_path, held, verb):
     modelarchive.save({"w": torch.zeros(1)}, tmp_path / "best")
     modelarchive.async_save({"w": torch.ones(1)}, tmp_path / "best")
-    threading.Timer(0.2, gate.set).start()
     assert READERS[verb](f"{tmp_path}/./best") == 1
 
 
-def test_a_migration_lands_after_the_pending_saves(tmp_path, gate):
+def test_a_migration_lands_after_the_pending_saves(tmp_path, held):
     modelarchive.save("later", tmp_path / "source")
     future = modelarchive.async_save("earlier", tmp_path / "last")
-    threading.Timer(0.2, gate.set).start()
     modelarchive.migrate(tmp_path / "source", tmp_path / "last")
+    held.set()
     future.result()
     assert modelarchive.load(tmp_path / "last") == "later"
 
 
-def test_the_base_of_a_pending_save_is_not_saved_over(tmp_path, gate):
+def test_the_base_of_a_pending_save_is_not_saved_over(tmp_path, held):
     modelarchive.save(pretrained(), tmp_path / "last")
     modelarchive.async_save(pretrained(), tmp_path / "best", base=tmp_path / "last")
-    threading.Timer(0.2, gate.set).start()
     with pytest.raises(ValueError, match="the base of best"):
         modelarchive.save([], tmp_path / "last")
 
@@ -191,12 +204,14 @@ raise SystemExit(3)
 
 @pytest.mark.slow
 def test_ctrl_c_spares_the_check_of_a_pending_save(tmp_path):
-    script = """import modelarchive, os, signal, time, torch
-saved = modelarchive.async_save(torch.nn.Linear(2, 2), "a", examples=[torch.ones(2)])
+    script = """import modelarchive, os, signal, subprocess, torch
 signal.signal(signal.SIGINT, lambda *_: None)
-while not saved.done():
+communicate = subprocess.Popen.communicate
+def interrupted(*args, **kwargs):
     os.killpg(0, signal.SIGINT)
-    time.sleep(0.5)
+    return communicate(*args, **kwargs)
+subprocess.Popen.communicate = interrupted
+saved = modelarchive.async_save(torch.nn.Linear(2, 2), "a", examples=[torch.ones(2)])
 assert saved.result().verified
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, start_new_session=True, check=True)
