@@ -151,6 +151,18 @@ def test_an_export_says_what_from_pretrained_would_lose(run):
     assert "transformer.ln_f.eps" in exported(run, model)[0]
 
 
+def test_a_checkpoint_keeps_its_dotted_names_and_gains_a_folder(run):
+    from safetensors.torch import load_file
+
+    model = gpt2()
+    assert exported(run, {"model": model, "step": torch.tensor(3)}) == []
+    assert {name.partition(".")[0] for name in load_file("out/model.safetensors")} == {
+        "model",
+        "step",
+    }
+    assert same_logits(causal("out/pretrained/model"), model)
+
+
 def test_several_models_get_a_folder_each(run):
     models = {"teacher": gpt2(), "student": gpt2()}
     assert exported(run, models) == []

@@ -90,7 +90,7 @@ def _as_page(summary: Summary) -> str:
         names = bullet_list(result.file for result in skipped)
         body.append(f"<h2>Not models</h2><details><summary>Show them</summary>{names}</details>")
     if summary.notes:
-        body.append(f"<h2>Links</h2>{bullet_list(summary.notes)}")
+        body.append(f"<h2>Notes</h2>{bullet_list(summary.notes)}")
     return (
         f"{_START}{escape(title)}</title><style>{STYLE}{_PAGE_STYLE}</style>"
         f'<body class="marz">{"".join(body)}</body></html>\n'

@@ -139,7 +139,7 @@ class Summary:
                 "  " + one_line(f"{base}: {', '.join(files)}") for base, files in needed.items()
             ]
         if self.notes:
-            lines += ["", "Links:", *_some(self.notes)]
+            lines += ["", "Notes:", *_some(self.notes)]
         return "\n".join(lines)
 
 

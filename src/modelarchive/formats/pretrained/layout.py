@@ -229,7 +229,9 @@ def _fill(writer: _Writer, graph: Graph) -> None:
     models = [node for node in parts if writer.kind(node) not in _PREPARERS]
     kinds = [writer.kind(node) for node in parts]
     is_one_model = len(models) <= 1 and near.issuperset(map(id, models))
-    if is_one_model and len(set(kinds)) == len(kinds):
+    # The model.safetensors of a plain checkpoint has always had every tensor by its dotted name.
+    is_checkpoint = models == parts and root not in models and "files" not in table
+    if is_one_model and len(set(kinds)) == len(kinds) and not is_checkpoint:
         _add_rest_of_folder(writer, table)
         # A model that was saved anew has the last word on its config.
         for node in sorted(parts, key=lambda node: node in models):
