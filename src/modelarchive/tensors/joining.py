@@ -139,7 +139,8 @@ def _copy_overlap(piece: Piece, block: Any, corner: list[int], readers: _Readers
     """A block is whole along its later axes, so what it takes of a piece is one run of bytes."""
     import numpy as np
 
-    place, within = [], []
+    place: list[slice] = []
+    within: list[int] = []
     for at, size, first, length in zip(
         piece.offsets, piece.sizes, corner, block.shape, strict=True
     ):

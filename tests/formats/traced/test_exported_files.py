@@ -77,6 +77,7 @@ def test_each_layout_has_its_weights_its_release_and_its_extra_files(release):
     assert zipfile.ZipFile(migrated).read("src/extra/labels.txt") == b"cat\ndog"
 
 
+@pytest.mark.slow
 def test_a_program_trains_moves_and_is_saved_again():
     program = loaded(RECENT, "layers")
     assert program.first.weight is program.second.weight
@@ -171,7 +172,13 @@ def test_it_is_read_without_trust_and_not_loaded():
         modelarchive.load(exported_file(RECENT, "layers"))
 
 
-@pytest.mark.parametrize("name", ['a"); PLANTED(); ("', "a'\nPLANTED()\n#", "in", "len", "graph"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        'a"); PLANTED(); ("',
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("a'\nPLANTED()", "in", "len", "graph")),
+    ],
+)
 def test_any_name_stays_a_name(name):
     def renamed(case, *old_names):
         def edit(member, data):

@@ -199,7 +199,7 @@ class _Ranks:
         data, width = bytearray(chunk.storage.nbytes), DTYPES[dtype].itemsize
         chunk.storage.read_into(memoryview(data))
         steps = [step * width * (size > 1) for step, size in zip(chunk.strides, sizes, strict=True)]
-        view = np.ndarray((*sizes, width), np.uint8, data, chunk.offset * width, (*steps, 1))
+        view: Any = np.ndarray((*sizes, width), np.uint8, data, chunk.offset * width, (*steps, 1))
         return MemoryStorage(view.tobytes())
 
 
@@ -240,7 +240,7 @@ def _read(reading: Reading) -> Node:
         index = attributes_of(parsed.root)
         entries, files = _entries(index)
         ranks = _Ranks(reading, files)
-        flat = {
+        flat: dict[str, Node] = {
             name: ranks.tensor(name, entry)
             if isinstance(entry, _Entry)
             else ranks.value(name, entry)

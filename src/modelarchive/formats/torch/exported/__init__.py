@@ -15,7 +15,7 @@ COMPILED = re.compile(r"([^/]*/)?data/(aotinductor|executorch)/.+")
 
 def folder_of(reading: Reading) -> str | None:
     """Where the records are. A zip that was unpacked and packed again may have moved them."""
-    members = reading.zip.members if reading.zip is not None else ()
+    members = reading.zip.members if reading.zip is not None else {}
     for pattern in (_MARK, COMPILED):
         if folders := {found[1] or "" for found in map(pattern.fullmatch, members) if found}:
             return min(folders, key=len)

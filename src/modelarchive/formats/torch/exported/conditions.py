@@ -174,8 +174,8 @@ def _rebuilt(expression: ast.expr, inputs: Mapping[str, ast.expr]) -> ast.expr:
         ) if "L" not in inputs and name not in inputs:
             # Each of `*args` and `**kwargs` has become a parameter.
             return inputs[key if isinstance(key, str) else f"{name}_{key!r}"]
-        case ast.Subscript(container, key):
-            return ast.Subscript(again(container), again(key), ast.Load())
+        case ast.Subscript(container, index):
+            return ast.Subscript(again(container), again(index), ast.Load())
         case ast.Call(function, args, []) if ast.unparse(function) in _FUNCTIONS:
             name, values = _FUNCTIONS[ast.unparse(function)], list(map(again, args))
             return (
@@ -185,17 +185,17 @@ def _rebuilt(expression: ast.expr, inputs: Mapping[str, ast.expr]) -> ast.expr:
             return method(again(owner), name, *map(again, args))
         case ast.Attribute(owner, name) if is_plain(name):
             return ast.Attribute(again(owner), name, ast.Load())
-        case ast.UnaryOp(operator, operand):
-            return ast.UnaryOp(operator, again(operand))
+        case ast.UnaryOp(sign, operand):
+            return ast.UnaryOp(sign, again(operand))
         case ast.BinOp(left, operator, right):
             return ast.BinOp(again(left), operator, again(right))
-        case ast.BoolOp(operator, values):
-            is_and = isinstance(operator, ast.And)
+        case ast.BoolOp(connective, values):
+            is_and = isinstance(connective, ast.And)
             return joined(ast.BitAnd() if is_and else ast.BitOr(), map(again, values))
         case ast.IfExp(test, body, orelse):
             return call("torch.sym_ite", again(test), again(body), again(orelse))
         case ast.Compare(left, operators, rights) if not any(
-            isinstance(operator, ast.In | ast.NotIn) for operator in operators
+            isinstance(each, ast.In | ast.NotIn) for each in operators
         ):
             sides = list(map(again, [left, *rights]))
             return joined(ast.BitAnd(), map(compared, sides, operators, sides[1:]))

@@ -66,7 +66,7 @@ _FUNCTIONS = {
     "_operator.abs": "abs",
     "builtins.round": "round",
 }
-_CONSTANTS = {"as_int": int, "as_bool": bool, "as_string": str}
+_CONSTANTS: dict[str, type[object]] = {"as_int": int, "as_bool": bool, "as_string": str}
 _ENUMS = {
     "as_scalar_type": (schema.DTYPES, "dtype"),
     "as_layout": (schema.LAYOUTS, "layout"),
@@ -118,8 +118,10 @@ def _operator(target: str) -> ast.expr:
         raise Unsupported(f"a call of {target}, which is not an operator of torch.ops")
     found = dotted("torch.ops")
     for name in target.split(".")[2:]:
-        is_keyword = keyword.iskeyword(name)
-        found = call("getattr", found, literal(name)) if is_keyword else ast.Attribute(found, name)
+        if keyword.iskeyword(name):
+            found = call("getattr", found, literal(name))
+        else:
+            found = ast.Attribute(found, name, ast.Load())
     return found
 
 

@@ -34,7 +34,8 @@ class Layer:
     graphs: dict[Node, Node] = field(default_factory=dict)
 
     def has(self, name: str) -> bool:
-        return any(name in t for t in (self.parameters, self.buffers, self.children, self.graphs))
+        tables = (self.parameters, self.buffers, self.graphs)
+        return name in self.children or any(name in table for table in tables)
 
     def add(self, path: str, tensor: Node, is_parameter: bool, is_persistent: bool) -> ast.expr:
         """Put a weight in its place, and return the code that reads it."""

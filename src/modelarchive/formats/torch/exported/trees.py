@@ -101,9 +101,10 @@ class Results:
             return rest.pop()
         if isinstance(tree, dict):
             return ast.Dict(list(map(literal, tree)), [self.built(v, rest) for v in tree.values()])
+        if isinstance(tree, list):
+            return ast.List([self.built(branch, rest) for branch in tree], ast.Load())
         if not isinstance(tree, Record):
-            items = [self.built(branch, rest) for branch in tree]
-            return (ast.List if isinstance(tree, list) else ast.Tuple)(items, ast.Load())
+            return ast.Tuple([self.built(branch, rest) for branch in tree], ast.Load())
         items = [self.built(branch, rest) for branch in tree.branches]
         if not tree.is_tuple:
             self.replaced.add(tree.class_name)
