@@ -112,11 +112,12 @@ def _weights(contents: Contents, layout: Layout) -> dict[str, dict[str, Tensor]]
     graph = contents.graph
     files: dict[str, dict[str, Tensor]] = {}
     if extra := extra_state.in_state_dicts(graph.root):
-        layout.states[extra_state.FILE] = {**extra}
+        layout.states[extra_state.FILE] = dict(extra.items())
     for name, entries in layout.weights.items():
         files[name] = {key: value for key, value in entries.items() if type(value) is Tensor}
         if others := {key: value for key, value in entries.items() if key not in files[name]}:
-            layout.states[posixpath.join(posixpath.dirname(name), extra_state.FILE)] = {**others}
+            path = posixpath.join(posixpath.dirname(name), extra_state.FILE)
+            layout.states[path] = dict(others.items())
     exported = set(tensors_in([*layout.states.values(), *layout.files.values()]))
     if not layout.is_the_models:
         model = state_dict_of(graph.root)
@@ -176,7 +177,7 @@ def _torch_file(value: Any) -> Iterator[bytes]:
 
 
 def _array_file(node: Tensor) -> Iterator[memoryview]:
-    yield memoryview(numpy.ascontiguousarray(materialize([node], map_location="cpu")[0]))
+    yield numpy.ascontiguousarray(materialize([node], map_location="cpu")[0]).data
 
 
 def _plain(nodes: dict[str, Tensor], report: Report, progress: bool) -> dict[str, torch.Tensor]:

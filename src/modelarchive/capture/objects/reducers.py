@@ -138,7 +138,7 @@ class Reducers:
             return self._traced
         if getattr(cls, "__getstate__", None) is torch.optim.Optimizer.__getstate__:
             return self._optimizer
-        if issubclass(cls, torch.nn.parameter.UninitializedTensorMixin):
+        if issubclass(cls, (torch.nn.UninitializedParameter, torch.nn.UninitializedBuffer)):
             return _uninitialized
         if issubclass(cls, torch.nn.parallel.DistributedDataParallel):
             add_once(

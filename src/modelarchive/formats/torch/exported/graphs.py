@@ -210,7 +210,8 @@ class Body:
         target, inputs = expect(node["target"], str), node["inputs"]
         if target == "torch.ops.map_impl":
             # In torch 2.1 it took its tensors one by one, after the count of those to map over.
-            count = expect(constant_in(inputs[1]["arg"]), int)
+            stated: Json = constant_in(inputs[1]["arg"])
+            count = expect(stated, int)
             body, _, *tensors = (self.argument(input["arg"]) for input in inputs)
             groups = (ast.List(part, ast.Load()) for part in (tensors[:count], tensors[count:]))
             return call(f"{_HIGHER_ORDER}map_impl", body, *groups)

@@ -48,5 +48,7 @@ def device_name(device: Json) -> str:
 
 def size_of(size: Json) -> int | str:
     """A number, or the text of an expression over the program's symbols."""
-    field, value = ("as_int", size) if type(size) is int else choice(size)
+    if type(size) is int:
+        return size
+    field, value = choice(size)
     return expect(value, int) if field == "as_int" else expect(value["expr_str"], str)
