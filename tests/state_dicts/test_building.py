@@ -7,7 +7,9 @@ import pytest
 import torch
 
 import modelarchive
+from modelarchive import Example
 from support.formats import DATA
+from support.libraries import library
 from support.state_dicts import built
 
 NET = """
@@ -131,3 +133,17 @@ def test_refusals(build, checkpoint, call, error, message):
 def test_it_needs_trust(build):
     with pytest.raises(modelarchive.UntrustedArchiveError):
         build(STATE, trust=False)
+
+
+ON_A_LIBRARY = "import acme\ndef make(name='Gain'):\n    return acme.__dict__[name]()\n"
+
+
+def test_every_load_says_that_the_constructor_ran_on_another_release(build, tmp_path):
+    x, state = torch.ones(4), {"weight": torch.ones(4)}
+    options = {"files": {"net.py": ON_A_LIBRARY}, "saved_with": "acme==1.0"}
+    with library(tmp_path / "site", version="2.0"):
+        report = build(state, "net:make()", **options)
+        with pytest.warns(modelarchive.ArchiveWarning, match="written with acme 1.0, 2.0 is"):
+            modelarchive.load(report.path, trust=True)
+        report = build(state, "net:make()", examples=[Example(x, outputs=2 * x)], **options)
+        assert torch.equal(modelarchive.load(report.path, trust=True)(x), 2 * x)

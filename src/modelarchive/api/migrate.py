@@ -29,7 +29,7 @@ from modelarchive.limits import Limits
 from modelarchive.proof.example import Example, as_examples, steps_of
 from modelarchive.proof.reference.advice import how_to_prove
 from modelarchive.releases import Release, Stack
-from modelarchive.report import Report
+from modelarchive.report import Report, add_once
 from modelarchive.restore.trust import Trust, is_trusted
 from modelarchive.util.signals import handlers_deferred
 
@@ -234,6 +234,10 @@ class _Job:
                 records = self.reference.records(contents, self.examples, built, report)
             attempt.has_fresh_outputs = any(record["outputs"] is None for record in records)
             attach_examples(contents, records)
+        if built is not None and (attempt.has_fresh_outputs or not checked):
+            # The built model is dated today, so no load could find these doubts again.
+            for doubt in outcome.unproved:
+                add_once(contents.history.doubts, doubt)
         if attempt.has_fresh_outputs:
             report.warnings.append(
                 "An example came without outputs, so today's were recorded. They guard later "
