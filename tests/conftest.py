@@ -10,7 +10,8 @@ from support.index import index as index
 from support.site import Site
 
 
-def pytest_collection_finish():
+@pytest.fixture(autouse=True, scope="module")
+def _frozen_heap():
     # Every tenth load of archived code runs the collector, which would go through all the
     # libraries that the tests have imported.
     gc.collect()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from packaging.utils import canonicalize_name
@@ -40,6 +41,7 @@ RELEASED = {
 }
 
 
+@lru_cache(maxsize=1024)
 def release_numbers(version: str) -> tuple[int, ...]:
     """The numbers by which versions compare: `1.13.0a0+git` and `1.13` both give (1, 13)."""
     match = re.match(r"\s*v?(?:\d+!)?(\d{1,20}(?:\.\d{1,20})*)", version)

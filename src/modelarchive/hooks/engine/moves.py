@@ -49,7 +49,8 @@ def declared_limit(library: str) -> Numbers:
 def known_limit(run: Run, contents: Contents, library: str, written_for: str) -> Numbers:
     """The newest release that hooks know. One for an earlier change says nothing of later ones."""
     selective = Selective.in_force()
-    ids = [str(hook.boundary) for hook in run.hooks if not selective.has(hook)]
+    own = (hook for hook in run.hooks if hook.boundary and hook.boundary.library == library)
+    ids = list({str(hook.boundary) for hook in own if not selective.has(hook)})
     ids += [each for each in _applied(contents) if not selective.has_id(each, library)]
     later = (
         v for v in boundaries_in(ids, library) if release_numbers(v) > release_numbers(written_for)
@@ -63,6 +64,8 @@ def known_limit(run: Run, contents: Contents, library: str, written_for: str) ->
 
 def reviews_between(library: str, written_for: str, installed: str) -> list[Review]:
     then, now = release_numbers(written_for), release_numbers(installed)
+    if then >= now:
+        return []
     on_the_way = (each for each in reviews() if then < each.boundary.numbers <= now)
     selective = Selective.in_force()
     return [e for e in on_the_way if e.boundary.library == library and not selective.has(e)]
@@ -171,7 +174,6 @@ def _doubt(
             f"Hooks only go forwards, so outputs may differ. Upgrade {library}."
         )
     is_another = is_exact and release.basis == "recorded" and not release.is_exactly(installed)
-    limit = known_limit(run, contents, library, release.version)
     start = f"It was written with {library} {release.version}, {installed} is installed, and"
     marks = reviews_between(library, release.version, installed)
     # With a copy, it is known which of them the model reaches.
@@ -179,8 +181,11 @@ def _doubt(
         return (
             f"{start} its pack leaves some changes unchecked. Replay examples to check the outputs."
         )
+    if not (now > then or is_another):
+        return ""
+    limit = known_limit(run, contents, library, release.version)
     limit = max([limit, *(as_written(mark.boundary.version) for mark in marks)])
-    if not (now > then or is_another) or is_within(limit, release.version, installed):
+    if is_within(limit, release.version, installed):
         return ""
     if (beyond := beyond_claims()) == []:
         return ""
