@@ -20,15 +20,19 @@ class Kernels(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         source = Path(self.root, "src", PACKAGE, "kernels.c")
         name = f"kernels.{zlib.crc32(source.read_bytes()):08x}.so"
-        self._scratch = tempfile.TemporaryDirectory()
-        built = Path(source.parent if version == "editable" else self._scratch.name, name)
+        # Several environments may share a checkout, so its library is replaced in one step.
+        is_editable = version == "editable"
+        self._scratch = tempfile.TemporaryDirectory(dir=source.parent if is_editable else None)
+        built = Path(self._scratch.name, name)
         compiler = shlex.split(os.environ.get("CC", "cc"))
         try:
             subprocess.run([*compiler, "-O3", "-shared", "-fPIC", "-o", built, source], check=True)
         except (OSError, subprocess.CalledProcessError) as error:
             self.app.display_warning(f"The kernels were not compiled, so NumPy stands in: {error}")
             return
-        if version != "editable":
+        if is_editable:
+            built.replace(source.with_name(name))
+        else:
             platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
             build_data.update(pure_python=False, tag=f"py3-none-{platform}")
             build_data["force_include"][str(built)] = f"{PACKAGE}/{name}"

@@ -252,7 +252,7 @@ def test_the_command_proves_a_folder_of_mixed_files(tmp_path, run):
     words = ["migrate", "zoo", "--out", "new", "--source", "repo", "--input", "2,4", "--trust"]
     summary = run(*words, "--reference", sys.executable, "--json")
     assert json.dumps(summary).count('"verified": true') == 2
-    assert "is not a program" in run(*words, "--reference", "nowhere/python", status=2).stderr
+    assert "is not a program" in run(*words, "--reference", "nowhere/python", status=6).stderr
 
 
 def test_it_needs_examples_full_trust_and_an_older_file(tmp_path):

@@ -96,7 +96,6 @@ def _fill_on_host(unread: list[_Unread], pool: Pool, advance: Advance) -> None:
         if storage.nbytes < WORTH_A_THREAD or is_on_a_device:
             kept.append((storage, live))
             continue
-        kernel.prefer_huge_pages(live.data_ptr(), storage.nbytes)
         step = _TRANSFER_BYTES if storage.reads_in_parts else storage.nbytes
         for start in range(0, storage.nbytes, step):
             tasks.append(pool.submit(fill, storage, live, start, min(step, storage.nbytes - start)))

@@ -17,7 +17,7 @@ _ALIGNMENT = 64
 
 
 class Snapshot:
-    """All the copies share one allocation, so that it can have huge pages."""
+    """All the copies share one allocation, which goes back to the system at once."""
 
     def __init__(self, tensors: Iterable[Tensor]) -> None:
         self._storages = {tensor: tensor.storage for tensor in tensors if tensor.storage}
@@ -34,7 +34,6 @@ class Snapshot:
         block = torch.empty(self.nbytes, dtype=torch.uint8, device="cpu")
         address, tasks = block.data_ptr(), []
         memory = bytes_at(address, self.nbytes, block)
-        kernel.prefer_huge_pages(address, self.nbytes)
         with Pool() as pool:
             for storage, at in self._places.values():
                 size = storage.nbytes

@@ -12,9 +12,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
-_MADV_HUGEPAGE, _MADV_POPULATE_WRITE = 14, 23
+_MADV_POPULATE_WRITE = 23
 _SYNC_FILE_RANGE_WRITE = 2
-_HUGE_PAGE = 2 << 20
 _PR_SET_PDEATHSIG, _SIGKILL = 1, 9
 
 
@@ -34,22 +33,16 @@ def start_writeback(descriptor: int, start: int, size: int) -> None:
     sync(descriptor, start, size, _SYNC_FILE_RANGE_WRITE)
 
 
-def prefer_huge_pages(address: int, size: int) -> None:
-    """Faulting fresh memory in, a small page at a time, costs more than decoding into it."""
-    # Each use splits the process's table of mappings, which is bounded.
-    if size >= _HUGE_PAGE:
-        _advise(address, size, _MADV_HUGEPAGE)
-
-
 def prefault(address: int, size: int) -> None:
-    """Fault in, with one call, memory that is about to be filled."""
-    _advise(address, size, _MADV_POPULATE_WRITE)
+    """Fault in, with one call, memory that is about to be filled.
 
-
-def _advise(address: int, size: int, advice: int) -> None:
+    Huge pages are not asked for. A virtual machine may hand free ones back to its host, and they
+    then cost several times as much as small ones.
+    """
     start, end = address + -address % mmap.PAGESIZE, address + size
     if (whole_pages := end - end % mmap.PAGESIZE - start) > 0:
-        _call("madvise", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(start, whole_pages, advice)
+        advise = _call("madvise", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+        advise(start, whole_pages, _MADV_POPULATE_WRITE)
 
 
 def end_with_parent(parent: int, last_step: Callable[[], None] | None = None) -> None:

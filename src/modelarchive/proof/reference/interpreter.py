@@ -100,7 +100,8 @@ class Interpreter:
         if failure.status is None:
             what = f"gave no answer in {self._seconds:g} seconds"
             remedy = "If it only needs longer, raise reference_timeout=."
-        words = failure.words or f"It printed nothing, and its exit status was {failure.status}."
+        status = "" if failure.status is None else f", and its exit status was {failure.status}"
+        words = failure.words or f"It printed nothing{status}."
         return MigrationError(
             f"The reference {self.name} {what}, so nothing was written.", [words], remedy
         )

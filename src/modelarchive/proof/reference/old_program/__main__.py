@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import threading
 
@@ -47,6 +48,8 @@ def _main():
     del sys.argv[1:]
     sys.path.remove(_HOME)
     _end_with_parent()
+    # An interrupt shows where it hangs, and a background job would inherit a way to ignore that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if verb == "describe":
         _describe(folder)
     else:
