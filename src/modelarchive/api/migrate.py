@@ -236,7 +236,7 @@ class _Job:
             attach_examples(contents, records)
         if built is not None and (attempt.has_fresh_outputs or not checked):
             # The built model is dated today, so no load could find these doubts again.
-            for doubt in outcome.unproved:
+            for doubt in outcome.moved:
                 add_once(contents.history.doubts, doubt)
         if attempt.has_fresh_outputs:
             report.warnings.append(

@@ -50,6 +50,8 @@ class Outcome:
     libraries: Choice
     #: The warnings in the report that a replay of the examples would settle.
     unproved: list[str]
+    #: Those of them about a library that is known to be at another release than the file's.
+    moved: list[str]
 
 
 @collector_paused()
@@ -95,7 +97,7 @@ def apply_hooks(
         if not contents.codebases[key].modules:
             del contents.codebases[key]
     note_optional_moves(contents, run)
-    moved = unproved_moves(contents, run, entry_points)
+    moved = list(unproved_moves(contents, run, entry_points))
     unproved = [*chooser.unproved, *moved, *doubtful_absences(contents)]
     for warning in unproved:
         add_once(report.warnings, warning)
@@ -103,7 +105,7 @@ def apply_hooks(
     report.diff += "".join(_diff(module, texts.get(module)) for module in contents.modules())
     for name, rivals in contents.rivals.items():
         run.guesses += [Guess(name, contents.history.written_for[name].version, v) for v in rivals]
-    return Outcome(run.guesses, chooser.finish(keep_original), unproved)
+    return Outcome(run.guesses, chooser.finish(keep_original), unproved, moved)
 
 
 def _start(
