@@ -1,9 +1,8 @@
-"""Measures that need a process of their own: `fresh.py MEASURE ARGUMENT...` prints its result."""
+"""Measures that need a process of their own: `fresh.py MEASURE ARGUMENT...` prints one number."""
 
 from __future__ import annotations
 
 import io
-import os
 import resource
 import sys
 import time
@@ -37,16 +36,8 @@ def peak_mib() -> float:
         return peak / MIB
 
 
-def loads(loader: str, path: str) -> list[float]:
-    """The first, a repeated one, and one of a file that is not in the page cache."""
-
-    def load() -> float:
-        return timed(lambda: touched(LOADERS[loader](path).values()))
-
-    seconds = [load(), load()]
-    with open(path, "rb") as file:
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    return [*seconds, load()]
+def first_load(loader: str, path: str) -> float:
+    return timed(lambda: touched(LOADERS[loader](path).values()))
 
 
 def memory(verb: str, path: str, base: str | None = None) -> float:
@@ -77,5 +68,5 @@ def migration(path: str, source: str, archive: str) -> float:
 
 if __name__ == "__main__":
     import_everything()
-    measures = {"loads": loads, "memory": memory, "migration": migration}
+    measures = {"first_load": first_load, "memory": memory, "migration": migration}
     print(measures[sys.argv[1]](*sys.argv[2:]))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import gc
-import json
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy
 import torch
 
 MIB = 1 << 20
@@ -63,15 +62,15 @@ def timed(job: Callable[[], object]) -> float:
     return seconds
 
 
-def interleaved(jobs: dict[str, Callable[[], Any]], rounds: int) -> dict[str, Any]:
+def interleaved(jobs: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
     """The median of what each job returns, when they take turns and the order rotates."""
     names = list(jobs)
-    results: dict[str, list[Any]] = {name: [] for name in names}
+    results: dict[str, list[float]] = {name: [] for name in names}
     for round in range(rounds):
         first = round % len(names)
         for name in names[first:] + names[:first]:
             results[name].append(jobs[name]())
-    return {name: numpy.median(values, axis=0).tolist() for name, values in results.items()}
+    return {name: statistics.median(values) for name, values in results.items()}
 
 
 def timed_save(save: Callable[[Any, Path], object], obj: Any, path: Path) -> float:
@@ -95,7 +94,7 @@ def touched(tensors: Iterable[torch.Tensor]) -> list[torch.Tensor]:
     return tensors
 
 
-def in_new_process(*arguments: object) -> Any:
-    """What `fresh.py` prints."""
+def in_new_process(*arguments: object) -> float:
+    """The number that `fresh.py` prints."""
     command = [sys.executable, Path(__file__).with_name("fresh.py"), *arguments]
-    return json.loads(subprocess.check_output(list(map(str, command))))
+    return float(subprocess.check_output(list(map(str, command))))

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from weights import FORMATS, Figures
 
 COLORS = ["#0b5cad", "#8fbbe8", "#555555", "#999999", "#e08a1e"]
-PANELS = {"size": "Size, share of raw", "save": "Save, seconds", "load": "Load, seconds"}
+PANELS = {"size": "Size, share of raw", "save": "Save, seconds", "load": "Repeated load, seconds"}
 
 
 def draw(figures: dict[str, Figures], path: Path) -> None:

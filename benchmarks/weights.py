@@ -72,7 +72,6 @@ class Figures(NamedTuple):
     save: dict[str, float]
     load: dict[str, float]
     first_load: dict[str, float]
-    repeated_load: dict[str, float]
     cold_load: dict[str, float]
     slow_load: dict[str, float]
     #: Until the call returns, with no sync.
@@ -95,25 +94,26 @@ def stall(save: Callable[[Weights, Path], Any], weights: Weights, path: Path) ->
     return seconds
 
 
-def loads_in_new_processes(folder: Path, rounds: int) -> list[dict[str, float]]:
-    """In this one, a load's time would depend on what memory the earlier measures left free."""
-    jobs = {n: partial(in_new_process, "loads", n, folder / n) for n in ("modelarchive", "torch")}
-    seconds = interleaved(jobs, rounds)
-    return [{name: each[kind] for name, each in seconds.items()} for kind in range(3)]
-
-
 def measure(repository: str, folder: Path, rounds: int) -> Figures:
     weights = weights_of(repository)
 
     def load(name: str) -> float:
         return timed(lambda: touched(FORMATS[name][1](folder / name).values()))
 
+    def cold_load(name: str) -> float:
+        with open(folder / name, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return load(name)
+
     saves = {n: partial(timed_save, save, weights, folder / n) for n, (save, _) in FORMATS.items()}
     save_seconds = interleaved(saves, rounds)
     for name, (_, loader) in FORMATS.items():
         torch.testing.assert_close(loader(folder / name), weights, rtol=0, atol=0)
     raw = sum(tensor.nbytes for tensor in weights.values())
-    first, repeated, cold = loads_in_new_processes(folder, rounds)
+    firsts = {
+        name: partial(in_new_process, "first_load", name, folder / name)
+        for name in ("modelarchive", "torch")
+    }
     with serving(folder) as url:
         gets = {n: partial(timed, partial(get, f"{url}/{n}")) for n, get in FROM_A_URL.items()}
         # The wire sets the pace, so few rounds agree.
@@ -123,9 +123,8 @@ def measure(repository: str, folder: Path, rounds: int) -> Figures:
         {name: (folder / name).stat().st_size / raw for name in FORMATS},
         save_seconds,
         interleaved({name: partial(load, name) for name in FORMATS}, rounds),
-        first,
-        repeated,
-        cold,
+        interleaved(firsts, rounds),
+        interleaved({name: partial(cold_load, name) for name in firsts}, rounds),
         slow,
         interleaved(
             {n: partial(stall, s, weights, folder / "a") for n, s in stalls.items()}, rounds
@@ -144,7 +143,7 @@ def rows(figures: dict[str, Figures]) -> Iterator[Row]:
         ("uncompressed save, against safetensors", "save", "uncompressed", "safetensors", 1.25),
         ("load in a new process, against `torch.load`", "first_load", "modelarchive", "torch", 1.0),
         ("load from a cold disk, against `torch.load`", "cold_load", "modelarchive", "torch", 1.0),
-        ("repeated load, against `torch.load`", "repeated_load", "modelarchive", "torch", 1.0),
+        ("repeated load, against `torch.load`", "load", "modelarchive", "torch", 1.0),
     ]:
         for model, found in figures.items():
             seconds = getattr(found, field)
