@@ -68,6 +68,16 @@ def test_a_warning_or_a_refusal_keeps_the_copy(tmp_path, k, copy):
         assert which_runs(saved) == copy
 
 
+def test_a_refused_instance_is_not_called_a_fault_of_the_hook(tmp_path):
+    with library(tmp_path, ONE) as imported:
+        saved = save(imported().Gain(3))
+    with library(tmp_path, TWO, "2.0"), pytest.raises(modelarchive.MigrationError) as e:
+        saved.load(libraries="installed")
+    assert "Three is gone." in str(e.value)
+    assert "Follow its advice" in e.value.remedy
+    assert "Repair" not in e.value.remedy
+
+
 @pytest.mark.parametrize(
     ("forward", "is_used"),
     [

@@ -123,8 +123,10 @@ def test_a_rewrite_is_held_against_todays_signature():
 
 def test_a_hook_that_raises_is_named_with_its_place():
     modelarchive.register_functional_loader("acme.bad", id="mine")(lambda call: 1 / 0)
-    with pytest.raises(modelarchive.MigrationError, match=r"model.py:3.*ZeroDivisionError.*mine"):
+    with pytest.raises(modelarchive.MigrationError, match=r"model.py:3.*ZeroDivision.*mine") as e:
         migrated("import acme\n\nacme.bad()\n")
+    assert "Repair the hook" in e.value.remedy
+    assert "refused" not in e.value.remedy
 
 
 def test_a_hook_can_warn_or_refuse():
@@ -133,6 +135,19 @@ def test_a_hook_can_warn_or_refuse():
     assert "It drifted." in migrated("import acme\nacme.reduce(1)\n").report.warnings[0]
     with pytest.raises(modelarchive.MigrationError, match="No way"):
         migrated("import acme\nacme.lost()\n")
+
+
+@pytest.mark.parametrize(
+    "register",
+    [modelarchive.register_functional_loader("acme.lost"), modelarchive.import_hook],
+    ids=["call", "import"],
+)
+def test_a_refusal_is_not_called_a_fault(register):
+    register(lambda subject: subject.refuse("No way."))
+    with pytest.raises(modelarchive.MigrationError, match="No way") as e:
+        migrated("import acme\nclass Net: pass\nacme.lost()\n")
+    assert "Follow its advice" in e.value.remedy
+    assert "Repair" not in e.value.remedy
 
 
 def test_an_operator_is_a_target():

@@ -107,7 +107,7 @@ class ImportHooks:
                     self._run(hook, key, module, unit, imports)
                 except Refused as refusal:
                     if unit.applicability(hook, "") is not Applicability.ASSUME_NEW:
-                        unit.problem(f"{module.path}: {refusal}", hook)
+                        unit.problem(f"{module.path}: {refusal}", hook, is_refusal=True)
         used = [line for line in imports.lines if line.rpartition(" ")[2] in words_of(module.text)]
         if used:
             try:

@@ -38,7 +38,7 @@ def edit_live_instance(
             try:
                 meta = call_with(hook, meta)
             except Refused as refusal:
-                unit.problem(f"{module.path}: {refusal}", hook)
+                unit.problem(f"{module.path}: {refusal}", hook, is_refusal=True)
         module.text, class_name, state = meta.module_src, str(meta.class_name), meta.state
         for message, _ in context.warnings:
             unit.doubt(module.path, message, hook)
@@ -46,7 +46,7 @@ def edit_live_instance(
         raise MigrationError(
             f"An instance of {module_name}.{class_name} cannot be loaded.",
             run.problems,
-            "Repair the hook in brackets.",
+            "\n\n".join(run.remedies()),
         )
     for doubt in doubts.warnings_of(each.doubt for each in unit.raised):
         warnings.warn(doubt, ArchiveWarning, stacklevel=2)

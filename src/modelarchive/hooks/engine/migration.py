@@ -193,10 +193,9 @@ class Migration:
         self.gone += self._compiled_in_source()
         if run.problems or lacking:
             remedies = [missing.remedy(run, contents)] if lacking else []
-            if run.problems:
-                remedies.append("Repair the hook in brackets, or override it with your own.")
+            remedies += run.remedies()
             raise MigrationError(
-                "The file cannot be brought to the installed libraries.",
+                "The file cannot be migrated to run on what is installed here.",
                 [*run.problems, *dict.fromkeys(lacking)],
                 "\n\n".join([*remedies, *run.report.suggestions]).rstrip(),
             )

@@ -202,7 +202,8 @@ class GraphMigration:
                 if applies is not Applicability.APPLY:
                     unit.guess(hook.boundary, hook, place)
                 if applies is not Applicability.ASSUME_NEW:
-                    unit.problem(f"{place}: {refusal}", hook)
+                    is_refusal = isinstance(refusal, Refused)
+                    unit.problem(f"{place}: {refusal}", hook, is_refusal=is_refusal)
                 return None
             is_edited = draft.close(module)
             is_moved = not (isinstance(module.target, str) and module.target == hook.target)

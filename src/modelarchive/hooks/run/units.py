@@ -57,6 +57,8 @@ class Run:
     framework: str | None = None
     #: Everything that stops the migration, so that one error lists it all.
     problems: list[str] = field(default_factory=list)
+    #: The problems that a hook raised on purpose. The others are faults in hooks.
+    refusals: set[str] = field(default_factory=set)
     guesses: list[Guess] = field(default_factory=list)
     #: The libraries whose own source is archived, so that what is installed does not matter.
     bundled: set[str] = field(default_factory=set)
@@ -84,6 +86,17 @@ class Run:
         """All that is known of a library of which a history says nothing."""
         is_dated = library == COMPANION and self._has_companion
         return (companion_of(history.written_for.get("torch")) if is_dated else None) or UNRECORDED
+
+    def remedies(self) -> list[str]:
+        refused = (
+            "A hook has refused this model, for the reason above. Follow its advice, or override "
+            "the hook in brackets with your own. modelarchive.open() still gives the tensors."
+        )
+        failed = (
+            "A hook has a fault. Repair the hook in brackets if it is yours. If not, report it to "
+            "its author, and override it with your own until it is fixed."
+        )
+        return [*dict.fromkeys(refused if p in self.refusals else failed for p in self.problems)]
 
     def translates(self, hook: Hook) -> bool:
         return hook.boundary is not None and hook.boundary.library == self.framework
@@ -212,8 +225,11 @@ class MigrationUnit:
         text = self.module.text if self.module else None
         self.raised[Raised(Doubt(place, message), hook.id if hook else "no hook", text)] = None
 
-    def problem(self, message: str, hook: Hook) -> None:
-        add_once(self.run.problems, f"{message} [{hook.id}]")
+    def problem(self, message: str, hook: Hook, *, is_refusal: bool = False) -> None:
+        problem = f"{message} [{hook.id}]"
+        add_once(self.run.problems, problem)
+        if is_refusal:
+            self.run.refusals.add(problem)
 
     def fire(self, match: Match) -> None:
         self.fired[match.hook] = None

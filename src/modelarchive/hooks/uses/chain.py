@@ -131,7 +131,7 @@ class Chain:
             unit.doubt(self.place, message, hook)
         if isinstance(new, Refusal):
             if is_certain:
-                unit.problem(f"{self.place}: {new.message}", hook)
+                unit.problem(f"{self.place}: {new.message}", hook, is_refusal=True)
                 return None
             if not self.is_quiet:
                 unit.doubt(self.place, f"this raises if it is {hook.target}: {new.message}", hook)
