@@ -149,7 +149,7 @@ def test_file_objects_serve_as_both(weights):
 
 def test_the_commands_show_and_follow_the_base(weights, run):
     assert "old.marz, with the seal" in run("inspect", "new.marz").stdout
-    assert "It needs old.marz, which is whole" in run("verify", "new.marz").stdout
+    assert "It needs old.marz, which is undamaged" in run("verify", "new.marz").stdout
     assert "old.marz: new.marz" in run("verify", ".").stdout
     assert run("verify", ".", "--json")["needed"] == {"old.marz": ["new.marz"]}
     os.mkdir("runs")

@@ -152,7 +152,7 @@ def test_the_warning_names_what_is_not_proved(tmp_path):
     saved = saved_on_one(tmp_path, "Shift")
     with library(tmp_path, TWO, "2.0"):
         [warning] = warnings_of(saved.data, libraries="installed")
-    assert "its pack is not proved on acme.layers.Shift" in warning
+    assert "its hooks were not tested on acme.layers.Shift" in warning
 
 
 @pytest.mark.parametrize("is_released", [True, False])

@@ -84,9 +84,7 @@ def test_a_model_that_reaches_an_unchecked_change_keeps_its_copy_or_is_warned(dr
     with library(tmp_path, TWO, "2.0"), scoped_hooks():
         load_hook_file("drafted.py")
         assert torch.equal(saved.load()(X), saved.outputs)
-        with pytest.warns(
-            modelarchive.ArchiveWarning, match="unchecked a change to acme.gates.bend"
-        ):
+        with pytest.warns(modelarchive.ArchiveWarning, match="unchecked change to acme.gates.bend"):
             assert not torch.equal(saved.load(libraries="installed")(X), saved.outputs)
 
 

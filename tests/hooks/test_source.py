@@ -137,15 +137,14 @@ def test_a_hook_can_warn_or_refuse():
         migrated("import acme\nacme.lost()\n")
 
 
-@pytest.mark.parametrize(
-    "register",
-    [modelarchive.register_functional_loader("acme.lost"), modelarchive.import_hook],
-    ids=["call", "import"],
-)
-def test_a_refusal_is_not_called_a_fault(register):
-    register(lambda subject: subject.refuse("No way."))
+@pytest.mark.parametrize("kind", ["call", "import"])
+def test_a_refusal_is_not_called_a_fault(kind):
+    if kind == "call":
+        modelarchive.register_functional_loader("acme.lost")(lambda call: call.refuse("No way."))
+    else:
+        modelarchive.import_hook(lambda meta: meta.refuse("No way."), per="module")
     with pytest.raises(modelarchive.MigrationError, match="No way") as e:
-        migrated("import acme\nclass Net: pass\nacme.lost()\n")
+        migrated("import acme\nacme.lost()\n")
     assert "Follow its advice" in e.value.remedy
     assert "Repair" not in e.value.remedy
 

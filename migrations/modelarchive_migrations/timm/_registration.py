@@ -43,7 +43,9 @@ def warn(module: Module, reason: str) -> None:
 
 
 def refuse(module: Module, reason: str) -> NoReturn:
-    module.refuse(f"This {_own_name(module)} has no form in today's timm: {reason}. {_REMEDY}")
+    module.refuse(
+        f"This {_own_name(module)} cannot be converted to today's timm: {reason}. {_REMEDY}"
+    )
 
 
 def changes(module: Module, *members: str) -> None:

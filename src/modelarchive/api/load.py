@@ -218,7 +218,10 @@ def _replay(obj: Any, records: list[Any], trusted: bool) -> list[str]:
         from modelarchive.proof.replay import replay
 
     if not records:
-        return ["The outputs are not verified: the file has no examples. See save(examples=...)."]
+        return [
+            "The outputs are not verified: the file has no examples. To add some, save or migrate "
+            "it with examples=."
+        ]
     verdict = replay(obj, records, trusted=trusted)
     if verdict.mismatches:
         raise MigrationError(

@@ -257,7 +257,7 @@ class _Job:
         uses = {
             f"build={self.build!r} makes the model": self.build is not None,
             "check=True replays the examples": self.check,
-            "an example without outputs= is run to record them": any(
+            "an example has no outputs=, so the model must run to record them": any(
                 example.outputs is None for example in self.examples
             ),
         }

@@ -33,7 +33,8 @@ Fetch = bool | str | Iterable[str] | None
 
 NOT_REPLAYED = "The examples were not replayed, since that runs the file's code. Pass trust=."
 MISMATCH_REMEDY = (
-    "Register a hook for what changed there, or correct saved_with= if the release was guessed."
+    "If the file's release was guessed, try another with saved_with=. If the release and the "
+    "example are right, a library has changed in a way that needs a hook."
 )
 
 
@@ -183,8 +184,8 @@ def untrusted(summary: str, uses: list[str], digest: str) -> UntrustedArchiveErr
     return UntrustedArchiveError(
         summary,
         uses,
-        f"Review it with `modelarchive audit`, then pass trust={digest!r} (its code_digest), "
-        "or trust=True for a file that you wrote.",
+        f"Review it with `modelarchive audit`, then pass trust={digest!r} to allow just this "
+        "code, or trust=True for a file that you wrote.",
     )
 
 

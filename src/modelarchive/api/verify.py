@@ -72,7 +72,7 @@ def _verify(input: Input, known: Knowledge, trust: Trust, progress: bool, report
         report.bases = [base.name for base in input.bases.values()]
         if report.problems:
             return
-        report.notes += [f"It needs {base}, which is whole." for base in report.bases]
+        report.notes += [f"It needs {base}, which is undamaged." for base in report.bases]
     contents = pipeline.read(input, known, report)
     if not is_archive:
         _read_every_tensor(contents, progress)

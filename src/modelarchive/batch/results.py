@@ -131,7 +131,7 @@ class Summary:
             lines += [f"  To do: {indented(cause.remedy)}"] if cause.remedy else []
         warned = Counter({r.file: len(r.report.get("warnings", ())) for r in self.having("ok")})
         if doubted := [f"{file}: {counted(n, 'warning')}" for file, n in (+warned).most_common()]:
-            lines += ["", "With doubts about the outputs (--html and --json give them in full):"]
+            lines += ["", "With warnings about the outputs (--html and --json give them in full):"]
             lines += _some(doubted)
         if needed := self.needed():
             lines += ["", "Keep these, since other files need them:"]

@@ -129,7 +129,7 @@ class Setup:
         entries = sorted(self._calls.values(), key=rank)
         if told := [c for c, _ in entries if not c.source.library or is_altered(c)]:
             names = ", ".join(map(str, told))
-            self._report.notes.append(f"Stored as this process has them: {names}.")
+            self._report.notes.append(f"Stored with their current values: {names}.")
         marks = [construct("persistent_class", Global(name)) for _, name in self._code.marked()]
         imports = [Object(Global(SET_ATTRIBUTES), (m, {})) for m in imported]
         return [call for _, call in entries] + imports + marks

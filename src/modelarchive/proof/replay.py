@@ -138,8 +138,8 @@ def record_outputs(root: Any, records: list[Record]) -> None:
         raise CaptureError(
             "The model does not run on its examples.",
             problems,
-            "Each example is a tensor, a tuple of arguments, a dictionary of keywords or an "
-            "Example: examples=[(x, mask)].",
+            "Check the inputs' shapes and dtypes. Each example is a tensor, a tuple of arguments, "
+            "a dictionary of keywords or an Example: examples=[(x, mask)].",
         ) from cause
 
 

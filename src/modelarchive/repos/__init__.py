@@ -140,8 +140,9 @@ def _report(search: Search, stack: Stack, is_dated: bool, report: Report) -> Non
         report.notes += search.suspicions
     elif search.suspicions:
         report.warnings.append(
-            f"{' '.join(search.suspicions)} That source is taken to be written for the stack that "
-            'saved the file. If it has been ported since, say to what, as source_for="torch==2.1".'
+            f"{' '.join(search.suspicions)} That source is assumed to be written for the releases "
+            "that saved the file. If it was ported to later ones, name them, as in "
+            'source_for="torch==2.1".'
         )
     for module, made in search.reconstructions.items():
         assumed = f" Assumed: {'; '.join(made.assumed)}." if made.assumed else ""

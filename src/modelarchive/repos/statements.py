@@ -43,7 +43,8 @@ def doubts_about_variables(script: TrainingScript, running: list[Statement]) -> 
                 script.place(statement.node.lineno),
                 f"The model depends on {HERE}, which "
                 f"{'draws random numbers' if draws else 'reads from outside the script'} anew on "
-                "every load. The file does not record the value that it had.",
+                "every load. The file does not record the value that it had. If you know that "
+                "value, write it into the source.",
             )
 
 

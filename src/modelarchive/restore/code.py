@@ -45,7 +45,7 @@ def _function(factory: FunctionType, variables: Iterable[tuple[str, CellType]]) 
     if missing := sorted(set(code.co_freevars) - set(cells)):
         raise MigrationError(
             f"{factory.__name__} uses {', '.join(missing)}, which the saved function did not.",
-            remedy="Mend the hook that rewrote it.",
+            remedy="Repair the hook that rewrote it.",
         )
     closure = tuple(cells[name] for name in code.co_freevars)
     return FunctionType(code, factory.__globals__, closure=closure or None)

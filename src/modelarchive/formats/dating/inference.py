@@ -88,7 +88,7 @@ def _check_given(
         says = "The reference has" if given.evidence else "saved_with says"
         report.warnings.append(
             f"{says} {library} {given.version}, which is used, but the file disagrees: "
-            f"{'; '.join(against)}."
+            f"{'; '.join(against)}. Check that {given.version} is the release that wrote it."
         )
 
 
@@ -133,6 +133,6 @@ def _contemporary(library: str, allowed: list[str], torch: Release) -> str:
 def describe(library: str, release: Release) -> str:
     """The note that says what was assumed of one library, and why."""
     known = Sign("", release.earliest, release.before)
-    certain = f"The file allows any release {known.range}" if any(known) else "Nothing bounds it"
-    reasons = f": {'; '.join(release.evidence)}" if release.evidence else ""
+    certain = f"Possible releases: {known.range if any(known) else 'any'}"
+    reasons = f". Evidence: {'; '.join(release.evidence)}" if release.evidence else ""
     return f"Assumed {library} {release.version}. {certain}{reasons}."

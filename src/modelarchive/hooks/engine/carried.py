@@ -81,7 +81,7 @@ class Chooser:
             if doubtful := self._unchecked(name):
                 listed = moves.a_few(doubtful)
                 self.unproved.append(
-                    f"It runs on {name} {version}, whose pack leaves unchecked a change to "
+                    f"It runs on {name} {version}, and no hook covers the unchecked change to "
                     f'{listed}. Replay examples to check the outputs, or pass libraries="archived".'
                 )
             taken = switching.use_installed(contents, name, reduced=True)

@@ -50,14 +50,15 @@ def remedy(run: Run, contents: Contents) -> str:
         "Register a hook that translates each to torch."
         if run.framework
         else "For your own code, pass source= with the folder, script or notebook that defines "
-        f"it. For a library, pass {fetch} to find and carry the release that fits, install it, or "
-        "register a hook that says what the name has become."
+        f"it.\nFor a library, install it, or pass {fetch} to download and archive the release "
+        "that fits. If the name has changed, register a hook that says what it has become."
     )
-    tensors = 'modelarchive.open() gives the tensors, and load(missing="keep") all that is there.'
+    tensors = (
+        'To go on without it, load(missing="keep") gives everything else, and '
+        "modelarchive.open() gives the tensors."
+    )
     unfetched = [s for s in [*run.report.warnings, *run.report.notes] if _NOT_FETCHED.match(s)]
-    return "\n".join(
-        filter(None, [*unfetched, f"{advice} {tensors}", requirements.advice(contents)])
-    )
+    return "\n".join(filter(None, [*unfetched, advice, tensors, requirements.advice(contents)]))
 
 
 def is_missing(name: Name, run: Run, codebases: Codebases) -> bool:

@@ -179,7 +179,8 @@ def _doubt(
     # With a copy, it is known which of them the model reaches.
     if library not in run.moved_from_a_copy and not all(mark.is_checked for mark in marks):
         return (
-            f"{start} its pack leaves some changes unchecked. Replay examples to check the outputs."
+            f"{start} some of the changes between them are marked as unchecked, and have no hook. "
+            "Replay examples to check the outputs."
         )
     if not (now > then or is_another):
         return ""
@@ -191,8 +192,8 @@ def _doubt(
         return ""
     if limit:
         return (
-            f"{start} its hooks cover only {'.'.join(map(str, limit))}. Upgrade their pack, or "
-            "replay examples to check the outputs."
+            f"{start} its hooks cover only {'.'.join(map(str, limit))}. Upgrade modelarchive or "
+            "the pack that has those hooks, or replay examples to check the outputs."
         )
     tops = contents.requirements.get(library, ())
     is_fetchable = library not in FOUNDATIONS and all(map(can_be_fetched, tops))
@@ -200,7 +201,9 @@ def _doubt(
     named = {node.name for node in globals_in(contents.graph)}
     is_fetchable = is_fetchable and named.isdisjoint(Name(top, "") for top in tops)
     fetch = f', or migrate with fetch=["{library}"] to carry it' * is_fetchable
-    lack = f"its pack is not proved on {a_few(beyond)}" if beyond else "no hook knows what changed"
+    lack = (
+        f"its hooks were not tested on {a_few(beyond)}" if beyond else "no hook knows what changed"
+    )
     return (
         f"{start} {lack}. Replay examples to check the outputs, or install "
         f"{library} {public(release.version)}{fetch}."

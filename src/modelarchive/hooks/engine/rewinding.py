@@ -56,7 +56,9 @@ def rewind_if_needed(
     unavailable = {name for record in records for name in history.unavailable(record, run.hooks)}
     lost = sorted(name for name in unavailable if undone.isdisjoint(re.findall(r"[\w-]+", name)))
     if lost and (is_restated or wanted_back):
-        cause = "A new release" if is_restated else f"Running the archived {min(wanted_back)}"
+        cause = (
+            "Naming another release" if is_restated else f"Running the archived {min(wanted_back)}"
+        )
         raise MigrationError(
             f"{cause} means migrating again from the original, and that needs hooks that are "
             "absent.",

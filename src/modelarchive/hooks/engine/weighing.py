@@ -77,4 +77,4 @@ class Weighing:
         for warning in doubts.warnings_of([*kept, *self._passing]):
             add_once(report.warnings, warning)
         for note in doubts.warnings_of(self._notes):
-            add_once(report.notes, f"Only if a constructor is run again: {note}")
+            add_once(report.notes, f"This matters only if a constructor is run again: {note}")

@@ -22,8 +22,8 @@ def how_to_prove(stack: Stack, libraries: Iterable[str]) -> str | None:
         del names["torch"]
     pins = shlex.join(_pin(name, stack.get(name)) for name in names)
     return (
-        f"To prove the outputs, make the old stack: conda create -p ./old-env python={python} pip "
-        f"&& old-env/bin/pip install {pins}\n"
+        "To prove the outputs, install the old releases: "
+        f"conda create -p ./old-env python={python} pip && old-env/bin/pip install {pins}\n"
         "Then migrate again with --reference old-env/bin/python --input 1,3,224,224 --trust, "
         "giving your input's shape."
     )

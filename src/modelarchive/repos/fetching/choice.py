@@ -133,7 +133,8 @@ class ReleaseChoice:
                 r() for p, r in self.bundle(offers[likeliest]).files.items() if p.endswith(".py")
             )
             if not any(b"import torch" in text for text in texts):
-                self._chosen, self._settled_by = likeliest, "it is of that time, and uses no torch"
+                self._chosen = likeliest
+                self._settled_by = "it was current when the file was saved, and uses no torch"
         return bool(self._settled_by)
 
     def _try_prereleases(self) -> None:

@@ -112,7 +112,7 @@ class Verdict:
         else:
             library = hook.boundary.library
             advice = f"{ADVICE}, pass saved_with= with the {library} that last wrote them."
-            self._doubt(f"{message} They may be newer than other hooks take them for.{advice}")
+            self._doubt(f"{message} So they may be newer than other hooks assume.{advice}")
 
     def tell_of_origin(self, other: Reading) -> None:
         if not agree(other, self.chosen):
