@@ -66,7 +66,7 @@ def test_the_tutorial_runs(tmp_path, monkeypatch, origin):
     assert where.startswith(str(library))
 
     (tmp_path / "work").mkdir()
-    (tmp_path / "work/modelarchive").symlink_to(CHECKOUT)
     follow_tutorial(tmp_path / "work")
+    assert (tmp_path / "work/inherited/docs/tutorial.md").exists()
     inspect = ("python", "-m", "modelarchive", "inspect", "classifier.marz")
     assert "stn.py" in run(*inspect, cwd=tmp_path / "work/inherited")
