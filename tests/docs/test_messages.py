@@ -15,7 +15,7 @@ QUOTED = re.findall(r"^\| `([^`]+)` \|", (ROOT / "docs/errors.md").read_text("ut
 def messages():
     """Every string in the source, with `…` for what is filled in."""
     found = []
-    for file in (ROOT / "src").rglob("*.py"):
+    for file in [*(ROOT / "src").rglob("*.py"), *(ROOT / "migrations").rglob("*.py")]:
         for node in ast.walk(ast.parse(file.read_text("utf-8"))):
             if isinstance(node, ast.JoinedStr):
                 texts = [v.value if isinstance(v, ast.Constant) else "…" for v in node.values]
