@@ -13,20 +13,16 @@ from contextlib import contextmanager
 _INCIDENTAL: set[str] = set()
 
 
-def _top_level_modules() -> set[str]:
-    return {name for name in list(sys.modules) if "." not in name}
-
-
 @contextmanager
 def imports_are_incidental() -> Iterator[None]:
-    before = _top_level_modules()
+    before = set(sys.modules)
     # Whatever has been removed from `sys.modules` is the program's when it imports it again.
     _INCIDENTAL.intersection_update(before)
     try:
         yield
     finally:
-        _INCIDENTAL.update(_top_level_modules() - before)
+        _INCIDENTAL.update(set(sys.modules) - before)
 
 
 def imported_by_the_program() -> set[str]:
-    return _top_level_modules() - _INCIDENTAL
+    return {name for name in list(sys.modules) if "." not in name} - _INCIDENTAL

@@ -152,7 +152,8 @@ def location_of(namespace: dict[str, object]) -> Location:
 
 def _top_level(name: str) -> Location | None:
     if hasattr(module := sys.modules.get(name), "__dict__"):
-        return location_of({**vars(module), "__name__": name})
+        held = {key: vars(module).get(key) for key in ("__file__", "__path__")}
+        return location_of({**held, "__name__": name})
     for finder in sys.meta_path:
         if getattr(finder, "__name__", type(finder).__name__) not in _NOT_TO_BE_ASKED and hasattr(
             finder, "find_spec"
@@ -176,15 +177,16 @@ def locate(name: str, roots: Sequence[Path] | None = None) -> Location | None:
 
 
 @lru_cache(maxsize=256)
-def _scan(folder: Path, _modified: int) -> list[Distribution]:
+def _scan(path: str, _modified: int) -> list[Distribution]:
+    folder = Path(path)
     found = map(Distribution, sorted([*folder.glob("*.dist-info"), *folder.glob("*.egg-info")]))
     # An upgrade that was cut short leaves a folder that names no release.
     return [d for d in found if any("\nVersion:" in "\n" + d.read_text(f) for f in _HEADER_FILES)]
 
 
-def _distributions_in(folder: Path) -> list[Distribution]:
+def _distributions_in(folder: str | Path) -> list[Distribution]:
     try:
-        return _scan(folder, folder.stat().st_mtime_ns)
+        return _scan(os.fspath(folder), os.stat(folder).st_mtime_ns)
     except OSError:
         return []
 
@@ -193,7 +195,7 @@ def distributions(path: list[str] | None = None) -> dict[str, Distribution]:
     """Every distribution on `sys.path` or another `path`, editable ones too, by canonical name."""
     found: dict[str, Distribution] = {}
     for entry in sys.path if path is None else path:
-        for distribution in _distributions_in(Path(os.path.abspath(entry))):
+        for distribution in _distributions_in(os.path.abspath(entry)):
             found.setdefault(distribution.name, distribution)
     return found
 

@@ -105,7 +105,7 @@ class Hook:
         return rank, library, numbers, stage, self.pack != USER, depth
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Reducer:
     """How `save` stores the instances of one class."""
 
@@ -121,7 +121,7 @@ class Reducer:
         return "reducer", self.name
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Review:
     """A pack's word on a definition whose text changed, and for which it has no edit."""
 
@@ -245,16 +245,28 @@ def _all_or_nothing(what: str) -> Iterator[None]:
 
 def registered() -> list[Hook]:
     """Every hook that is in force, in the order in which they run."""
-    names = {USER, *(pack.name for pack in load_packs())}
-    hooks = [e for e in _entries.copy().values() if isinstance(e, Hook) and e.pack in names]
-    return sorted(hooks, key=lambda hook: hook.order)
+    return list(_in_force()[0])
 
 
 def reviews() -> list[Review]:
     """Those in force. The user's word on a name replaces a pack's."""
-    packs = [*(pack.name for pack in load_packs()), USER]
-    found = [e for e in _entries.copy().values() if isinstance(e, Review)]
-    return list({e.slot: e for pack in packs for e in found if e.pack == pack}.values())
+    return list(_in_force()[1])
+
+
+def _in_force() -> tuple[list[Hook], list[Review]]:
+    packs = (*(pack.name for pack in load_packs()), USER)
+    return _arranged(packs, tuple(_entries.copy().values()))
+
+
+@lru_cache(maxsize=4)
+def _arranged(
+    packs: tuple[str, ...], entries: tuple[Entry, ...]
+) -> tuple[list[Hook], list[Review]]:
+    """Every load asks several times, and the entries seldom change."""
+    hooks = [e for e in entries if isinstance(e, Hook) and e.pack in packs]
+    marks = [e for e in entries if isinstance(e, Review)]
+    by_slot = {e.slot: e for pack in packs for e in marks if e.pack == pack}
+    return sorted(hooks, key=lambda hook: hook.order), list(by_slot.values())
 
 
 def reducers(*, ask_packs: bool) -> list[Reducer]:

@@ -133,6 +133,7 @@ class _Reader:
             for binding in variables.get(definition.name, ())
             if binding.position[0] == definition.line and isinstance(binding.node, ast.stmt)
         )
+        self.inside = set(ast.walk(self.statement))
 
     def read(self) -> Excerpt:
         statement, excerpt = self.statement, Excerpt()
@@ -166,7 +167,6 @@ class _Reader:
         return False
 
     def _collect(self, part: ast.AST, excerpt: Excerpt) -> None:
-        inside = set(ast.walk(self.statement))
         for node in ast.walk(part):
             for imported in imports_at(node, self.scopes.package):
                 if self._is_inside_pack(imported):
@@ -174,7 +174,7 @@ class _Reader:
             if not isinstance(node, ast.Name) or not isinstance(node.ctx, ast.Load):
                 continue
             bindings = self.scopes.reaching(node.id, node)
-            if any(binding.node in inside for binding in bindings):
+            if any(binding.node in self.inside for binding in bindings):
                 continue
             if bindings and all(binding.imported for binding in bindings):
                 self._import(node.id, bindings[0], excerpt)

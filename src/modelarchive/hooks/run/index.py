@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import lru_cache
 from typing import NamedTuple
 
 from modelarchive.hooks.registry import USER, Hook
@@ -32,16 +33,23 @@ def trigger_of(hook: Hook) -> str:
     return last_part(without_overload(hook.name))
 
 
+@lru_cache(maxsize=4)
+def _tables(hooks: tuple[Hook, ...]) -> tuple[dict[str, list[Hook]], dict[str, list[Hook]]]:
+    """By last word and by module. Most loads have the same hooks, so they share these."""
+    by_word: dict[str, list[Hook]] = defaultdict(list)
+    by_module: dict[str, list[Hook]] = defaultdict(list)
+    for hook in hooks:
+        if hook.kind != "import":
+            for module in lineage(hook.name)[:-1]:
+                by_module[module].append(hook)
+            by_word[last_part(without_overload(hook.name))].append(hook)
+    return by_word, by_module
+
+
 class Index:
     def __init__(self, hooks: list[Hook], libraries: Libraries) -> None:
         self._libraries = libraries
-        self._by_word: dict[str, list[Hook]] = defaultdict(list)
-        self._by_module: dict[str, list[Hook]] = defaultdict(list)
-        for hook in hooks:
-            if hook.kind != "import":
-                for module in lineage(hook.name)[:-1]:
-                    self._by_module[module].append(hook)
-                self._by_word[last_part(without_overload(hook.name))].append(hook)
+        self._by_word, self._by_module = _tables(tuple(hooks))
         self._matches: dict[str, list[Match]] = {}
 
     def matches(self, name: str) -> list[Match]:

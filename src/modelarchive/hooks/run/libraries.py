@@ -14,8 +14,8 @@ import re
 import sys
 from collections.abc import Iterable
 from contextlib import nullcontext
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from types import ModuleType
 from typing import Any
 
@@ -59,28 +59,41 @@ class Lookup:
         return self.value is not _UNREAD
 
 
+@dataclass(frozen=True)
+class _Mentions:
+    """What some hooks name. Most loads have the same hooks, so they share this."""
+
+    names: set[str] = field(default_factory=set)
+    importable: set[str] = field(default_factory=lambda: {"torch", "numpy"})
+    #: What the user's own hooks lead to, which need not be installed.
+    asked_for: set[str] = field(default_factory=set)
+    #: The libraries that may have to be imported before an op of a namespace exists.
+    op_owners: dict[str, set[str]] = field(default_factory=dict)
+
+
+@lru_cache(maxsize=4)
+def _mentions(hooks: tuple[Hook, ...]) -> _Mentions:
+    found = _Mentions()
+    for hook in hooks:
+        found.names.update((hook.name, hook.destination))
+        library = hook.boundary.library.replace("-", "_") if hook.boundary else ""
+        found.importable.update((top_level(hook.name), top_level(hook.destination), library))
+        if hook.pack == USER:
+            found.asked_for.update((top_level(hook.destination), library))
+        if hook.name.startswith(OPS):
+            namespace = hook.name.split(".")[2]
+            found.op_owners.setdefault(namespace, set()).update((namespace, library))
+    return found
+
+
 class Libraries:
     def __init__(self, hooks: Iterable[Hook], absent: str | None = None) -> None:
         """`absent` is a library that does not count, even if it is installed."""
         self._absent = ("__main__", absent)
         #: The top-level modules of the libraries whose archived copies are in use.
         self.carried: set[str] = set()
-        self._named: set[str] = set()
-        self._importable = {"torch", "numpy"}
-        #: What the user's own hooks lead to, which need not be installed.
-        self._asked_for: set[str] = set()
-        #: The libraries that may have to be imported before an op of a namespace exists.
-        self._op_owners: dict[str, set[str]] = {}
-        for hook in hooks:
-            self._named.update((hook.name, hook.destination))
-            library = hook.boundary.library.replace("-", "_") if hook.boundary else ""
-            self._importable.update((top_level(hook.name), top_level(hook.destination), library))
-            if hook.pack == USER:
-                self._asked_for.update((top_level(hook.destination), library))
-            if hook.name.startswith(OPS):
-                namespace = hook.name.split(".")[2]
-                self._op_owners.setdefault(namespace, set()).update((namespace, library))
-        self._importable -= {"", *self._absent}
+        self._mentions = _mentions(tuple(hooks))
+        self._importable = self._mentions.importable - {"", *self._absent}
         self._found: dict[str, Lookup] = {}
         self._versions: dict[str, str | None] = {"python": platform.python_version()}
         self._versions |= {absent: None} if absent else {}
@@ -113,7 +126,7 @@ class Libraries:
     def find(self, name: str) -> Lookup:
         if name not in self._found:
             self._found[name] = Lookup("", None)
-            is_asked_for = top_level(name) in self._asked_for
+            is_asked_for = top_level(name) in self._mentions.asked_for
             with without_warnings(), nullcontext() if is_asked_for else strays_refused():
                 self._found[name] = self._find(name)
         return self._found[name]
@@ -161,11 +174,11 @@ class Libraries:
 
     def _find_op(self, name: str) -> Lookup:
         namespace = name.split(".")[2]
-        for owner in self._op_owners.get(namespace, set()) - {""}:
+        for owner in self._mentions.op_owners.get(namespace, set()) - {""}:
             self._module(owner)
         found = self._attributes("torch", self._module("torch"), name.split(".")[1:])
         # Any import in the file may register a custom op.
-        settled = namespace in ("aten", "prim") or namespace in self._op_owners
+        settled = namespace in ("aten", "prim") or namespace in self._mentions.op_owners
         return (
             found if found.exists or settled or namespace in sys.modules else Lookup("torch", None)
         )
@@ -174,9 +187,9 @@ class Libraries:
         top = top_level(name)
         allowed = top in self._importable and "__main__" not in name
         if allowed and top in sys.stdlib_module_names:
-            allowed = any(is_under(named, name) for named in self._named)
+            allowed = any(is_under(named, name) for named in self._mentions.names)
         if sys.modules.get(name) is None and allowed:
-            if top not in self._asked_for and is_stray(top):
+            if top not in self._mentions.asked_for and is_stray(top):
                 return None
             try:
                 return importlib.import_module(name)
@@ -217,7 +230,7 @@ class Libraries:
         dotted, found = f"{module}.{name}", self.find(module)
         if name.startswith("_"):
             return False
-        if dotted in self._named and self.is_gone(dotted):
+        if dotted in self._mentions.names and self.is_gone(dotted):
             return not hasattr(builtins, name)
         if found.is_live:
             return name in getattr(found.value, "__dict__", {}).get("__all__", dir(found.value))
