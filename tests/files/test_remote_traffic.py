@@ -3,6 +3,7 @@
 import gzip
 import io
 import pickle
+import threading
 
 import numpy
 import pytest
@@ -13,12 +14,14 @@ import torch.distributed.checkpoint as dcp
 import modelarchive
 from modelarchive.distributed import ArchiveWriter
 from modelarchive.files.remote import ranges
+from modelarchive.files.remote.expected import Expected
+from modelarchive.util import threads
 from support.formats import torch_saved
 from support.objects import assert_same
 from support.repos import CORPUS
 
 ONE_TENSOR = 600_000
-WEIGHTS = {f"w{n:02}": torch.randn(ONE_TENSOR // 4) for n in range(12)}
+WEIGHTS = {f"w{n:02}": torch.randn((ONE_TENSOR if n == 5 else 100_000) // 4) for n in range(60)}
 ARRAYS = {name: tensor.numpy() for name, tensor in WEIGHTS.items()}
 
 WRITERS = {
@@ -41,6 +44,8 @@ CASES = [
 def _larger_than_is_held(monkeypatch):
     """Otherwise a second pass over these small files would be free."""
     monkeypatch.setattr(ranges, "_MOST_HELD", 1 << 21)
+    # How far apart the threads read must shrink with it.
+    monkeypatch.setattr(threads, "thread_count", lambda: 2)
 
 
 def serve(site, write):
@@ -115,3 +120,38 @@ def test_an_old_file_reads_by_range_as_it_does_from_a_disk(site, file):
     site.files[file.name] = file.read_bytes()
     with modelarchive.open(f"{site.url}/{file.name}") as remote, modelarchive.open(file) as local:
         assert_same(dict(remote.tensors), dict(local.tensors))
+
+
+def test_an_archive_is_loaded_in_order_and_in_whole_blocks(site):
+    sizes = [25_000, 500, 500] * 60
+    state = {f"w{n}": torch.randn(size) for n, size in enumerate(sizes)}
+    serve(site, lambda file: modelarchive.save(state, file))
+    assert_same(modelarchive.load(f"{site.url}/net"), state)
+    blocks = len(site.files["net"]) / (ranges._MOST_HELD // 8)
+    assert len(site.requests) < blocks + 15
+    assert share_fetched(site) < 1.1
+
+
+def test_what_is_expected_is_fetched_before_it_is_read():
+    class Source:
+        name, size = "source", 1 << 22
+        reached = threading.Event()
+
+        def fetch(self, start, end):
+            if start >= ranges._MOST_HELD // 8:
+                self.reached.set()
+            return bytes(end - start)
+
+    with ranges.RangeReader(Source(), ranges.Recent(), b"") as reader:
+        reader.expect(0, Source.size)
+        assert reader.read(1) == b"\0"
+        assert Source.reached.wait(60)
+
+
+def test_expected_parts_are_joined_and_handed_out_once():
+    expected = Expected(block=10, gap=2)
+    for span in [(14, 22), (0, 12), (14, 22), (16, 18), (40, 45)]:
+        expected.add(*span)
+    assert expected.take(10, 21) == [(10, 20), (20, 22)]
+    assert expected.take(5, 40) == [(0, 10)]
+    assert expected.take(0, 99) == [(40, 45)]

@@ -48,6 +48,10 @@ class Members(ABC):
     @abstractmethod
     def pieces(self, name: str) -> list[Piece]: ...
 
+    def expect(self, name: str) -> None:
+        """Say that the whole member will be read soon."""
+        return None
+
     def mapped(self, name: str) -> memoryview | None:
         """The data of an .npy member, mapped copy-on-write; None if it cannot be."""
         return None
@@ -140,6 +144,11 @@ class ZipMembers(Members):
             raise damaged(self.input, f"{name}: its rows in {INDEX} do not match their digest")
         offsets = accumulate(sizes, initial=start)
         return [Piece(self.input, next(offsets), *row) for row in ROW.iter_unpack(rows)]
+
+    def expect(self, name: str) -> None:
+        if entry := self.directory.entries.get(name):
+            # The header's length is not known yet, so this stops a few bytes short.
+            self.input.expect(entry.header, entry.size)
 
     def mapped(self, name: str) -> memoryview | None:
         if self._mapping is None:

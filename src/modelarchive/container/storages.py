@@ -36,6 +36,9 @@ class StoredBlob(Storage):
         self.members, self.name, self.nbytes = members, name, nbytes
         self._pieces: list[Piece] | None = None
 
+    def expect(self) -> None:
+        self.members.expect(self.name)
+
     def read_into(self, target: memoryview, start: int = 0) -> None:
         end = start + len(target)
         if not 0 <= start <= end <= self.nbytes:

@@ -72,6 +72,7 @@ class Input:
         location: str | None = None,
         confirm: Callable[[], object] = lambda: None,
         is_remote: bool = False,
+        expect: Callable[[int, int], None] = lambda start, size: None,
     ) -> None:
         #: For messages. A URL's secrets are left out.
         self.name = name
@@ -97,7 +98,7 @@ class Input:
         self.size = stream.tell() - self.start
         self._stream = stream
         self._lock = threading.Lock()
-        self._opener = opener
+        self._opener, self._expect = opener, expect
         self._kept: dict[tuple[int, int], bytes] = {}
         self._failure: OSError | None = None
         descriptor = self.fileno()
@@ -149,6 +150,12 @@ class Input:
 
     def chunks(self, start: int, end: int, size: int = 1 << 20) -> Iterator[bytes]:
         return (self.read(at, min(size, end - at)) for at in range(start, end, size))
+
+    def expect(self, offset: int, size: int) -> None:
+        """Say that these bytes will be read soon, so that a remote file can fetch them ahead."""
+        if self.is_remote:
+            with self._lock:
+                self._expect(self.start + offset, size)
 
     def read_and_keep(self, offset: int, size: int) -> bytes:
         """For what several steps read, such as a manifest: it is fetched only once."""
@@ -279,9 +286,9 @@ class _Opener:
         from modelarchive.files.remote.ranges import RangeReader
 
         url, stream, confirm = self._remote.open(given)
-        return self._located(
-            url, stream, confirm=confirm, is_remote=isinstance(stream, RangeReader)
-        )
+        if isinstance(stream, RangeReader):
+            return self._located(url, stream, confirm=confirm, is_remote=True, expect=stream.expect)
+        return self._located(url, stream, confirm=confirm)
 
     def _path(self, given: str) -> Input:
         if not is_checkpoint(given) and (marker := marker_of(given)):

@@ -108,6 +108,10 @@ class Storage(ABC):
         """Open any other file that holds the bytes, and raise unless `nbytes` is true."""
         return None
 
+    def expect(self) -> None:
+        """Say that all the bytes will be read soon, in case they have to be fetched."""
+        return None
+
     def identity(self) -> Hashable | None:
         """Equal only for equal bytes, where that can be told without reading them."""
         return None

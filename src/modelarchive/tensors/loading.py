@@ -9,6 +9,7 @@ import torch
 
 from modelarchive.errors import UnsupportedFormatError
 from modelarchive.graph.nodes import MemoryStorage, Storage
+from modelarchive.tensors.chunks import CHUNK
 from modelarchive.tensors.devices import Placement
 from modelarchive.tensors.memory import TorchStorage, byte_tensor, bytes_of
 from modelarchive.util import kernel
@@ -79,6 +80,8 @@ def fill_storages(unread: list[_Unread], advance: Advance) -> None:
     """Only the calling thread touches a device: MPS allows no other, and a stream is a thread's."""
     on_host = [pair for pair in unread if pair[1].device.type == "cpu"]
     on_devices = [pair for pair in unread if pair[1].device.type != "cpu"]
+    for storage, _ in unread:
+        storage.expect()
     with Pool() as pool:
         _fill_on_host(on_host, pool, advance)
         _fill_on_devices(on_devices, pool, advance)
@@ -90,20 +93,19 @@ def _fill_on_host(unread: list[_Unread], pool: Pool, advance: Advance) -> None:
         storage.read_into(bytes_of(live)[start : start + size], start)
         return size
 
-    tasks, kept = [], []
-    for storage, live in unread:
-        is_on_a_device = isinstance(storage, TorchStorage) and not storage.on_cpu
-        if storage.nbytes < WORTH_A_THREAD or is_on_a_device:
-            kept.append((storage, live))
-            continue
-        step = _TRANSFER_BYTES if storage.reads_in_parts else storage.nbytes
-        for start in range(0, storage.nbytes, step):
-            tasks.append(pool.submit(fill, storage, live, start, min(step, storage.nbytes - start)))
-    for storage, live in kept:
-        storage.read_into(bytes_of(live))
-        advance(storage.nbytes)
-    for task in tasks:
-        advance(task.result())
+    def tasks() -> Iterator[Task[int]]:
+        for storage, live in unread:
+            size = storage.nbytes
+            if size < WORTH_A_THREAD or (isinstance(storage, TorchStorage) and not storage.on_cpu):
+                yield Task(partial(fill, storage, live, 0, size))
+                continue
+            step = CHUNK if storage.reads_in_parts else size
+            for start in range(0, size, step):
+                yield pool.submit(fill, storage, live, start, min(step, size - start))
+
+    # The threads stay close together, since only the latest part of a remote file is held.
+    for size in in_order(tasks(), ahead=2 * pool.threads + 4):
+        advance(size)
 
 
 def _fill_on_devices(unread: list[_Unread], pool: Pool, advance: Advance) -> None:

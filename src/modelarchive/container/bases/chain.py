@@ -97,6 +97,9 @@ class BorrowedBlob(Storage):
         self._lent.require()
         return self._lent
 
+    def expect(self) -> None:
+        self.require().expect()
+
     def read_into(self, target: memoryview, start: int = 0) -> None:
         self._blobs.read_base(self.require(), start, target)
 
