@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from modelarchive.api.arguments import Compression
 from modelarchive.api.saving import Saving
 from modelarchive.environment.incidental import imports_are_incidental
 from modelarchive.files.inputs import File
-from modelarchive.graph.nodes import MemoryStorage
-from modelarchive.graph.walk import tensors_in, with_parts
 from modelarchive.report import Report
 from modelarchive.util.signals import handlers_deferred
 
@@ -66,11 +64,12 @@ def save(
         include,
         exclude,
         strip,
+        carry,
         metadata,
         storage_options,
         progress,
     )
-    return saving.write(saving.capture(carry), carry is True)
+    return saving.write()
 
 
 @imports_are_incidental()
@@ -117,32 +116,20 @@ def async_save(
         include,
         exclude,
         strip,
+        carry,
         metadata,
         storage_options,
         progress,
     )
-    first = saving.capture(carry)
-    captures = [first]
-    if saving.may_fall_back(first, carry is True):
-        captures.append(saving.capture(False))
-    graphs = [graph for each in captures for graph in each.contents.graphs()]
-    tensors = [tensor for graph in graphs for tensor in with_parts(tensors_in(graph))]
-    snapshot = Snapshot(tensors)
+    snapshot = Snapshot(saving.leave_the_object())
     # Each thread has its own current GPU, and the check of the examples asks for it.
     gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else -1
 
     def work() -> Report:
-        try:
-            with torch.cuda.device(gpu) if gpu >= 0 else nullcontext():
-                return saving.write(first, carry is True)
-        finally:
-            # A cycle would hold the copies until the collector next came by.
-            for tensor in tensors:
-                if isinstance(tensor.storage, MemoryStorage):
-                    tensor.storage.data = memoryview(b"")
+        with closing(snapshot), torch.cuda.device(gpu) if gpu >= 0 else nullcontext():
+            return saving.write()
 
     background.make_room(snapshot.nbytes)
     with handlers_deferred():
         snapshot.take()
-        saving.leave_the_object(captures[-1])
         return background.submit(saving.name, file, base is not None, snapshot.nbytes, work)

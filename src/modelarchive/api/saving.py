@@ -16,8 +16,9 @@ from modelarchive.api.overwrites import Destination
 from modelarchive.contents import Contents
 from modelarchive.errors import CaptureError
 from modelarchive.files.inputs import File
-from modelarchive.graph.nodes import Object
+from modelarchive.graph.nodes import Object, Tensor
 from modelarchive.graph.places import places
+from modelarchive.graph.walk import tensors_in, with_parts
 from modelarchive.graph.writer import ImpossibleCycle
 from modelarchive.proof.example import as_examples
 from modelarchive.report import Report
@@ -39,7 +40,7 @@ class _OtherOutputs(CaptureError):
 
 
 class Saving:
-    """It checks the arguments, which are `save`'s, and records the examples."""
+    """It checks the arguments, which are `save`'s, records the examples and captures the object."""
 
     def __init__(
         self,
@@ -52,6 +53,7 @@ class Saving:
         include: Any,
         exclude: Any,
         strip: str | Iterable[str],
+        carry: bool | str | Iterable[str],
         metadata: Mapping[str, Any] | None,
         storage_options: Mapping[str, Any] | None,
         progress: bool,
@@ -86,35 +88,42 @@ class Saving:
             exclude=_listed(exclude),
             strip=_listed(strip),
         )
+        self._first = self._captured(carry)
+        #: Whether a failed check is followed by a save that carries no library.
+        self._may_fall_back = self._is_checked and carry is True and bool(self._first.carried)
         self._without_libraries: Captured | None = None
 
-    def capture(self, carry: bool | str | Iterable[str]) -> Captured:
+    def _captured(self, carry: bool | str | Iterable[str]) -> Captured:
         assert self._capture is not None
         report = Report(path=self._path)
         contents = self._capture(carry=carry, report=report)
         contents.metadata = self._metadata
         return Captured(contents, report)
 
-    def may_fall_back(self, first: Captured, is_carry_default: bool) -> bool:
-        """Whether a failed check would be followed by a save that carries no library."""
-        return self._is_checked and is_carry_default and bool(first.carried)
-
-    def leave_the_object(self, without_libraries: Captured) -> None:
-        """From here on, the object and the working folder may change."""
-        self._capture, self._without_libraries = None, without_libraries
+    def leave_the_object(self) -> list[Tensor]:
+        """From here on, the object and the working folder may change, but for these tensors."""
+        if self._may_fall_back:
+            self._without_libraries = self._captured(False)
+        self._capture = None
         self._file, self._base = _anchored(self._file), self._base and _anchored(self._base)
+        return [
+            tensor
+            for captured in filter(None, (self._first, self._without_libraries))
+            for graph in captured.contents.graphs()
+            for tensor in with_parts(tensors_in(graph))
+        ]
 
-    def write(self, first: Captured, is_carry_default: bool) -> Report:
+    def write(self) -> Report:
         try:
-            return self._write(first)
+            return self._write(self._first)
         except _OtherOutputs as error:
-            if not self.may_fall_back(first, is_carry_default):
+            if not self._may_fall_back:
                 raise CaptureError(*error.args) from None
             doubt = (
-                f"The archive needs {first.carried} where it is loaded, since a carried copy did "
-                f"not pass the check: {error.problems[0]}"
+                f"The archive needs {self._first.carried} where it is loaded, since a carried copy "
+                f"did not pass the check: {error.problems[0]}"
             )
-        second = self._without_libraries or self.capture(False)
+        second = self._without_libraries or self._captured(False)
         second.report.warnings.insert(0, doubt)
         try:
             return self._write(second)

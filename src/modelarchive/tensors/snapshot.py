@@ -56,6 +56,12 @@ class Snapshot:
         for tensor, storage in self._storages.items():
             tensor.storage = copies[_memory_of(storage)]
 
+    def close(self) -> None:
+        """Free the copies. A cycle would hold them until the collector next came by."""
+        for tensor in self._storages:
+            if isinstance(tensor.storage, MemoryStorage):
+                tensor.storage.data = memoryview(b"")
+
 
 def _memory_of(storage: Storage) -> Hashable:
     """Two captures of one object have their own nodes for the same live storage."""
