@@ -20,6 +20,7 @@ from modelarchive.errors import CaptureError
 from modelarchive.graph.nodes import REDUCTION, Global, Node, Object, Set, Tensor, installed
 from modelarchive.graph.walk import children
 from modelarchive.tensors.describe import Describer, is_describable
+from modelarchive.util.collector import collector_paused
 
 #: Where a value is: its holder's place, its label there, and its depth.
 ObjectPath = tuple[Any, Any, int]
@@ -96,6 +97,7 @@ class Walker:
         self._ranks: dict[int, int] = {}
         self._ordered_dict = installed("collections", "OrderedDict")
 
+    @collector_paused()
     def walk(self, value: object, place: ObjectPath) -> Node:
         root = self._node(value, place, _UNLABELLED)
         unfilled = self._unfilled
