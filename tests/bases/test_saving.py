@@ -161,6 +161,7 @@ def test_the_commands_show_and_follow_the_base(weights, run):
     assert "old.marz" in run("verify", "new.marz", status=1).stdout
     run("verify", "new.marz", "--base", "moved.marz")
     run("export", "new.marz", "exported", "--base", "moved.marz")
+    assert "No differences" in run("diff", "new.marz", "new.marz", "--base", "moved.marz").stdout
 
 
 NET = """

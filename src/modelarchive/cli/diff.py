@@ -13,6 +13,7 @@ from modelarchive.util.text import one_line
 def diff(
     first: Annotated[str, typer.Argument(metavar="A", help="A path or URL.")],
     second: Annotated[str, typer.Argument(metavar="B", help="Another.")],
+    base: options.Bases = None,
     storage_option: options.StorageOptions = None,
     limit: options.LimitOptions = None,
     as_json: options.Json = False,
@@ -21,7 +22,7 @@ def diff(
     from modelarchive.api.compare import compare_files
 
     with outcome.errors_reported(as_json):
-        found = compare_files(first, second, **options.access(storage_option, limit))
+        found = compare_files(first, second, base=base, **options.access(storage_option, limit))
         outcome.say_json(found) if as_json else outcome.say(_as_text(found))
     if not found["same"]:
         raise typer.Exit(outcome.FAILED)

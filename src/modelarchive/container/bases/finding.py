@@ -41,8 +41,8 @@ def find_base(dependent: Members, first: Input) -> Members:
         f"{input.name} needs its base, {shown_base(dependent.manifest)}, which is missing or has "
         "changed.",
         dict.fromkeys(faults),
-        f"Put that file beside it, or say where it is with base=. Its seal is {entry['seal']}. "
-        "`modelarchive salvage` may repair a damaged one.",
+        "Put that file beside it. Or, except for migrate, say where it is with base=. "
+        f"Its seal is {entry['seal']}. `modelarchive salvage` may repair a damaged one.",
     )
 
 
