@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from harness import Row, interleaved, ratio, timed, timed_save
+from harness import Row, interleaved, loads_in_new_processes, ratio, timed_save
 from weights import weights_of
 
 import modelarchive
@@ -45,10 +45,12 @@ def _rows_of(case: str, folder: Path, rounds: int) -> Iterator[Row]:
     }
     save_seconds = interleaved(saves, rounds)
     torch.testing.assert_close(modelarchive.load(against), weights, rtol=0, atol=0)
-    loads = {p.name: partial(timed, partial(modelarchive.load, p)) for p in (against, alone)}
+    _, repeated, _ = loads_in_new_processes(
+        {against: "modelarchive", alone: "modelarchive"}, rounds
+    )
     raw = sum(tensor.nbytes for tensor in weights.values())
     share, share_alone = (100 * path.stat().st_size / raw for path in (against, alone))
     yield Row("size with a base, of raw", case, share, 100 * goal, f"{share_alone:.1f}% alone", "%")
     yield Row("size of frozen weights, of raw", case, 100 * frozen, 0.1, "", "%")
     yield ratio("save with a base, against without", case, *save_seconds.values(), 3)
-    yield ratio("load with a base, against without", case, *interleaved(loads, rounds).values(), 3)
+    yield ratio("load with a base, against without", case, *repeated.values(), 3)

@@ -1,18 +1,24 @@
-"""Measures that need a process of their own: `fresh.py MEASURE ARGUMENT...` prints one number."""
+"""Measures that need a process of their own: `fresh.py MEASURE ARGUMENT...` prints JSON."""
 
 from __future__ import annotations
 
 import io
+import json
+import multiprocessing
+import os
 import resource
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
 
 import torch
-from harness import MIB, timed, touched
+from contenders import FORMATS
+from harness import MIB, Times, interleaved, timed, touched
 
 import modelarchive
 
-LOADERS = {"modelarchive": modelarchive.load, "torch": torch.load}
 #: The model whose memory is measured: one tensor of 1 GiB, and 1 GiB of small ones.
 SIZES = [1024 * MIB] + [4 * MIB] * 256
 
@@ -36,8 +42,27 @@ def peak_mib() -> float:
         return peak / MIB
 
 
-def first_load(loader: str, path: str) -> float:
-    return timed(lambda: touched(LOADERS[loader](path).values()))
+def three_loads(path: Path, format: str) -> Times:
+    """The first, a repeated one, and one of a file that is not in the page cache."""
+
+    def load() -> float:
+        return timed(lambda: touched(FORMATS[format][1](path).values()))
+
+    seconds = [load(), load()]
+    with open(path, "rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return [*seconds, load()]
+
+
+def loads(rounds: str, formats: str) -> dict[str, list[Times]]:
+    """Each round has a fork of this process, which has only done the imports."""
+
+    def in_a_fork(path: Path, format: str) -> Times:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as fork:
+            return fork.submit(three_loads, path, format).result()
+
+    paths = {Path(path): format for path, format in json.loads(formats).items()}
+    return interleaved({p.name: partial(in_a_fork, p, f) for p, f in paths.items()}, int(rounds))
 
 
 def memory(verb: str, path: str, base: str | None = None) -> float:
@@ -68,5 +93,5 @@ def migration(path: str, source: str, archive: str) -> float:
 
 if __name__ == "__main__":
     import_everything()
-    measures = {"first_load": first_load, "memory": memory, "migration": migration}
-    print(measures[sys.argv[1]](*sys.argv[2:]))
+    measures = {"loads": loads, "memory": memory, "migration": migration}
+    print(json.dumps(measures[sys.argv[1]](*sys.argv[2:])))

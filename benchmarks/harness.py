@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gc
+import json
+import math
 import os
 import statistics
 import subprocess
@@ -10,11 +12,14 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
 MIB = 1 << 20
+#: The seconds of each round.
+Times = list[float]
+_T = TypeVar("_T")
 
 
 class Row(NamedTuple):
@@ -26,17 +31,20 @@ class Row(NamedTuple):
     #: The figures behind it.
     detail: str
     unit: str = "x"
+    #: Where `value` lies with 95% confidence.
+    interval: tuple[float, float] | None = None
 
     def __str__(self) -> str:
         digits = {"x": 3 if self.goal == 1.005 else 2, " s": 1, "%": 3 if self.goal < 1 else 1}.get(
             self.unit, 0
         )
+        low, high = self.interval or (self.value, self.value)
         cells = [
             self.measure,
             self.case,
-            f"{self.value:.{digits}f}{self.unit}",
+            f"{self.value:.{digits}f}{self.unit}" + f" ({low:.2f} to {high:.2f})" * (low < high),
             f"{self.goal:g}{self.unit}",
-            "met" if self.value <= self.goal else "**missed**",
+            "met" if high <= self.goal else "at the goal" if low <= self.goal else "**missed**",
             self.detail,
         ]
         return f"| {' | '.join(cells)} |"
@@ -45,11 +53,16 @@ class Row(NamedTuple):
 HEADER = "| Measure | Case | Result | Goal | | Measured |\n|---|---|--:|--:|---|---|"
 
 
-def ratio(measure: str, case: str, ours: float, theirs: float, goal: float) -> Row:
-    scale, unit = (1000, "ms") if theirs < 1 else (1, "s")
-    return Row(
-        measure, case, ours / theirs, goal, f"{ours * scale:.4g} / {theirs * scale:.4g} {unit}"
-    )
+def ratio(measure: str, case: str, ours: Times, theirs: Times, goal: float) -> Row:
+    """The median of the rounds' own ratios, which a machine that changes speed does not shift."""
+    ratios = sorted(one / other for one, other in zip(ours, theirs, strict=True))
+    # How many rounds fall below the true median is binomial. Under six rounds it is less sure.
+    outside = max(int((len(ratios) - 1.96 * math.sqrt(len(ratios)) - 1) / 2), 0)
+    one, other = statistics.median(ours), statistics.median(theirs)
+    scale, unit = (1000, "ms") if other < 1 else (1, "s")
+    detail = f"{one * scale:.4g} / {other * scale:.4g} {unit}"
+    interval = ratios[outside], ratios[-1 - outside]
+    return Row(measure, case, statistics.median(ratios), goal, detail, interval=interval)
 
 
 def timed(job: Callable[[], object]) -> float:
@@ -62,15 +75,15 @@ def timed(job: Callable[[], object]) -> float:
     return seconds
 
 
-def interleaved(jobs: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
-    """The median of what each job returns, when they take turns and the order rotates."""
+def interleaved(jobs: dict[str, Callable[[], _T]], rounds: int) -> dict[str, list[_T]]:
+    """What each job returns in each round, when they take turns and the order rotates."""
     names = list(jobs)
-    results: dict[str, list[float]] = {name: [] for name in names}
+    results: dict[str, list[_T]] = {name: [] for name in names}
     for round in range(rounds):
         first = round % len(names)
         for name in names[first:] + names[:first]:
             results[name].append(jobs[name]())
-    return {name: statistics.median(values) for name, values in results.items()}
+    return results
 
 
 def timed_save(save: Callable[[Any, Path], object], obj: Any, path: Path) -> float:
@@ -94,7 +107,16 @@ def touched(tensors: Iterable[torch.Tensor]) -> list[torch.Tensor]:
     return tensors
 
 
-def in_new_process(*arguments: object) -> float:
-    """The number that `fresh.py` prints."""
+def in_new_process(*arguments: object) -> Any:
+    """What `fresh.py` prints."""
     command = [sys.executable, Path(__file__).with_name("fresh.py"), *arguments]
-    return float(subprocess.check_output(list(map(str, command))))
+    return json.loads(subprocess.check_output(list(map(str, command))))
+
+
+def loads_in_new_processes(formats: dict[Path, str], rounds: int) -> list[dict[str, Times]]:
+    """The first, the repeated and the cold loads, each by the file's name.
+
+    In this process their times would depend on what memory the earlier measures left free.
+    """
+    found = in_new_process("loads", rounds, json.dumps({str(p): n for p, n in formats.items()}))
+    return [{name: [r[kind] for r in each] for name, each in found.items()} for kind in range(3)]

@@ -5,11 +5,17 @@ from __future__ import annotations
 from pathlib import Path
 
 import matplotlib
+import numpy
+from contenders import FORMATS
 from matplotlib.figure import Figure
-from weights import FORMATS, Figures
+from weights import Figures
 
 COLORS = ["#0b5cad", "#8fbbe8", "#555555", "#999999", "#e08a1e"]
-PANELS = {"size": "Size, share of raw", "save": "Save, seconds", "load": "Repeated load, seconds"}
+PANELS = {
+    "size": "Size, share of raw",
+    "save": "Save, seconds",
+    "first_load": "Load in a new process, seconds",
+}
 
 
 def draw(figures: dict[str, Figures], path: Path) -> None:
@@ -18,7 +24,7 @@ def draw(figures: dict[str, Figures], path: Path) -> None:
         figure.subplots(1, 3, sharey=True), PANELS.items(), strict=True
     ):
         for number, (name, color) in enumerate(zip(FORMATS, COLORS, strict=True)):
-            values = [getattr(found, field)[name] for found in figures.values()]
+            values = [numpy.median(getattr(found, field)[name]) for found in figures.values()]
             places = [row + (number - 2) * 0.17 for row in range(len(values))]
             label = "modelarchive, uncompressed" if name == "uncompressed" else name
             bars = axes.barh(places, values, 0.16, color=color, label=label)

@@ -79,10 +79,10 @@ def many_objects(folder: Path, rounds: int) -> Iterator[Row]:
                 seconds[verb, size] = interleaved(jobs, min(rounds, 3))
         for verb in ("save", "load"):
             case, full = f"{count:,} {noun}", seconds[verb, count]
-            tenth = seconds[verb, count // 10]["ours"]
+            ten_small = [10 * each for each in seconds[verb, count // 10]["ours"]]
             yield ratio(f"{verb}, against `torch.{verb}`", case, full["ours"], full["torch"], 2)
             yield ratio(
-                f"one large {verb}, against ten small ones", case, full["ours"], 10 * tenth, 1.25
+                f"one large {verb}, against ten small ones", case, full["ours"], ten_small, 1.25
             )
 
 

@@ -7,7 +7,7 @@ import multiprocessing
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -37,12 +37,13 @@ class _SlowSite(Site):
 
 
 @contextmanager
-def serving(folder: Path) -> Iterator[str]:
-    """The URL of the folder. Another process serves it."""
+def serving(paths: Iterable[Path]) -> Iterator[str]:
+    """The URL under which another process serves these files."""
     site = _SlowSite()
 
     def serve() -> None:
-        site.files = {path.name: path.read_bytes() for path in folder.iterdir()}
+        # With views, the wire does not wait while a range is copied.
+        site.files = {path.name: memoryview(path.read_bytes()) for path in paths}
         for data in site.files.values():
             site.tag_of(data)
         ready.set()
