@@ -62,6 +62,7 @@ def rebuild(members: RecoveredMembers, report: Report) -> Contents:
         f"Recovered {counted(kept, 'tensor')} and {counted(source, 'source file')}."
     )
     if report.problems:
+        report.notes.append("Each problem is a part that is lost. Another copy may still have it.")
         shown = "; ".join(report.problems[:10]) + "; ..." * (len(report.problems) > 10)
         contents.history.doubts.append(f"This archive was salvaged, and has lost: {shown}")
     return contents
