@@ -1,5 +1,6 @@
 """The program of the clean process. It runs no hook: the archive must stand as it is."""
 
+import gc
 import json
 import os
 import sys
@@ -49,8 +50,12 @@ def _main(task: dict[str, Any]) -> None:
     empty = scratch.Scratch()
     os.chdir(empty.path)
 
+    # What torch's import makes lasts until the end, so collecting among it is time lost.
+    gc.disable()
     from modelarchive.proof.replay_file import replay_file
 
+    gc.freeze()
+    gc.enable()
     asked_for: set[str] = set()
     _watch_environment(asked_for)
     answer = {"verdict": asdict(replay_file(archive, task)), "asked_for": sorted(asked_for)}
