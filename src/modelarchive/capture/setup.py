@@ -118,9 +118,8 @@ class Setup:
 
     def ordered(self, imported: Iterable[Global]) -> list[Object]:
         """In the order of import, so that a module is changed before others read from it."""
-        order = {
-            id(getattr(m, "__dict__", None)): n for n, m in enumerate(list(sys.modules.values()))
-        }
+        modules = list(sys.modules.values()) if self._calls else []
+        order = {id(getattr(m, "__dict__", None)): n for n, m in enumerate(modules)}
 
         def rank(entry: tuple[StateChange, Object]) -> int:
             source = entry[0].source

@@ -1,5 +1,6 @@
 """Does the task in the folder that it is given, and leaves the answer there."""
 
+import gc
 import json
 import os
 import signal
@@ -50,6 +51,10 @@ def _main():
     _end_with_parent()
     # An interrupt shows where it hangs, and a background job would inherit a way to ignore that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Collecting during this import is slow, and frees next to nothing.
+    gc.disable()
+    __import__("torch")
+    gc.enable()
     if verb == "describe":
         _describe(folder)
     else:
