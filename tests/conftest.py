@@ -1,6 +1,9 @@
 """The command, real servers on loopback, and what keeps the suite quick."""
 
 import gc
+import os
+import sys
+from importlib.machinery import SourceFileLoader
 
 import pytest
 
@@ -8,6 +11,32 @@ from modelarchive.files.remote import failures
 from support.commands import run as run
 from support.index import index as index
 from support.site import Site
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    # The collector would go through the libraries again and again as the tests import them.
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _bytecode_only_for_the_environment():
+    """Tests list the folders of their own modules, and edit one faster than its time can show."""
+    write = SourceFileLoader.set_data
+
+    def set_data(loader, path, *args, **kwargs):
+        if path.startswith(sys.prefix + os.sep):
+            write(loader, path, *args, **kwargs)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SourceFileLoader, "set_data", set_data)
+        patch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+        yield
 
 
 @pytest.fixture(autouse=True, scope="module")

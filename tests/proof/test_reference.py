@@ -18,6 +18,7 @@ from support.capture import net, with_prelude
 from support.gpu_code import ADDS_ONE
 from support.index import old_file
 from support.libraries import ACME, ACME_2, library
+from support.references import each_python_described_once as each_python_described_once
 from support.references import old_repo, tagged_for_a_gpu
 from support.repos import CORPUS, repo, write_files
 
@@ -275,7 +276,9 @@ def test_it_needs_examples_full_trust_and_an_older_file(tmp_path):
         ("echo starting; exec sleep 600", "no answer in 0.5 seconds.*starting"),
     ],
 )
-def test_an_interpreter_that_does_not_work(tmp_path, script, pattern):
+def test_an_interpreter_that_does_not_work(tmp_path, monkeypatch, script, pattern):
+    # In a background job, `sleep` ignores the interrupt.
+    monkeypatch.setattr("modelarchive.proof.reference.interpreter._SECONDS_TO_STOP", 0.1)
     python = write_files(tmp_path, {"python": f"#!/bin/sh\n{script}\n"}) / "python"
     python.chmod(0o755)
     seconds = 0.5 if "sleep" in script else 600

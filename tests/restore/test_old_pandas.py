@@ -5,16 +5,26 @@ import json
 import runpy
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 
 import modelarchive
+from modelarchive.hooks.run import libraries
 from support.formats import DATA
 from support.objects import saved
 
 pytestmark = pytest.mark.slow
 
 FOLDER = DATA.parent / "pandas"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _pandas_is_parsed_once():
+    """Each load reads the source of the installed classes, to see whether the file fits them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(libraries, "Scopes", cache(libraries.Scopes))
+        yield
 
 
 def loaded(file):

@@ -10,6 +10,7 @@ import torch
 import modelarchive
 from modelarchive import Example
 from support.recorded import assert_old_outputs
+from support.references import each_python_described_once as each_python_described_once
 from support.references import old_repo, saved_by, tagged_for_a_gpu
 from support.repos import CORPUS
 

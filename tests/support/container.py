@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 
@@ -90,7 +91,7 @@ def bytes_of(storage):
     return bytes(target)
 
 
-def tensor_values(graph):
+def tensor_values(graph, bytes_of=bytes_of):
     """Each tensor's layout and bytes, under each of its names."""
     return {
         name: [
@@ -104,8 +105,9 @@ def tensor_values(graph):
 
 def everything(contents):
     """Plain values that are equal only for equal contents. It reads every byte."""
+    once = cache(bytes_of)
     graphs = [
-        (tensor_values(graph), write_pickle(graph, lambda tensor: repr(tensor.kind)))
+        (tensor_values(graph, once), write_pickle(graph, lambda tensor: repr(tensor.kind)))
         for graph in (contents.graph, contents.examples, contents.original_graph)
         if graph is not None
     ]

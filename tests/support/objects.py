@@ -20,7 +20,9 @@ def round_trip(obj, *, compression="zstd", **load_options):
 
 
 def storage_bytes(tensor):
-    return bytes(torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage()).tolist())
+    return (
+        torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage()).clone().numpy().tobytes()
+    )
 
 
 def assert_same(got, wanted):

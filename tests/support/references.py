@@ -3,6 +3,9 @@
 import subprocess
 import textwrap
 
+import pytest
+
+from modelarchive.proof.reference.interpreter import Interpreter
 from support.repos import write_files
 
 #: It runs on Python 2.7 with torch 1.0, as on today's.
@@ -26,6 +29,25 @@ NET = """
             y = self.last(self.block(self.first(x)))
             return {returned}
 """
+
+
+@pytest.fixture(autouse=True, scope="module")
+def each_python_described_once():
+    """A proof starts by asking its Python for its releases, which costs an import of torch."""
+    answers, run = {}, Interpreter.run
+
+    def remembering(interpreter, verb, folder, *args):
+        if verb != "describe":
+            run(interpreter, verb, folder, *args)
+        elif interpreter.name in answers:
+            (folder / "answer").write_bytes(answers[interpreter.name])
+        else:
+            run(interpreter, verb, folder, *args)
+            answers[interpreter.name] = (folder / "answer").read_bytes()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Interpreter, "run", remembering)
+        yield
 
 
 def old_repo(folder, top="", block="x * 2", init="pass", more="", returned="y"):
