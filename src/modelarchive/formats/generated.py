@@ -12,6 +12,8 @@ from modelarchive.util.text import counted
 
 #: Libraries that register operators under their own name when they are imported.
 _OPERATOR_LIBRARIES = ("torchaudio", "torchtext", "torchvision", "torch_scatter", "torch_sparse")
+#: torch's own operators that importing torch does not register: those of quantized programs.
+_OPERATOR_MODULES = {"quantized_decomposed": "torch.ao.quantization.fx._decomposed"}
 
 
 def unused_name(stem: str, taken: Container[str]) -> str:
@@ -50,4 +52,5 @@ def operator_imports(code: ast.AST) -> set[str]:
         match node:
             case ast.Attribute(ast.Attribute(ast.Name("torch"), "ops"), library):
                 found.add(library)
-    return {f"import {library}" for library in found.intersection(_OPERATOR_LIBRARIES)}
+    own = {f"import {home} as {name}" for name, home in _OPERATOR_MODULES.items() if name in found}
+    return own | {f"import {library}" for library in found.intersection(_OPERATOR_LIBRARIES)}

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import ast
 import builtins
+import cmath
 import inspect
 import operator
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.fx import Graph, Node
+from torch.fx import CodeGen, Graph, Node
 
 from modelarchive.errors import MigrationError
 from modelarchive.restore.importer.redirects import HANDLE
@@ -58,10 +60,24 @@ class _Path:
     parts: tuple[str, ...] = ()
 
 
+class _WithKeywords(CodeGen):
+    """fx has no node for the `*` before parameters that can only be passed by name."""
+
+    def __init__(self, first: str) -> None:
+        super().__init__()
+        self.first = first
+
+    def gen_fn_def(self, free_vars: list[str], *args: Any, **kwargs: Any) -> str:
+        marked = [f"*, {v}" if re.split(r"\W", v)[0] == self.first else v for v in free_vars]
+        return super().gen_fn_def(marked, *args, **kwargs)
+
+
 def graph_of(forward: Callable[..., Any]) -> Graph:
     (definition,) = ast.parse(inspect.getsource(forward)).body
     assert isinstance(definition, ast.FunctionDef)
     builder = _Builder(forward)
+    if definition.args.kwonlyargs and not definition.args.vararg:
+        builder.graph.set_codegen(_WithKeywords(definition.args.kwonlyargs[0].arg))
     for statement in definition.body:
         builder.run(statement)
     return builder.graph
@@ -174,6 +190,8 @@ class _Builder:
             return _Path((*owner.parts, attribute))
         if isinstance(owner, Node):
             return self.node(getattr, (owner, attribute), name=name)
+        if isinstance(owner, torch._ops._OpNamespace) and not hasattr(owner, attribute):
+            _refuse_custom_operator(owner.name, attribute)
         return getattr(owner, attribute)
 
     def call(self, call: ast.Call, name: str | None) -> Any:
@@ -197,9 +215,12 @@ class _Builder:
             return self.graph.create_node("call_module", ".".join(target.parts), args, kwargs, name)
         # One with a variable of its own is a node, since fx cannot write it inside a list or dict.
         is_named_tuple = inspect.isclass(target) and hasattr(target, "_fields") and name is None
-        is_container = target is slice or is_named_tuple
-        if is_container or (target in _CONSTANT_TYPES and not _holds_nodes((args, kwargs))):
+        if target is slice or is_named_tuple:
             return target(*args, **kwargs)
+        if target in _CONSTANT_TYPES and not _holds_nodes((args, kwargs)):
+            constant = target(*args, **kwargs)
+            if target is not complex or _has_a_literal(constant):
+                return constant
         return self.node(target, args, kwargs, name)
 
     def on_the_models_device(
@@ -257,6 +278,20 @@ class _Builder:
             remedy="A traced module's forward is straight-line code. If a hook wrote this, "
             "move it into an adapter.",
         )
+
+
+def _refuse_custom_operator(namespace: str, name: str) -> None:
+    if namespace not in ("aten", "prim"):
+        raise MigrationError(
+            f"The model calls the operator {namespace}::{name}, which is not registered.",
+            remedy="Import the library that defines it, or call torch.ops.load_library, and then "
+            "load the model again. If its library no longer has it, register an op hook.",
+        )
+
+
+def _has_a_literal(number: complex) -> bool:
+    """fx writes its repr, which may be `infj`, or lose the sign of a zero."""
+    return cmath.isfinite(number) and repr(ast.literal_eval(repr(number))) == repr(number)
 
 
 def _holds_nodes(value: Any) -> bool:

@@ -4,6 +4,7 @@ import ast
 import copy
 import io
 import json
+import re
 import zipfile
 
 import pytest
@@ -130,6 +131,78 @@ def test_inputs_that_it_was_not_exported_for_are_refused(release, case, args, kw
         loaded(release, case)(*args, **kwargs)
 
 
+def test_keywords_are_passed_by_name():
+    """Their order is that of the call that was exported, so by position they could be swapped."""
+    program = loaded(RECENT, "keywords")
+    for each in (program, copy.deepcopy(program.module())):
+        with pytest.raises(TypeError, match="positional"):
+            each([rows(), rows()], rows())
+    file = edited(exported_file(RECENT, "keywords"), lambda _, data: data.replace(b"gain", b"len"))
+    with pytest.raises(AssertionError, match=r"len\(keywords\) == 1"):
+        modelarchive.load(file, trust=True)([rows(), rows()], len=rows(), bias=rows())
+
+
+def test_a_guard_of_a_strict_export_is_checked():
+    guard = "(L['flat_args'][0].size()[0] % 3) == 1"
+    file = changed("guarded", lambda program: program.update(guards_code=[guard]))
+    with pytest.raises(AssertionError, match="% 3 == 1"):
+        modelarchive.load(file, trust=True)(rows(5))
+
+
+def first_calling(target, **arguments):
+    """A file whose input passes through `target` first."""
+    x = {"as_tensor": {"name": "x"}}
+    inputs = [{"name": k, "arg": arg, "kind": 1} for k, arg in ({"self": x} | arguments).items()]
+    node = {"target": f"torch.ops.{target}", "inputs": inputs, "outputs": [x]}
+
+    def change(program):
+        nodes(program)[:] = [node]
+        program["graph_module"]["graph"]["outputs"] = [x]
+
+    return changed("input_mutation", change)
+
+
+@pytest.mark.parametrize("number", [complex(1, float("inf")), complex(-0.0, -1), 2 + 1j])
+def test_a_complex_constant_is_exact(number):
+    value = {"as_complex": {"real": number.real, "imag": number.imag}}
+    program = modelarchive.load(first_calling("aten.fill.Scalar", value=value), trust=True)
+    assert repr(program(rows().cfloat())[0, 0].item()) == repr(number)
+
+
+def test_a_custom_operator_asks_for_its_library():
+    hint = "acme::bump.* is not registered. Import its library"
+    assert re.search(
+        hint, modelarchive.migrate(first_calling("acme.bump"), io.BytesIO()).warnings[0]
+    )
+    with pytest.raises(modelarchive.MigrationError, match="Import the library that defines it"):
+        modelarchive.load(first_calling("acme.bump"), trust=True)
+    assert "is gone" in modelarchive.migrate(first_calling("aten.bump"), io.BytesIO()).warnings[0]
+
+
+@pytest.mark.slow
+def test_the_operators_of_a_quantized_program_are_imported():
+    numbers = {name: {"as_int": n} for name, n in [("zero", 0), ("min", -128), ("max", 127)]}
+    arguments = {"scale": {"as_float": 0.5}, **numbers, "dtype": {"as_scalar_type": 2}}
+    file = first_calling("quantized_decomposed.quantize_per_tensor.default", **arguments)
+    assert "import torch.ao.quantization" in sources(file)["traced_model"]
+    assert torch.equal(modelarchive.load(file, trust=True)(rows()), rows().char() * 2)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+def test_a_mark_in_another_file_makes_no_program():
+    scripted, bundle = io.BytesIO(), io.BytesIO()
+    with zipfile.ZipFile(bundle, "w") as new, zipfile.ZipFile(exported_file(RECENT, "cond")) as old:
+        for name in old.namelist():
+            new.writestr(f"first/{name}", old.read(name))
+            new.writestr(f"second/{name}", old.read(name))
+    bundle.seek(0)
+    with pytest.raises(modelarchive.UnsupportedFormatError, match="merely holds"):
+        modelarchive.migrate(bundle, io.BytesIO())
+    torch.jit.save(torch.jit.script(torch.nn.Flatten(0)), scripted, {"archive_format": "mine"})
+    scripted.seek(0)
+    assert modelarchive.load(scripted, trust=True)(rows()).shape == (6,)
+
+
 def test_classes_that_the_file_only_names_become_named_tuples():
     with pytest.warns(modelarchive.ArchiveWarning, match="returned a acme.Scores"):
         program = loaded(RECENT, "classes")
@@ -176,7 +249,10 @@ def test_it_is_read_without_trust_and_not_loaded():
     "name",
     [
         'a"); PLANTED(); ("',
-        *(pytest.param(n, marks=pytest.mark.slow) for n in ("a'\nPLANTED()", "in", "len", "graph")),
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in ("a'\nPLANTED()", "in", "len", "graph", "shape_env")
+        ),
     ],
 )
 def test_any_name_stays_a_name(name):
@@ -265,4 +341,8 @@ def test_files_that_cannot_be_read_say_why():
     short = with_members(lambda name, data: data[:4] if "/weight_" in name else data)
     assert "is damaged" in refusal(short)
     assert "schema 9" in refusal(changed("layers", lambda p: p["schema_version"].update(major=9)))
+    assert "before 2.3" in refusal(changed("layers", lambda p: p.update(schema_version=2), "2.1.2"))
+    assert "when it fails" in refusal(
+        with_members(lambda n, data: None if "/models/" in n else data)
+    )
     assert "is damaged" in refusal(changed("layers", lambda program: nodes(program).pop(0)))

@@ -5,19 +5,18 @@ from __future__ import annotations
 import ast
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from modelarchive.capture.objects import exported
+from modelarchive.capture.objects.pytrees import Shape
 from modelarchive.environment.installed import is_installed, locate
 from modelarchive.errors import CaptureError
 from modelarchive.formats.torch.fx.source import (
     GRAPH_ATTRIBUTES,
     SPECS,
-    Tree,
     module_stem,
     traced_source,
 )
@@ -61,14 +60,13 @@ def _reduce_graph_module(
     base = next(c for c in type(module).__mro__ if not c.__qualname__.endswith("GraphModuleImpl"))
     forward: Any = archived_forward(module)
     if forward is None:
-        checks = []
-        trees = dict(_plain_trees(state))
         if exported.is_exported(module):
-            checks = exported.input_checks(module, trees.get("_in_spec"), warnings)
-            code = exported.without_machinery(code, state)
+            code = exported.plain_code(module, code, state, warnings)
+        shapes = {name: Shape(state[name]) for name in SPECS if name in state}
+        trees = {name: s.tree for name, s in shapes.items() if not (s.classes or s.opaque)}
         try:
             imports, namespace = _imports(module, code)
-            text = traced_source("\n".join([*imports, code]), trees, checks)
+            text = traced_source("\n".join([*imports, code]), trees)
         except (SyntaxError, ValueError) as error:
             raise CaptureError(
                 f"The code of the GraphModule {class_name} cannot be stored: {error}.",
@@ -123,29 +121,3 @@ def _names_outside_annotations(code: str) -> set[str]:
     values = [*function.args.defaults, *(getattr(line, "value", None) for line in function.body)]
     nodes = (node for value in values if value is not None for node in ast.walk(value))
     return {node.id for node in nodes if isinstance(node, ast.Name)}
-
-
-def _plain_trees(state: dict[str, Any]) -> Iterator[tuple[str, Tree]]:
-    for name in SPECS:
-        try:
-            yield name, _tree(state[name])
-        except (KeyError, ValueError):
-            continue
-
-
-def _tree(spec: pytree.TreeSpec) -> Tree:
-    """Raises ValueError unless `spec` holds only plain containers."""
-    if spec.type is None:
-        return None
-    children = spec.children() if hasattr(spec, "children") else spec.children_specs
-    branches = list(map(_tree, children))
-    collections = torch.fx.immutable_collections
-    if spec.type is tuple:
-        return tuple(branches)
-    if spec.type in (list, collections.immutable_list):
-        return branches
-    if spec.type in (dict, collections.immutable_dict) and all(
-        type(key) in (str, int) for key in spec.context
-    ):
-        return dict(zip(spec.context, branches, strict=True))
-    raise ValueError

@@ -19,7 +19,7 @@ from modelarchive.hooks.objects.graph import member_named
 from modelarchive.hooks.objects.succession import dotted
 from modelarchive.hooks.registry import FOUNDATIONS, registered
 from modelarchive.hooks.run.units import Run
-from modelarchive.hooks.targets import last_part, op_spelling, top_level
+from modelarchive.hooks.targets import OPS, last_part, op_spelling, top_level
 from modelarchive.hooks.uses.codebases import Codebases
 from modelarchive.releases import Stack, library_name
 from modelarchive.report import add_once
@@ -130,6 +130,8 @@ def doubt_about(mention: Mention, run: Run, contents: Contents, is_archived: boo
         if saved or top_level(name) in WELL_KNOWN:
             action += f", or migrate with {fetch_argument([top_level(name)])}"
         message = f"{name} is not installed. {action}"
+    elif name.startswith(OPS) and not run.libraries.is_gone(name):
+        message = f"{op_spelling(name)} is not registered. Import its library before you load"
     else:
         message = f"{op_spelling(name)} is gone, and nothing is known to replace it"
         if saved := requirements.saved_release(contents, name):

@@ -18,7 +18,11 @@ def folder_of(reading: Reading) -> str | None:
     members = reading.zip.members if reading.zip is not None else {}
     for pattern in (_MARK, COMPILED):
         if folders := {found[1] or "" for found in map(pattern.fullmatch, members) if found}:
-            return min(folders, key=len)
+            folder = min(folders, key=len)
+            # The mark may be another format's extra file, or one of several in a user's own zip.
+            is_extra = re.fullmatch(r"[^/]+/extra/", folder)
+            is_alone = all(other.startswith(folder) for other in folders)
+            return folder if is_alone and not is_extra else None
     return None
 
 

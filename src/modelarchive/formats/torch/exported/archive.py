@@ -6,7 +6,7 @@ import json
 import re
 from dataclasses import replace
 
-from modelarchive.errors import ArchiveError, UnsupportedFormatError
+from modelarchive.errors import ArchiveError, CorruptArchiveError, UnsupportedFormatError
 from modelarchive.files.streams import CHUNK, part_of, spooled
 from modelarchive.files.zips import Zip
 from modelarchive.formats.generated import add_traced_module, keep_extra_files
@@ -31,6 +31,8 @@ from modelarchive.graph.walk import globals_in
 
 #: A later one changes what fields mean. A later minor version only adds to them.
 _NEWEST_SCHEMA = 8
+#: Those between the schemas of torch 2.1 and 2.3. Their layout differs, and is untested.
+_UNKNOWN_SCHEMAS = range(2, 5)
 _SINGLE_PROGRAM = "serialized_exported_program.json"
 _NO_WEIGHTS = "weights without values, as a model on fake tensors has"
 _SAVE_THE_MODEL = "Save the model that it was exported from, with modelarchive.save."
@@ -60,7 +62,7 @@ def read_file(reading: Reading, folder: str) -> Node:
         )
     is_compiled = any(map(COMPILED.fullmatch, zip.members))
     if not modules:
-        raise _only_compiled(name) if is_compiled else reading.damaged("it holds no program")
+        raise (_only_compiled if is_compiled else _left_empty)(name)
     if is_compiled:
         reading.report.warnings.append(
             f"{name} also holds compiled code, which is left out. Compile the program again."
@@ -88,6 +90,13 @@ def _only_compiled(name: str) -> ArchiveError:
     )
 
 
+def _left_empty(name: str) -> ArchiveError:
+    return CorruptArchiveError(
+        f"{name} holds no program. torch.export.save leaves such a file when it fails.",
+        remedy="Export the model again, and pass the program itself to modelarchive.save.",
+    )
+
+
 def _schema_of(program: Json) -> int:
     version = program["schema_version"]
     return expect(version["major"] if isinstance(version, dict) else version, int)
@@ -97,12 +106,10 @@ def _note_release(reading: Reading, program: Json) -> None:
     evidence, stated = reading.evidence, program.get("torch_version", "")
     if re.fullmatch(r"\d+\.\d+[\w.+]*", stated, re.ASCII):
         evidence.recorded["torch"] = stated
-    elif (version := _schema_of(program)) == 1:
+    elif _schema_of(program) == 1:
         evidence.add("torch", "its program has the first schema", "2.1", "2.2")
     else:
-        evidence.add("torch", "its program does not state a release", "2.2", "2.5")
-        if version >= 5:
-            evidence.add("torch", f"its program has the schema {version}", "2.3")
+        evidence.add("torch", "its program does not state a release", "2.3", "2.5")
 
 
 class _Records:
@@ -142,10 +149,17 @@ class _Records:
                 remedy="Upgrade modelarchive, or pass what torch.export.load gives to "
                 "modelarchive.save.",
             )
+        if version in _UNKNOWN_SCHEMAS:
+            raise UnsupportedFormatError(
+                f"{self._reading.input.name} is a program of torch.export in the schema {version}, "
+                "from after torch 2.1 and before 2.3, which modelarchive does not read.",
+                remedy="On the torch that wrote it, pass what torch.export.load gives to "
+                "modelarchive.save. Or export the model again with a later torch.",
+            )
         return program
 
     def _beside(self, what: str) -> dict[str, Node]:
-        """Before torch 2.3 these files of `torch.save` were named as JSON."""
+        """torch 2.1 named these files of `torch.save` as JSON."""
         names = filter(self._has, (f"serialized_{what}.pt", f"serialized_{what}.json"))
         return next(map(self._saved_dict, names), {})
 

@@ -6,6 +6,7 @@ The graph has those sizes and values written into it, so other inputs could give
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -62,7 +63,10 @@ def leaves_of(arguments: Iterable[tuple[ast.expr, Tree]]) -> list[ast.expr]:
 def of_structure(arguments: Iterable[tuple[ast.expr, Tree]]) -> Iterator[ast.expr]:
     """An item too many would be passed over in silence."""
     for part, tree in (found for each in arguments for found in parts_of(*each)):
-        if tree is not None and not isinstance(tree, Record):
+        if isinstance(tree, Record):
+            for name in filter(is_plain, tree.absent):
+                yield compared(ast.Attribute(part, name, ast.Load()), ast.Is(), literal(None))
+        elif tree is not None:
             yield compared(call("len", part), ast.Eq(), literal(len(tree)))
 
 
@@ -80,7 +84,9 @@ def of_leaves(leaves: Iterable[tuple[ast.expr, Traced]], ranges: Ranges) -> Iter
             varying.append((value, traced.text))
         elif traced is None:
             yield compared(value, ast.Is(), literal(None))
-        elif isinstance(traced, int | float | str) and traced == traced:
+        elif isinstance(traced, float) and math.isnan(traced):
+            yield call("math.isnan", value)
+        elif isinstance(traced, int | float | str):
             yield compared(value, ast.Eq(), literal(traced))
     yield from _of_symbols(varying, ranges)
 
@@ -172,7 +178,7 @@ def _rebuilt(expression: ast.expr, inputs: Mapping[str, ast.expr]) -> ast.expr:
         case ast.Subscript(
             ast.Subscript(ast.Name("L"), ast.Constant(str(name))), ast.Constant(key)
         ) if "L" not in inputs and name not in inputs:
-            # Each of `*args` and `**kwargs` has become a parameter.
+            # Each item of `*args` and `**kwargs` is an input by itself.
             return inputs[key if isinstance(key, str) else f"{name}_{key!r}"]
         case ast.Subscript(container, index):
             return ast.Subscript(again(container), again(index), ast.Load())

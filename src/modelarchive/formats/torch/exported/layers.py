@@ -8,10 +8,14 @@ import re
 from dataclasses import dataclass, field
 
 from modelarchive.formats.torch.exported.spelling import call, item, literal, variable
+from modelarchive.formats.torch.fx.source import GRAPH_ATTRIBUTES
 from modelarchive.graph.nodes import Node, Object, Set, installed
 
 #: A GraphModule's own attributes, which come before its weights.
-_HIDDEN = ("graph", "code", "meta", "recompile", "training", "forward")
+_HIDDEN = GRAPH_ATTRIBUTES | {
+    *("graph", "recompile", "training", "forward", "print_readable", "to_folder"),
+    *("add_submodule", "delete_submodule", "delete_all_unused_submodules"),
+}
 
 
 def _attribute(owner: ast.expr, table: str, name: str) -> ast.expr:

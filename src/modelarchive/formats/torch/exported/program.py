@@ -18,7 +18,7 @@ from modelarchive.formats.torch.exported.layers import Layer
 from modelarchive.formats.torch.exported.schema import Json, Unsupported, choice, size_of
 from modelarchive.formats.torch.exported.signature import Role, roles
 from modelarchive.formats.torch.exported.spelling import call, item, literal, method, variable
-from modelarchive.formats.torch.exported.trees import Results, read_tree
+from modelarchive.formats.torch.exported.trees import Results, built, read_tree
 from modelarchive.formats.torch.fx.source import Tree, module_stem
 from modelarchive.graph.nodes import Node, Object, Tensor, construct, expect, installed
 from modelarchive.report import add_once
@@ -129,7 +129,7 @@ def graph_module(reading: Reading, stored: Stored, problems: list[str]) -> Objec
         elif role.kind != "token":
             raise Unsupported(f"an output of the kind {role.kind}")
     returned.reverse()
-    result = results.built(tree_of(specs["out_spec"]), returned)
+    result = built(tree_of(specs["out_spec"]), returned, results.instance)
     if returned:
         raise ValueError("its graph returns more than its result holds")
     for name in sorted(results.replaced):
@@ -156,10 +156,16 @@ def _call(body: Body, tree: Tree, specs: Json, is_oldest: bool) -> _Call:
     values: dict[str, ast.expr] = dict(zip(names, map(variable, own), strict=False))
     arguments: list[tuple[ast.expr, Tree]] = list(zip(map(variable, own), args, strict=True))
     others = variables.new("keywords") if len(plain) < len(kwargs) else ""
+    if others:
+        count = literal(len(kwargs) - len(plain))
+        is_all = conditions.compared(call("len", variable(others)), ast.Eq(), count)
+        body.statements += conditions.assertions([is_all])
     for name, branch in kwargs.items():
         values[name] = variable(name) if name in plain else item(variable(others), name)
         arguments.append((values[name], branch))
-    return _Call([*own, *plain, *[f"**{others}"] * bool(others)], values, arguments)
+    # The keywords are in the order of one call, not of the model's parameters.
+    by_name = [*["*"] * bool(plain), *plain, *[f"**{others}"] * bool(others)]
+    return _Call([*own, *by_name], values, arguments)
 
 
 def _traced(graph: Json, input: Json) -> conditions.Traced:
@@ -186,8 +192,10 @@ def _conditions(
     for pair in program.get("equality_constraints", ()):
         first, second = (conditions.size(by_name[name], axis) for name, axis in pair)
         yield conditions.compared(first, ast.Eq(), second)
+    # With `strict=True`, guards know the inputs as the items of `flat_args`.
+    known = {f"flat_args_{place}": leaf for place, (_, leaf) in enumerate(leaves)} | called.values
     for text in program.get("guards_code", ()):
-        if condition := conditions.of_guard(expect(text, str), called.values):
+        if condition := conditions.of_guard(expect(text, str), known):
             yield condition
         else:
             add_once(reading.report.warnings, conditions.unchecked(text))

@@ -28,9 +28,7 @@ class Unsupported(Exception):
 
 
 def choice(union: Json) -> tuple[str, Json]:
-    """The field of a union that is set. torch 2.1 wrote the others too, and 2.2 named it apart."""
-    if "$type" in union:
-        return union["$type"], union["$value"]
+    """The field of a union that is set. torch 2.1 wrote the others too."""
     ((field, value),) = ((field, value) for field, value in union.items() if value is not None)
     return field, value
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 from modelarchive.formats.torch.exported.graphs import Body
 from modelarchive.formats.torch.exported.schema import Json, Unsupported
@@ -20,13 +21,15 @@ _OWN_PACKAGES = ("builtins", "collections", "torch")
 
 @dataclass(frozen=True)
 class Record:
-    """A branch that is an instance of some class, of which the file has only the name."""
+    """A branch that is an instance of some class. A file has only its name."""
 
     class_name: str
     #: Empty if the file does not give them.
     fields: list[str]
     branches: list[Tree]
     is_tuple: bool
+    #: A dataclass's fields that were None, and so are no branches.
+    absent: list[str] = field(default_factory=list)
 
 
 def read_tree(text: str, named_tuples: Json) -> Tree:
@@ -54,8 +57,10 @@ def _tree(spec: Json, named_tuples: Json) -> Tree:
         return Record(expect(context, str), _names(fields, len(branches)), branches, True)
     if kind in _DICTS:
         keys = context["dict_context"] if isinstance(context, dict) else json.loads(context)
+        if any(isinstance(key, list | dict) for key in keys):
+            raise Unsupported("a dictionary whose keys are not strings or numbers")
         return dict(zip(keys, branches, strict=True))
-    return Record(name, _fields(context, len(branches)), branches, False)
+    return record_of(name, context, branches)
 
 
 def _names(names: Json, count: int) -> list[str]:
@@ -63,14 +68,15 @@ def _names(names: Json, count: int) -> list[str]:
     return names if fits else []
 
 
-def _fields(context: Json, count: int) -> list[str]:
-    """A class chooses its own context. A dataclass's starts with a list of names; most are one."""
-    try:
+def record_of(class_name: str, context: Json, branches: list[Tree]) -> Record:
+    """A class chooses its own context. A dataclass's is two lists of names, and most are one."""
+    with suppress(ValueError):
         context = json.loads(context) if isinstance(context, str) else context
-    except ValueError:
-        return []
-    first = context[0] if type(context) is list and context else None
-    return _names(context, count) or _names(first, count)
+    match context:
+        case [list(present), list(absent)]:
+            fields = _names(present, len(branches))
+            return Record(class_name, fields, branches, False, _names(absent, len(absent)))
+    return Record(class_name, _names(context, len(branches)), branches, False)
 
 
 def parts_of(value: ast.expr, tree: Tree) -> Iterator[tuple[ast.expr, Tree]]:
@@ -86,8 +92,22 @@ def parts_of(value: ast.expr, tree: Tree) -> Iterator[tuple[ast.expr, Tree]]:
             yield from parts_of(item(value, key), branch)
 
 
+def built(
+    tree: Tree, rest: list[ast.expr], instance: Callable[[Record, list[ast.expr]], ast.expr]
+) -> ast.expr:
+    """The code for a result. It takes the leaves from the end of `rest`."""
+    if tree is None:
+        return rest.pop()
+    if isinstance(tree, dict):
+        return ast.Dict(list(map(literal, tree)), [built(v, rest, instance) for v in tree.values()])
+    if isinstance(tree, Record):
+        return instance(tree, [built(branch, rest, instance) for branch in tree.branches])
+    items = [built(branch, rest, instance) for branch in tree]
+    return ast.List(items, ast.Load()) if isinstance(tree, list) else ast.Tuple(items, ast.Load())
+
+
 class Results:
-    """Writes a program's result, with a named tuple for each class that the file only names."""
+    """Gives a program's result a named tuple for each class that the file only names."""
 
     def __init__(self, body: Body) -> None:
         self._body = body
@@ -95,17 +115,7 @@ class Results:
         #: The classes that were not tuples.
         self.replaced: set[str] = set()
 
-    def built(self, tree: Tree, rest: list[ast.expr]) -> ast.expr:
-        """Takes the leaves from the end of `rest`."""
-        if tree is None:
-            return rest.pop()
-        if isinstance(tree, dict):
-            return ast.Dict(list(map(literal, tree)), [self.built(v, rest) for v in tree.values()])
-        if isinstance(tree, list):
-            return ast.List([self.built(branch, rest) for branch in tree], ast.Load())
-        if not isinstance(tree, Record):
-            return ast.Tuple([self.built(branch, rest) for branch in tree], ast.Load())
-        items = [self.built(branch, rest) for branch in tree.branches]
+    def instance(self, tree: Record, items: list[ast.expr]) -> ast.expr:
         if not tree.is_tuple:
             self.replaced.add(tree.class_name)
         if not _names(tree.fields, len(items)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from modelarchive.formats.generated import operator_imports
@@ -30,11 +30,11 @@ def module_stem(class_name: str) -> str:
     return "traced_" + (re.sub(r"[^0-9a-z]+", "_", class_name.lower()).strip("_")[:40] or "graph")
 
 
-def traced_source(code: str, trees: dict[str, Tree], checks: Sequence[ast.stmt] = ()) -> str:
+def traced_source(code: str, trees: dict[str, Tree]) -> str:
     """The source module for `code`, which is fx's imports and its `forward`.
 
-    `trees` has the shape of each of `SPECS` that plain code can replace. `checks` are statements
-    to run on the inputs. Raises SyntaxError or ValueError if `code` is not what fx writes.
+    `trees` has the shape of each of `SPECS` that plain code can replace. Raises SyntaxError or
+    ValueError if `code` is not what fx writes.
     """
     statements = ast.parse(code).body
     functions = [s for s in statements if isinstance(s, ast.FunctionDef)]
@@ -46,13 +46,11 @@ def traced_source(code: str, trees: dict[str, Tree], checks: Sequence[ast.stmt] 
         if isinstance(parameter, ast.arg) and parameter.annotation is not None:
             kept = ast.unparse(parameter.annotation) in _KEPT_ANNOTATIONS
             parameter.annotation = parameter.annotation if kept else None
-    forward.body = [*checks, *(plain for line in forward.body for plain in _plain(line, trees))]
+    forward.body = [plain for line in forward.body for plain in _plain(line, trees)]
     used = {node.id for node in ast.walk(forward) if isinstance(node, ast.Name)}
     preamble = {line for s in statements if s is not forward for line in _preamble(s, used)}
     if "torch" in used:
         preamble.add("import torch")
-    if any(isinstance(n, ast.Name) and n.id == "math" for c in checks for n in ast.walk(c)):
-        preamble.add("import math")
     preamble.update(operator_imports(forward))
     ordered = sorted(preamble, key=lambda line: (not line.startswith("import "), line))
     body = ast.unparse(ast.fix_missing_locations(forward))
