@@ -5,6 +5,7 @@ import itertools
 import pickle
 import random
 import runpy
+import shlex
 import shutil
 import tracemalloc
 from pathlib import Path
@@ -110,6 +111,52 @@ def test_what_is_left_out_is_said(folder):
     assert "also holds meta.pt" in modelarchive.migrate(folder, io.BytesIO()).warnings[0]
     warnings = modelarchive.migrate(folder / "__0_0.distcp", io.BytesIO()).warnings
     assert "pass its folder" in warnings[-1]
+
+
+def test_a_folder_inside_a_zip(folder, tmp_path):
+    packed = shutil.make_archive(tmp_path / "packed", "zip", tmp_path, folder.name)
+    with pytest.raises(modelarchive.UnsupportedFormatError) as caught:
+        modelarchive.load(packed)
+    *_, url, archive = shlex.split(str(caught.value).splitlines()[-1])
+    assert archive == "step-7.marz"
+    assert_is_whole(modelarchive.load(url))
+    lone = f"zip://step-7/__0_0.distcp::{packed}"
+    assert "pass its folder" in modelarchive.migrate(lone, io.BytesIO()).warnings[-1]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+def test_an_optimizer_gets_its_state_back(tmp_path):
+    weight = torch.ones(2, requires_grad=True)
+    used, fresh, resumed = (torch.optim.SGD([weight], 0.1, momentum=0.9) for _ in range(3))
+    weight.sum().backward()
+    used.step()
+    schedule = torch.optim.lr_scheduler.MultiStepLR(used, [3, 5])
+    folder = saved_by_torch({"used": used, "fresh": fresh, "schedule": schedule}, tmp_path / "a")
+    (warning,) = modelarchive.migrate(folder).warnings
+    assert "keys of schedule.milestones are text" in warning
+    state = modelarchive.load(tmp_path / "a.marz")
+    resumed.load_state_dict(state["used"])
+    assert torch.equal(resumed.state[weight]["momentum_buffer"], torch.ones(2))
+    assert state["fresh"] == fresh.state_dict()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+def test_chunks_that_are_safetensors(tmp_path):
+    import torch.distributed.checkpoint as dcp
+    from torch.distributed.checkpoint.filesystem import SerializationFormat
+
+    state = whole()
+    state["model"]["transposed"] = state["model"]["transposed"].contiguous()
+    saved_by_torch(state, tmp_path / "a", serialization_format=SerializationFormat.SAFETENSORS)
+    assert_is_whole(modelarchive.load(tmp_path / "a"))
+    for name, is_sliced in [("whole", False), ("ranks", True)]:
+        writer = dcp.HuggingFaceStorageWriter(str(tmp_path / name), save_distributed=is_sliced)
+        dcp.save({"w": torch.ones(2)}, storage_writer=writer, no_dist=True)
+        (file,) = (tmp_path / name).glob("*.safetensors")
+        warnings = modelarchive.migrate(file, io.BytesIO()).warnings
+        assert ["mere slices" in warning for warning in warnings] == [True] * is_sliced
 
 
 def test_a_ranks_file_is_not_written_over(folder):

@@ -8,10 +8,12 @@ import shlex
 from collections.abc import Iterable
 
 from modelarchive.errors import ArchiveError, CorruptArchiveError, UnsupportedFormatError
+from modelarchive.files import CHECKPOINT_INDEX, TORCH_INDEX
 from modelarchive.files.inputs import Input
 from modelarchive.files.tars import tar_members
 from modelarchive.files.zips import MEMBER_MAGIC, directory_of
 from modelarchive.formats.reading import Reading
+from modelarchive.util.urls import is_url
 
 _DOWNLOAD = "The download failed, or saved a page about the file. Fetch the file itself."
 _EXPORT = "Load it with {} and export its weights as .npz or safetensors."
@@ -163,17 +165,25 @@ def _title(head: bytes) -> str:
     return f" ({found[1].decode('utf-8', 'replace')!r})" if found else ""
 
 
+def _is_index(member: str) -> bool:
+    name = member.rpartition("/")[2]
+    return name in (CHECKPOINT_INDEX, TORCH_INDEX) or name.endswith(".index.json")
+
+
 def _how_to_name(input: Input, kind: str, member: str) -> str:
     """The command that reads `member` in place, where a URL can name it."""
     outer = input.name
     # What was unpacked from gzip keeps only the name, by which a compressed tar is opened too.
     is_at_hand = input.location or (kind == "tar" and re.search(r"\.tar\.(gz|bz2|xz)$", outer))
-    if not (is_at_hand and (outer + member).isprintable()) or "::" in member:
+    splits_the_url = "::" in member or ("::" in outer and not is_url(outer))
+    if not (is_at_hand and (outer + member).isprintable()) or splits_the_url:
         return _UNPACK
     if outer.isalpha():
         outer = f"./{outer}"  # A bare word would be taken for a protocol.
+    # An index stands for its folder.
+    named = (member.rpartition("/")[0] or "model") + ".index" if _is_index(member) else member
     # A file name cannot be taken for an option, nor hold anything that a shell would run.
-    stem = re.sub(r"[^\w.]+", "-", os.path.splitext(member.rpartition("/")[2])[0]).strip("-.")
+    stem = re.sub(r"[^\w.]+", "-", os.path.splitext(named.rpartition("/")[2])[0]).strip("-.")
     url = f"{kind}://{member}::{outer}"
     command = shlex.join(["modelarchive", "migrate", url, f"{stem or 'model'}.marz"])
     return (
@@ -199,8 +209,9 @@ def _bundle(
     if more := len(models or members) - len(listed):
         listed.append(f"and {more:,} more")
     if models:
-        # Of several, as stable-baselines3 writes, the model is likelier than its optimizer.
-        member = min(models, key=lambda m: ("optim" in m.lower(), -sizes[m]))
+        # Of several, as stable-baselines3 writes, the model is likelier than its optimizer. A
+        # shard is only a part of what its index gives.
+        member = min(models, key=lambda m: ("optim" in m.lower(), not _is_index(m), -sizes[m]))
         return UnsupportedFormatError(
             f"{name} is a {kind} that merely holds a checkpoint:",
             listed,

@@ -1,14 +1,18 @@
 """A folder that `torch.distributed.checkpoint` wrote with its own `FileSystemWriter`.
 
 `.metadata` is a pickle that cuts each tensor into chunks, and says where in the ranks' `.distcp`
-files each chunk and each other value lies. Every one of those is a whole `torch.save` file.
+files each chunk and each other value lies. Every one of those is a whole `torch.save` file, unless
+the chunks were written together as safetensors.
 """
 
 from __future__ import annotations
 
+import errno
+import json
 import os
 import re
-from functools import partial
+from functools import partial, reduce
+from operator import getitem
 from typing import Any, NamedTuple
 
 from modelarchive.errors import ArchiveError, CorruptArchiveError, UnsupportedFormatError
@@ -16,6 +20,7 @@ from modelarchive.files import TORCH_INDEX, TORCH_RANK_SUFFIX
 from modelarchive.files.inputs import Input
 from modelarchive.files.streams import part_of
 from modelarchive.files.zips import MEMBER_MAGIC
+from modelarchive.formats.arrays import safetensors_file
 from modelarchive.formats.nesting import read_nested
 from modelarchive.formats.reading import NODE_ERRORS, Format, Reading
 from modelarchive.formats.torch import tensors, zip_file
@@ -50,6 +55,9 @@ _CONVERT = (
     "modelarchive.distributed.ArchiveWriter."
 )
 _MOST_LISTED = 5
+#: Where safetensors' metadata has the place of each chunk in its tensor, as JSON.
+_PLACES = "DCP_SHARDING_INFO"
+_NUMBER = re.compile("0|-?[1-9][0-9]{0,17}")
 
 
 class _Extent(NamedTuple):
@@ -117,12 +125,18 @@ class _Ranks:
     def __init__(self, reading: Reading, names: list[str]) -> None:
         self._reading = reading
         self._files: dict[str, Input] = {}
+        self._tables: dict[tuple[str, int], dict[tuple[str, Box], Node]] = {}
         missing = []
         for name in names:
             try:
                 self._files[name] = reading.beside(name)
             except FileNotFoundError:
                 missing.append(f"{name} is missing")
+            except OSError as error:
+                if error.errno == errno.EMFILE:
+                    advice = f"All {len(names):,} must be open at once, so raise `ulimit -n`"
+                    error.strerror = f"{error.strerror}. {advice}"
+                raise
         if missing:
             summary = f"The files that {reading.input.name} lists cannot all be read."
             raise CorruptArchiveError(summary, missing, _COPY_AGAIN)
@@ -157,28 +171,43 @@ class _Ranks:
 
     def tensor(self, name: str, entry: _Entry) -> Tensor:
         # A planner may cast what it writes, so the chunks know better than the index.
-        dtypes = (self._chunk(name, sizes, extent).dtype for _, sizes, extent in entry.chunks)
+        dtypes = (self._chunk(name, *chunk).dtype for chunk in entry.chunks)
         dtype = next(dtypes, entry.dtype)
         if dtype not in DTYPES or dtype in QUANTIZED:
             raise self._unsupported(name, f"has the dtype {dtype}")
         pieces = (
-            Piece(offsets, sizes, partial(self._elements, name, dtype, sizes, extent))
+            Piece(offsets, sizes, partial(self._elements, name, dtype, offsets, sizes, extent))
             for offsets, sizes, extent in entry.chunks
         )
         return joined_tensor(dtype, entry.shape, pieces)
 
-    def _chunk(self, name: str, sizes: Box, extent: _Extent) -> Tensor:
-        # A reading of its own, since any thread may come here after the file's has ended.
-        part = self._part(name, extent)
-        reading = Reading(part, self._reading.hints, Report(), self._reading.catalogue)
-        if not zip_file.FORMAT.recognises(reading):
+    def _alone(self, part: Input) -> Reading:
+        """A reading of its own, since any thread may come here after the file's has ended."""
+        return Reading(part, self._reading.hints, Report(), self._reading.catalogue)
+
+    def _table(self, extent: _Extent) -> dict[tuple[str, Box], Node]:
+        """The chunks by name and offsets, if they are safetensors. Each then claims its start."""
+        file, key = self._files[extent.file], (extent.file, extent.start)
+        if key not in self._tables:
+            reading = self._alone(part_of(file, extent.start, file.size - extent.start, file.name))
+            if not safetensors_file.FORMAT.recognises(reading):
+                return {}
+            found = expect_dict(safetensors_file.FORMAT.read(reading))
+            places = _places(reading).items()
+            self._tables[key] = {(name, offsets): found.get(name) for name, offsets in places}
+        return self._tables[key]
+
+    def _chunk(self, name: str, offsets: Box, sizes: Box, extent: _Extent) -> Tensor:
+        reading = self._alone(self._part(name, extent))
+        if reading.head.startswith(MEMBER_MAGIC) and zip_file.FORMAT.recognises(reading):
+            graph = Graph(zip_file.FORMAT.read(reading))
+            tensors.normalise(graph, reading)
+            chunk = graph.root
+        elif (chunk := self._table(extent).get((name, offsets))) is None:
             raise UnsupportedFormatError(
-                f"{part.name} is not what torch.save writes.",
+                f"{reading.input.name} is not what torch.save writes.",
                 remedy=f"If it was saved with torch's defaults, copy it again. If not: {_CONVERT}",
             )
-        graph = Graph(zip_file.FORMAT.read(reading))
-        tensors.normalise(graph, reading)
-        chunk = graph.root
         if type(chunk) is not Tensor or chunk.storage is None or chunk.options or chunk.parts:
             raise self._unsupported(name, "is not a plain tensor")
         if fault := fault_of(chunk):
@@ -187,8 +216,10 @@ class _Ranks:
             raise reading.damaged(f"it does not hold the {list(sizes)} elements of its chunk")
         return chunk
 
-    def _elements(self, name: str, dtype: str, sizes: Box, extent: _Extent) -> Storage:
-        chunk = self._chunk(name, sizes, extent)
+    def _elements(
+        self, name: str, dtype: str, offsets: Box, sizes: Box, extent: _Extent
+    ) -> Storage:
+        chunk = self._chunk(name, offsets, sizes, extent)
         assert chunk.storage is not None
         if chunk.dtype != dtype:
             raise self._reading.damaged(f"the chunks of {name} are {dtype} and {chunk.dtype}")
@@ -203,7 +234,16 @@ class _Ranks:
         return MemoryStorage(view.tobytes())
 
 
-def _unflattened(flat: dict[str, Node], paths: Node) -> Node:
+def _places(reading: Reading) -> dict[str, Box]:
+    """The offsets of the chunks in a safetensors file, if torch's writer made it."""
+    try:
+        described = json.loads(reading.metadata[_PLACES])
+        return {name: box(entry["saved_offsets"]) for name, entry in described.items()}
+    except NODE_ERRORS:
+        return {}
+
+
+def _unflattened(flat: dict[str, Node], paths: Node, report: Report) -> Node:
     """torch's planner records the keys that led to each flat name. Another may record anything."""
     known: dict[Any, Any] = mapping_of(paths) or {}
     places = {
@@ -214,7 +254,49 @@ def _unflattened(flat: dict[str, Node], paths: Node) -> Node:
     places |= {name: (name,) for name in flat if name not in places}
     if len(set(places.values())) < len(places):
         raise ValueError("two entries have the same place")
-    return nested({path: flat[name] for name, path in places.items()})
+    root = nested({path: flat[name] for name, path in places.items()})
+    _mend_keys(root, list(places.values()), report)
+    return root
+
+
+def _mend_keys(root: Any, paths: list[tuple[str | int, ...]], report: Report) -> None:
+    """torch's planner makes text of every key, and leaves out empty dictionaries."""
+    holders = {
+        path[:depth]: reduce(getitem, path[:depth], root)
+        for path in paths
+        for depth in range(len(path))
+    }
+    for path, holder in list(holders.items()):
+        # An optimizer would take the state of "0" in silence, and not give it to parameter 0.
+        if numbers := _numbers_of_parameters(holder):
+            state = holder.setdefault("state", {})
+            if type(state) is dict and state.keys() <= numbers.keys():
+                holder["state"] = {numbers[key]: value for key, value in state.items()}
+                holders.pop((*path, "state"), None)
+    doubtful = [
+        ".".join(map(str, path))
+        for path, holder in holders.items()
+        if path and type(holder) is dict and all(_NUMBER.fullmatch(str(key)) for key in holder)
+    ]
+    if doubtful:
+        report.warnings.append(
+            f"The keys of {_listed(doubtful)} are text, such as '1', because torch saves every key "
+            "so. If they were numbers, as a scheduler's milestones are, convert them with int()."
+        )
+
+
+def _numbers_of_parameters(holder: Any) -> dict[Node, int]:
+    """If it is an optimizer's state dict that numbers its parameters, each number by its text."""
+    match holder:
+        case {"param_groups": list(groups)}:
+            lists = (group.get("params") for group in groups if type(group) is dict)
+            found = (each for params in lists if type(params) is list for each in params)
+            return {str(number): number for number in found if type(number) is int}
+    return {}
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
 
 
 def _warn_of_the_rest(reading: Reading, files: list[str]) -> None:
@@ -226,10 +308,9 @@ def _warn_of_the_rest(reading: Reading, files: list[str]) -> None:
     elif input.path is not None:
         names = os.listdir(os.path.dirname(input.path) or ".")
         if rest := sorted({name for name in names if name[0] != "."} - set(files)):
-            listed = ", ".join(rest[:_MOST_LISTED]) + ", ..." * (len(rest) > _MOST_LISTED)
             reading.report.warnings.append(
-                f"The checkpoint's folder also holds {listed}, which {TORCH_INDEX} does not list. "
-                "That is left out: keep it, or migrate it by its own name."
+                f"The checkpoint's folder also holds {_listed(rest)}, which {TORCH_INDEX} does not "
+                "list. That is left out: keep it, or migrate it by its own name."
             )
 
 
@@ -246,7 +327,7 @@ def _read(reading: Reading) -> Node:
             else ranks.value(name, entry)
             for name, entry in entries.items()
         }
-        root = _unflattened(flat, index.get("planner_data"))
+        root = _unflattened(flat, index.get("planner_data"), reading.report)
     except NODE_ERRORS as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise reading.damaged(f"as the index of a distributed checkpoint, {fault}") from None
@@ -259,10 +340,20 @@ def _read(reading: Reading) -> Node:
 
 
 def warn_of_lone_rank(graph: Graph, reading: Reading) -> None:
-    if reading.input.name.endswith(TORCH_RANK_SUFFIX):
+    name = reading.input.name
+    file = os.path.basename(name.partition("::")[0])
+    # `HuggingFaceStorageWriter` gives these in a whole file too, where they are all zero.
+    places = _places(reading).values()
+    if file.endswith(TORCH_RANK_SUFFIX):
         reading.report.warnings.append(
-            f"{reading.input.name} is one rank's part of a distributed checkpoint, with no names. "
+            f"{name} is one rank's part of a distributed checkpoint, with no names. "
             "For the whole checkpoint, pass its folder."
+        )
+    elif places and (re.match(r"shard-\d+-", file) or any(map(any, places))):
+        reading.report.warnings.append(
+            f"{name} is one rank's part of a distributed checkpoint, so its tensors may be mere "
+            "slices. Join the ranks' files with consolidate_safetensors_files, from "
+            "torch.distributed.checkpoint._consolidate_hf_safetensors, and pass the result."
         )
 
 
