@@ -1,15 +1,14 @@
 """A diffusers pipeline is stored as its components, and each of those by its config and weights.
 
-Archives name the `rebuild_*` and `load_*` functions, so those stay for good.
+Archives name the `rebuild_*`, `finish_*` and `load_*` functions, so those stay for good.
 """
 
 from __future__ import annotations
 
+import copy
 import importlib
 import inspect
 import json
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,6 +18,7 @@ from modelarchive import MigrationError, register_reducer
 from modelarchive.hooks import without_warnings
 from modelarchive_migrations.transformers.alterations import (
     Comparison,
+    altered_attributes,
     apply,
     is_under,
     put,
@@ -26,13 +26,15 @@ from modelarchive_migrations.transformers.alterations import (
 )
 from modelarchive_migrations.transformers.files import (
     Files,
+    Places,
+    all_in,
     device_of,
     files_under,
     is_published_by,
     published,
+    refuse_remote_code,
     settings_in,
-    unpack,
-    unpack_weights,
+    unpacked,
 )
 from modelarchive_migrations.transformers.models import stored_as_a_pickle
 from modelarchive_migrations.transformers.tokenizer import follow_files, set_attributes
@@ -41,8 +43,10 @@ from modelarchive_migrations.transformers.tokenizer import follow_files, set_att
 class _Part:
     """Stands for a component. Outside a pipeline it would be stored with its code, as is better."""
 
-    def __init__(self, reduction: tuple[Any, ...]) -> None:
+    def __init__(self, reduction: tuple[Any, ...], skeleton: Any) -> None:
         self._reduction = reduction
+        #: What its config alone builds.
+        self.skeleton = skeleton
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reduction
@@ -51,7 +55,9 @@ class _Part:
 def _settings(part: Any) -> dict[str, Any]:
     """Every one is kept, since a default may change."""
     found = json.loads(part.to_json_string())
-    return {name: value for name, value in found.items() if not name.startswith("_")}
+    # `Other.from_config(part.config)` takes its own defaults for the settings that this lists.
+    unstated = {"_use_default_values": sorted(part.config.get("_use_default_values", ()))}
+    return {name: value for name, value in found.items() if not name.startswith("_")} | unstated
 
 
 def _made(library: Any, name: str, settings: dict[str, Any]) -> Any:
@@ -63,14 +69,14 @@ def _made(library: Any, name: str, settings: dict[str, Any]) -> Any:
     return part
 
 
-def _reduce_model(library: Any, model: Any) -> tuple[Any, ...]:
+def _reduce_model(library: Any, model: Any) -> _Part:
     name, settings = type(model).__name__, _settings(model)
     with torch.device("meta"):
         skeleton = _made(library, name, settings)
     found = Comparison(model, skeleton)
     weights, derived, foreign = found.sorted_tensors()
     arguments = (library, name, settings, derived, foreign, list(found.replaced), weights)
-    return rebuild_model, arguments, found.alterations(), None, None, apply
+    return _Part((rebuild_model, arguments, found.alterations(), None, None, apply), skeleton)
 
 
 def rebuild_model(
@@ -108,12 +114,12 @@ def rebuild_model(
     return model
 
 
-def _reduce_scheduler(library: Any, scheduler: Any) -> tuple[Any, ...]:
+def _reduce_scheduler(library: Any, scheduler: Any) -> _Part:
     """Its tables are stored too, since one may have been edited."""
     name, settings = type(scheduler).__name__, _settings(scheduler)
-    _made(library, name, settings)
     state = {key: value for key, value in vars(scheduler).items() if key != "_internal_dict"}
-    return rebuild_scheduler, (library, name, settings), state, None, None, set_attributes
+    reduction = (rebuild_scheduler, (library, name, settings), state, None, None, set_attributes)
+    return _Part(reduction, _made(library, name, settings))
 
 
 def rebuild_scheduler(library: Any, name: str, settings: dict[str, Any]) -> Any:
@@ -131,7 +137,7 @@ def _stored(library: Any, part: Any) -> Any:
         stored_as_a_pickle(part, "it is quantized or spread over devices")
         return part
     try:
-        return _Part((_reduce_model if is_model else _reduce_scheduler)(library, part))
+        return (_reduce_model if is_model else _reduce_scheduler)(library, part)
     except (TypeError, ValueError, RuntimeError, AttributeError) as error:
         stored_as_a_pickle(part, f"its config alone does not build it ({error})")
         return part
@@ -148,7 +154,19 @@ def reduce_pipeline(pipeline: Any) -> tuple[Any, ...] | None:
         for name, value in index.items()
         if name in known
     }
-    return rebuild_pipeline, (library, type(pipeline).__name__, index, arguments)
+    # A constructor may edit what it is given, so it gets none of the live components.
+    twins = {
+        name: part.skeleton if isinstance(part, _Part) else copy.copy(part)
+        for name, part in arguments.items()
+    }
+    try:
+        fresh = rebuild_pipeline(library, type(pipeline).__name__, index, twins)
+        altered = [each for each in altered_attributes(pipeline, fresh) if each[0] not in twins]
+    except Exception as error:
+        stored_as_a_pickle(pipeline, f"its components alone do not build it ({error})")
+        return None
+    described = (library, type(pipeline).__name__, index, arguments)
+    return rebuild_pipeline, described, altered, None, None, finish_pipeline
 
 
 def rebuild_pipeline(
@@ -163,23 +181,32 @@ def rebuild_pipeline(
             lost,
             "Load it with the release that saved it.",
         )
+    parts = {key: part for key, part in arguments.items() if hasattr(part, "__dict__")}
+    before = {key: dict(vars(part)) for key, part in parts.items()}
     with without_warnings():
-        return cls(**{key: value for key, value in arguments.items() if key in known})
+        pipeline = cls(**{key: value for key, value in arguments.items() if key in known})
+    # Constructors edit or replace a scheduler, but this one may have been set afterwards.
+    for key, part in parts.items():
+        vars(part).update(before[key])
+        setattr(pipeline, key, part)
+    return pipeline
+
+
+def finish_pipeline(pipeline: Any, altered: list[tuple[str, Any, str]]) -> None:
+    set_attributes(pipeline, {name: value for name, value, _ in altered})
 
 
 def load_folder(
     library: Any,
     files: Files,
-    places: dict[str, dict[str, str]],
+    remote_classes: list[str],
+    places: Places,
     state_dict: dict[str, torch.Tensor],
 ) -> Any:
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        unpack(files, Path(folder))
-        unpack_weights(places, state_dict, Path(folder))
-        with torch.random.fork_rng(devices=[]), without_warnings():
-            pipeline = library.DiffusionPipeline.from_pretrained(
-                folder, torch_dtype=_dtype_of(state_dict)
-            )
+    refuse_remote_code(remote_classes)
+    with unpacked(files, places, state_dict) as folder:
+        dtype = _dtype_of(state_dict)
+        pipeline = library.DiffusionPipeline.from_pretrained(str(folder), torch_dtype=dtype)
     for name, part in pipeline.components.items():
         if hasattr(part, "backend_tokenizer") and not isinstance(part, nn.Module):
             follow_files(part, files_under(name, files))
@@ -190,12 +217,9 @@ def load_folder(
 def load_component(library: Any, files: Files, state_dict: dict[str, torch.Tensor]) -> Any:
     """The model of a folder that holds one alone, such as a UNet."""
     cls = published(library, settings_in(files, "config.json")["_class_name"])
-    places = {"diffusion_pytorch_model.safetensors": {name: name for name in state_dict}}
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        unpack({"config.json": files["config.json"]}, Path(folder))
-        unpack_weights(places, state_dict, Path(folder))
-        with torch.random.fork_rng(devices=[]), without_warnings():
-            model = cls.from_pretrained(folder, torch_dtype=_dtype_of(state_dict))
+    places = all_in("diffusion_pytorch_model.safetensors", state_dict)
+    with unpacked({"config.json": files["config.json"]}, places, state_dict) as folder:
+        model = cls.from_pretrained(str(folder), torch_dtype=_dtype_of(state_dict))
     return model.to(device_of(state_dict))
 
 

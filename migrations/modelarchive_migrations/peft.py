@@ -8,9 +8,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import importlib
-import tempfile
 from enum import Enum
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -25,7 +23,7 @@ from modelarchive_migrations.transformers.alterations import (
     put,
     tensors_of,
 )
-from modelarchive_migrations.transformers.files import Files, unpack, unpack_weights
+from modelarchive_migrations.transformers.files import Files, all_in, unpacked
 from modelarchive_migrations.transformers.models import stored_as_a_pickle
 
 #: Where peft's wrappers keep the module whose place they took.
@@ -158,9 +156,6 @@ def load_adapter(
     library: Any, base: nn.Module, files: Files, state_dict: dict[str, torch.Tensor]
 ) -> Any:
     """The model of a folder that holds both an adapter and its base."""
-    places = {"adapter_model.safetensors": {name: name for name in state_dict}}
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        unpack({"adapter_config.json": files["adapter_config.json"]}, Path(folder))
-        unpack_weights(places, state_dict, Path(folder))
-        with torch.random.fork_rng(devices=[]):
-            return library.PeftModel.from_pretrained(base, folder)
+    config = {"adapter_config.json": files["adapter_config.json"]}
+    with unpacked(config, all_in("adapter_model.safetensors", state_dict), state_dict) as folder:
+        return library.PeftModel.from_pretrained(base, str(folder))

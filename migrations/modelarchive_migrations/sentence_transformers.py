@@ -8,27 +8,32 @@ from __future__ import annotations
 import copy
 import importlib
 import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from modelarchive import MigrationError, register_reducer
-from modelarchive.hooks import without_warnings
-from modelarchive_migrations.transformers.alterations import joined, put, tensors_of
+from modelarchive import register_reducer
+from modelarchive_migrations.transformers.alterations import (
+    Comparison,
+    apply,
+    joined,
+    put,
+    tensors_of,
+)
 from modelarchive_migrations.transformers.files import (
     Files,
+    Places,
     device_of,
     files_under,
     inside,
     is_published_by,
     place_in,
     published,
+    refuse_remote_code,
     settings_in,
-    unpack,
-    unpack_weights,
+    unpacked,
     written_by,
 )
 from modelarchive_migrations.transformers.models import stored_as_a_pickle
@@ -78,6 +83,9 @@ def _objection(model: nn.Module) -> str | None:
         inner = holder._modules[name]
         if not is_published_by("transformers", type(inner)) or hasattr(inner, "peft_config"):
             return f"its {type(inner).__name__} has code or an adapter of its own"
+        tokenizer = getattr(holder, "tokenizer", None)
+        if tokenizer is not None and not is_published_by("transformers", type(tokenizer)):
+            return f"its {type(tokenizer).__name__} has code of its own"
     return None if getattr(model, "backend", "torch") == "torch" else "it does not run on torch"
 
 
@@ -105,10 +113,33 @@ def _saved(model: Any) -> tuple[Files, dict[str, str]]:
     return written_by(save), subfolders
 
 
+def _alterations(model: Any) -> dict[str, dict[str, Any]]:
+    """By path, what `apply` must do to a module, since its files give layers by class alone."""
+    found = {}
+    for path, module in _outer_modules(model).items():
+        if path and module._modules and hasattr(module, "save") and not _holders_in(module):
+            with unpacked({}) as folder:
+                module.save(str(folder))
+                fresh = module.load(str(folder))
+            altered = Comparison(module, fresh).alterations()
+            altered["attributes"] = [a for a in altered["attributes"] if a[0] or callable(a[2])]
+            # What would fail on loading fails now.
+            apply(fresh, altered)
+            if altered["replaced"] or altered["attributes"]:
+                found[path] = altered
+    if (function := vars(model).get("activation_fn")) is not None:
+        is_stock = type(function).__module__.startswith("torch.nn.")
+        if not is_stock or function.extra_repr():
+            changed = [("", "activation_fn", function, "changed")]
+            found[""] = {"replaced": {}, "attributes": changed, "hooks": [], "modes": {}}
+    return found
+
+
 @register_reducer(
     "sentence_transformers.SentenceTransformer",
     "sentence_transformers.SparseEncoder",
     "sentence_transformers.CrossEncoder",
+    "sentence_transformers.MultiVectorEncoder",
 )
 def reduce_model(model: Any) -> tuple[Any, ...] | None:
     # Before release 5.4 a CrossEncoder only held a model and a tokenizer, which have reducers.
@@ -120,13 +151,14 @@ def reduce_model(model: Any) -> tuple[Any, ...] | None:
     inner, probes = {}, {}
     try:
         files, subfolders = _saved(model)
+        alterations = _alterations(model)
         for path, (holder, name) in _holders_in(model).items():
             inner[path] = (subfolders[path], holder._modules[name])
             if (config := inside(subfolders[path], "tokenizer_config.json")) in files:
                 files[config] = with_settings(holder.tokenizer, files[config])
                 probes[path] = probes_of(holder.tokenizer)
     except Exception as error:
-        stored_as_a_pickle(model, f"it does not write its own files ({error})")
+        stored_as_a_pickle(model, f"its own files do not bring it back ({error})")
         return None
     tensors = tensors_of(model)
     weights = {name: tensors[name] for name in model.state_dict() if name in tensors}
@@ -138,15 +170,14 @@ def reduce_model(model: Any) -> tuple[Any, ...] | None:
         },
         "modes": {path: module.training for path, module in _outer_modules(model).items()},
         "probes": probes,
+        "alterations": alterations,
     }
     arguments = (importlib.import_module(_LIBRARY), type(model).__name__, files, inner, weights)
     return rebuild_model, arguments, state, None, None, finish_model
 
 
 def _opened(library: Any, name: str, folder: Path, **options: Any) -> Any:
-    cls = published(library, name)
-    with torch.random.fork_rng(devices=[]), without_warnings():
-        return cls(str(folder), device="cpu", local_files_only=True, **options)
+    return published(library, name)(str(folder), device="cpu", local_files_only=True, **options)
 
 
 def _keep_lower_case(holder: Any) -> None:
@@ -163,14 +194,13 @@ def rebuild_model(
     state_dict: dict[str, torch.Tensor],
 ) -> Any:
     """The library's loader reads copies of the inner models, and the true ones then go in."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        unpack(files, Path(folder))
+    with unpacked(files) as folder:
         for subfolder, transformer in inner.values():
             twin = copy.copy(transformer)
             twin.config = copy.deepcopy(transformer.config)
-            twin.save_pretrained(place_in(Path(folder), inside(subfolder, "config.json")).parent)
+            twin.save_pretrained(place_in(folder, inside(subfolder, "config.json")).parent)
         # A part that was replaced by hand need not fit the config.
-        model = _opened(library, name, Path(folder), model_kwargs={"ignore_mismatched_sizes": True})
+        model = _opened(library, name, folder, model_kwargs={"ignore_mismatched_sizes": True})
     holders = _holders_in(model)
     for path, (subfolder, transformer) in inner.items():
         holder, attribute = holders[path]
@@ -187,6 +217,8 @@ def finish_model(model: Any, state: dict[str, Any]) -> None:
     for name, value in state["attributes"].items():
         if name == "truncate_dim" or not hasattr(model, name):
             setattr(model, name, value)
+    for path, altered in state["alterations"].items():
+        apply(model.get_submodule(path), altered)
     for path, module in _outer_modules(model).items():
         module.training = state["modes"].get(path, state["modes"][""])
     for path, (holder, _) in _holders_in(model).items():
@@ -198,21 +230,14 @@ def finish_model(model: Any, state: dict[str, Any]) -> None:
 def load_folder(
     library: Any,
     files: Files,
-    places: dict[str, dict[str, str]],
+    remote_classes: list[str],
+    places: Places,
     state_dict: dict[str, torch.Tensor],
 ) -> Any:
-    configs = [settings_in(files, name) for name in files if name.split("/")[-1] == "config.json"]
-    if any("AutoModel" in key for config in configs for key in config.get("auto_map") or ()):
-        # The library would quietly take a stock class of the same model_type.
-        raise MigrationError(
-            "This sentence-transformers model has remote code, which only the library can import.",
-            remedy="Export the archive, and open that folder with trust_remote_code=True.",
-        )
+    refuse_remote_code(remote_classes)
     kind = settings_in(files, "config_sentence_transformers.json").get("model_type")
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        unpack(files, Path(folder))
-        unpack_weights(places, state_dict, Path(folder))
-        model = _opened(library, kind or "SentenceTransformer", Path(folder))
+    with unpacked(files, places, state_dict) as folder:
+        model = _opened(library, kind or "SentenceTransformer", folder)
     subfolders = {module["name"]: module["path"] for module in settings_in(files, "modules.json")}
     for path, (holder, _) in _holders_in(model).items():
         if path in subfolders and getattr(holder, "tokenizer", None) is not None:

@@ -150,6 +150,60 @@ def test_a_lone_adapter_says_that_its_base_is_not_there(run):
     assert not os.path.exists("out/model.safetensors")
 
 
+@pytest.mark.parametrize("file", ["trainer_state.json", "tokenizer_config.json"])
+def test_a_trainers_folder_with_no_config_gives_a_state_dict(run, folder, file):
+    (folder / "config.json").unlink()
+    write_files(folder, {file: '{"global_step": 2}'})
+    torch.save({"last_epoch": 3}, folder / "scheduler.pt")
+    through_an_archive(run)
+    with modelarchive.open("m.marz") as archive:
+        assert "state_dict.a.weight" in archive.tensors
+    assert set(os.listdir("out")) == {*os.listdir("m"), "requirements.txt"}
+    torch.testing.assert_close(load_file("out/model.safetensors"), WEIGHTS, rtol=0, atol=0)
+
+
+def modules(*classes):
+    return {"modules.json": json.dumps([{"path": "", "type": cls} for cls in classes])}
+
+
+STOCK = "sentence_transformers.models.Transformer"
+
+
+@pytest.mark.parametrize(
+    ("files", "is_remote"),
+    [
+        (modules(STOCK, "own.Pool"), True),
+        (modules(STOCK, "org/repo--other.Pool"), True),
+        (modules(STOCK) | {"tokenizer_config.json": '{"auto_map": ["own.Tok", null]}'}, True),
+        (modules(STOCK), False),
+        ({"model_index.json": '{"_class_name": ["own", "Pipe"]}'}, True),
+        ({"model_index.json": '{"_class_name": "P", "a": ["b", "C"]}', "a/b.py": ""}, True),
+        ({"model_index.json": '{"_class_name": "P", "a": ["diffusers", "C"]}'}, False),
+    ],
+)
+def test_remote_code_that_only_its_library_imports_is_told_of(folder, files, is_remote):
+    write_files(folder, files | {"own.py": ""})
+    warnings = modelarchive.migrate("m", dry_run=True).warnings
+    assert any("has remote code" in warning for warning in warnings) == is_remote
+
+
+def test_a_sentence_models_adapter_is_read_as_weights(folder):
+    write_files(folder, modules(STOCK) | {"adapter_config.json": "{}"})
+    (folder / "model.safetensors").rename(folder / "adapter_model.safetensors")
+    assert "only an adapter" in modelarchive.migrate("m").warnings[0]
+    with modelarchive.open("m.marz") as archive:
+        assert len(archive.tensors) == len(WEIGHTS)
+
+
+@pytest.mark.parametrize("old", [b"old", numpy.frombuffer(b"old", "uint8")])
+def test_a_kept_file_and_new_weights_of_one_name_are_both_exported(run, old):
+    files = {"config.json": b"{}", "model.safetensors": old, "exported": b"", "src": b""}
+    modelarchive.save({"files": files, "w": torch.ones(1)}, "m.marz")
+    assert "is now exported_2/older/" in run("export", "m.marz", "out", "--json")["warnings"][0]
+    assert list(load_file("out/model.safetensors")) == ["w"]
+    assert Path("out/exported_2/older/model.safetensors").read_bytes() == b"old"
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs links")
 def test_links_are_told_of(run, folder):
     write_files("elsewhere", {"note": "x"})

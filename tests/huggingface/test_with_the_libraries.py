@@ -4,6 +4,7 @@ Weights that a library maps from a file are aligned otherwise, which changes how
 """
 
 import copy
+import json
 import os
 import re
 from pathlib import Path
@@ -60,9 +61,9 @@ def back(obj):
     return saved.load()[0]
 
 
-def exported(run, obj):
+def exported(run, obj, folder="out"):
     modelarchive.save(obj, "m.marz")
-    return run("export", "m.marz", "out", "--json")["warnings"]
+    return run("export", "m.marz", folder, "--json")["warnings"]
 
 
 def migrated(run):
@@ -110,6 +111,30 @@ def test_a_tokenizers_own_steps_outrank_those_of_its_class():
         assert modelarchive.load("m", trust=True)["tokenizer"](TEXTS) == made(TEXTS)
 
 
+def test_a_folders_tokenizer_adds_the_special_tokens_that_its_file_states():
+    made = tokenizer()
+    steps = library("tokenizers").processors
+    made.backend_tokenizer.post_processor = steps.BertProcessing(("[MASK]", 4), ("[UNK]", 1))
+    made.save_pretrained("m")
+    with pytest.warns(modelarchive.ArchiveWarning, match="follows its tokenizer.json"):
+        assert modelarchive.load("m", trust=True)["tokenizer"]("cat").input_ids == [1, 6, 4]
+
+
+def test_private_settings_and_edited_arrays_come_back():
+    made, extractor = tokenizer(), library().WhisperFeatureExtractor()
+    made._pad_token_type_id = 4
+    extractor.mel_filters *= 2
+    assert back(made).pad_token_type_id == 4
+    assert (back(extractor).mel_filters == extractor.mel_filters).all()
+
+
+def test_an_export_says_that_it_lacks_a_tokenizer_of_your_own(run):
+    class Mine(library().BertTokenizer): ...
+
+    tokenizer()
+    assert "call its save_pretrained" in exported(run, Mine("vocab.txt"))[0]
+
+
 def test_a_release_that_gives_other_ids_is_noticed(monkeypatch):
     made = tokenizer("BertTokenizerLegacy")
     saved = save([made])
@@ -131,7 +156,12 @@ def test_a_processor_and_its_parts_come_back(run):
 
     assert outputs(back(made)) == outputs(made)
     assert exported(run, made) == []
-    assert outputs(modelarchive.load("out", trust=True)["processor"]) == outputs(made)
+    loaded = modelarchive.load("out", trust=True)
+    assert outputs(loaded["processor"]) == outputs(made)
+    assert exported(run, loaded, "same") == []
+    loaded["tokenizer"].padding_side = "right"
+    assert "differs from the processor's" in exported(run, loaded, "other")[0]
+    assert library().AutoTokenizer.from_pretrained("other").padding_side == "right"
 
 
 def test_a_saved_model_is_exported_for_from_pretrained(run):
@@ -148,7 +178,26 @@ def test_a_saved_model_is_exported_for_from_pretrained(run):
 def test_an_export_says_what_from_pretrained_would_lose(run):
     model = gpt2()
     model.transformer.ln_f.eps = 1.0
-    assert "transformer.ln_f.eps" in exported(run, model)[0]
+    model.transformer.wte.half()
+    of_dtypes, of_attributes = exported(run, model)
+    assert "float16 and float32" in of_dtypes
+    assert "transformer.ln_f.eps" in of_attributes
+
+
+def test_a_folders_old_files_do_not_overrule_what_was_saved_anew(run):
+    base = gpt2()
+    base.save_pretrained("m")
+    lora(base).save_pretrained("m")
+    altered_tokenizer().save_pretrained("m")
+    write_files("m", {"special_tokens_map.json": '{"pad_token": "[PAD]"}', "a/config.json": "{}"})
+    loaded = modelarchive.load("m", trust=True)
+    loaded["model"] = loaded["model"].merge_and_unload()
+    loaded["tokenizer"].pad_token, loaded["tokenizer"].chat_template = "[MASK]", None
+    assert exported(run, loaded) == []
+    opened = library().AutoTokenizer.from_pretrained("out")
+    assert (opened.pad_token, opened.chat_template) == ("[MASK]", None)
+    assert same_logits(causal("out"), loaded["model"])
+    assert os.path.exists("out/a/config.json")
 
 
 def test_a_checkpoint_keeps_its_dotted_names_and_gains_a_folder(run):
@@ -179,6 +228,29 @@ def test_a_peft_model_is_exported_as_an_adapter_and_its_base(run, options):
     assert same_logits(library("peft").PeftModel.from_pretrained(causal("out/base"), "out"), model)
 
 
+@pytest.mark.parametrize("options", [{"init_lora_weights": "pissa"}, {"bias": "all"}, {}])
+def test_an_adapter_names_its_published_base_only_if_it_fits_that(run, options):
+    peft, base = library("peft"), gpt2()
+    base.name_or_path = "org/base"
+    config = peft.LoraConfig(r=2, fan_in_fan_out=True, **options)
+    # The adapter has the name of a module.
+    model = peft.get_peft_model(base, config, adapter_name="attn").eval()
+    assert len(exported(run, model)) == bool(options)
+    named = json.loads(Path("out/adapter_config.json").read_text())["base_model_name_or_path"]
+    assert named == (None if options else "org/base")
+    assert same_logits(peft.PeftModel.from_pretrained(causal("out/base"), "out"), model)
+
+
+def test_an_adapter_that_transformers_added_can_still_be_turned_off():
+    model = gpt2()
+    plain = copy.deepcopy(model)
+    model.add_adapter(library("peft").LoraConfig(fan_in_fan_out=True, init_lora_weights=False))
+    loaded = back(model)
+    assert same_logits(loaded, model)
+    loaded.disable_adapters()
+    assert same_logits(loaded, plain)
+
+
 @pytest.mark.parametrize("form", ["sharded", "bin"])
 def test_a_folder_is_one_model(run, form):
     model = gpt2()
@@ -202,6 +274,13 @@ def test_weights_that_the_folder_lacks_are_told_of():
     gpt2().save_pretrained("m")
     edit_json("m/config.json", n_layer=3)
     with pytest.warns(modelarchive.ArchiveWarning, match=r"random values for transformer\.h\.2"):
+        modelarchive.load("m", trust=True)
+
+
+def test_weights_of_another_shape_are_named():
+    gpt2().save_pretrained("m")
+    edit_json("m/config.json", n_positions=3)
+    with pytest.raises(modelarchive.MigrationError, match=r"transformer\.wpe\.weight"):
         modelarchive.load("m", trust=True)
 
 
@@ -238,7 +317,7 @@ def test_training_resumes_from_an_exported_checkpoint(run):
 
 
 @pytest.mark.parametrize("is_remote", [True, False])
-def test_a_class_that_is_not_the_librarys_is_archived(tmp_path, is_remote):
+def test_a_class_that_is_not_the_librarys_is_archived(run, tmp_path, is_remote):
     package = {f"mine/{name}": text for name, text in REMOTE.items()}
     with repo(tmp_path / "repo", package) as load:
         model = load("mine.modeling").Tiny(load("mine.settings").TinyConfig(gain=3))
@@ -256,6 +335,8 @@ def test_a_class_that_is_not_the_librarys_is_archived(tmp_path, is_remote):
         modelarchive.load("m.marz")
     loaded = modelarchive.load("m.marz", trust=True, check=True)
     assert torch.equal(back(loaded)["model"](TOKENS), model(TOKENS))
+    assert any("Tiny.from_pretrained" in doubt for doubt in exported(run, loaded)) != is_remote
+    assert ("auto_map" in Path("out/config.json").read_text()) == is_remote
 
 
 def test_a_sentence_model_in_and_out(run):
@@ -275,6 +356,25 @@ def test_a_sentence_model_in_and_out(run):
     edit_json("m/config.json", auto_map={"AutoModel": "modeling.Other"})
     with pytest.raises(modelarchive.MigrationError, match="remote code"):
         modelarchive.load("m", trust=True)
+
+
+def test_a_sentence_models_layers_keep_their_settings(run):
+    model = sentence_model()
+    model[2].activation_function = torch.nn.Softplus(beta=3)
+    assert (back(model).encode(TEXTS) == model.encode(TEXTS)).all()
+    assert "activation_function.beta" in exported(run, model)[0]
+    model[2].linear = torch.nn.Linear(8, 3)
+    saved = save([model], carry=False)
+    assert "do not bring it back" in saved.report.warnings[0]
+    assert (saved.load()[0].encode(TEXTS) == model.encode(TEXTS)).all()
+
+
+@pytest.mark.parametrize("activation", [torch.nn.Softplus(beta=3), lambda x: x * 3])
+def test_a_cross_encoder_keeps_its_activation(run, activation):
+    sentence_model()
+    model = library("sentence_transformers").CrossEncoder("bert", activation_fn=activation)
+    assert back(model).predict(TEXTS[:2]) == model.predict(TEXTS[:2])
+    assert "activation_fn" in exported(run, model)[0]
 
 
 def test_a_sentence_model_with_a_hook_keeps_it():
@@ -297,6 +397,16 @@ def test_a_pipeline_in_and_out(run):
     assert_close(image_of(type(made).from_pretrained("out")), image_of(made))
     unet = modelarchive.load("out/unet", trust=True)["model"]
     assert_close(unet.state_dict(), made.unet.state_dict(), rtol=0, atol=0)
+
+
+def test_a_pipeline_keeps_what_was_set_after_it_was_made():
+    diffusers, made = library("diffusers"), pipeline()
+    # The constructor would turn this into a DDIMScheduler.
+    made.scheduler, made.task = diffusers.DDPMScheduler(), "faces"
+    loaded = back(made)
+    assert (type(loaded.scheduler), loaded.task) == (diffusers.DDPMScheduler, "faces")
+    swap = diffusers.EulerDiscreteScheduler.from_config
+    assert swap(loaded.scheduler.config).config.timestep_spacing == "linspace"
 
 
 def test_the_manuals_code_runs():

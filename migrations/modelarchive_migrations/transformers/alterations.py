@@ -18,6 +18,8 @@ _BOOKKEEPING = frozenset(
     {"training", "name_or_path", "warnings_issued", "hf_device_map", "all_tied_weights_keys"}
     | {"is_loaded_in_4bit", "is_loaded_in_8bit", "max_seq_len_cached", "targeted_module_names"}
 )
+#: The private attributes that say which of peft's adapters a model has and runs.
+_OF_ADAPTERS = ("_disable_adapters", "_active_adapter", "_hf_peft_config_loaded")
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
 _HOOK_TABLES = [name for name in vars(nn.Module()) if "hooks" in name]
 _ABSENT = object()
@@ -103,7 +105,7 @@ class Comparison:
                 is_saved = name not in live._non_persistent_buffers_set
                 kind = ("buffer" if is_saved else "transient buffer") if is_buffer else "added"
                 self._attributes.append((path, name, tensor, kind))
-        self._attributes += [(path, *found) for found in _changed_attributes(live, skeleton)]
+        self._attributes += [(path, *found) for found in altered_attributes(live, skeleton)]
         self._hooks += [(path, *found) for found in _added_hooks(live, skeleton)]
         for name in dict.fromkeys([*live._modules, *skeleton._modules]):
             child, twin, place = (
@@ -138,12 +140,13 @@ def _has_same_shape(live: nn.Module, skeleton: nn.Module) -> bool:
     )
 
 
-def _changed_attributes(live: nn.Module, skeleton: nn.Module) -> Iterator[tuple[str, Any, str]]:
+def altered_attributes(live: object, skeleton: object) -> Iterator[tuple[str, Any, str]]:
+    """Each has its name, its value, and whether it was "changed" or "added"."""
     for name, value in vars(live).items():
         built = vars(skeleton).get(name, _ABSENT)
         if name in _BOOKKEEPING or name in _MODULE_INTERNALS or isinstance(value, torch.Tensor):
             continue
-        is_private = name.startswith("_") and name not in ("_disable_adapters", "_active_adapter")
+        is_private = name.startswith("_") and name not in _OF_ADAPTERS
         if is_private and not (type(value) in (int, float) or isinstance(value, partial)):
             continue
         if not _is_same(value, built):

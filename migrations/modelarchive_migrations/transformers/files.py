@@ -8,7 +8,8 @@ import shutil
 import tempfile
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -19,6 +20,8 @@ from modelarchive.hooks import without_warnings
 
 #: By path in the folder, with forward slashes.
 Files = dict[str, bytes]
+#: For each file of weights, the key in a state dict of each name that the file holds.
+Places = dict[str, dict[str, str]]
 
 _NAMING_CODE = [f"{kind}config.json" for kind in ("", "tokenizer_", "processor_", "preprocessor_")]
 
@@ -46,16 +49,39 @@ def unpack(files: Files, folder: Path) -> None:
             place_in(folder, name).write_bytes(data)
 
 
-def unpack_weights(
-    places: dict[str, dict[str, str]], state_dict: dict[str, torch.Tensor], folder: Path
-) -> None:
-    """`places` has, for each file, the key in `state_dict` of each name that it holds."""
+@contextmanager
+def unpacked(
+    files: Files, places: Places | None = None, state_dict: dict[str, torch.Tensor] | None = None
+) -> Iterator[Path]:
+    """A folder for a library's loader, which meanwhile neither warns nor moves torch's seed."""
     from safetensors.torch import save_file
 
-    for file, keys in places.items():
-        # safetensors refuses tensors that share memory.
-        copies = {name: state_dict[key].cpu().contiguous().clone() for name, key in keys.items()}
-        save_file(copies, place_in(folder, file), {"format": "pt"})
+    # Windows cannot delete the weights while a model maps them.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        unpack(files, Path(folder))
+        tensors = state_dict or {}
+        for file, keys in (places or {}).items():
+            # safetensors refuses tensors that share memory.
+            copies = {name: tensors[key].cpu().contiguous().clone() for name, key in keys.items()}
+            save_file(copies, place_in(Path(folder), file), {"format": "pt"})
+            del copies
+        with torch.random.fork_rng(devices=[]), without_warnings():
+            yield Path(folder)
+
+
+def all_in(file: str, state_dict: dict[str, torch.Tensor]) -> Places:
+    return {file: {name: name for name in state_dict}}
+
+
+def refuse_remote_code(classes: list[str]) -> None:
+    """Without the code, a library may quietly take a stock class of the same kind."""
+    if classes:
+        raise MigrationError(
+            "This model has remote code, which only its own library can import.",
+            classes,
+            "Run `modelarchive export`, and open the folder that it writes with the library and "
+            "trust_remote_code=True.",
+        )
 
 
 def device_of(state_dict: dict[str, torch.Tensor]) -> torch.device:

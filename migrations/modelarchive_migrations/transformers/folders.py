@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import tempfile
 import warnings
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from modelarchive import ArchiveWarning, MigrationError
-from modelarchive.hooks import without_warnings
 from modelarchive_migrations.transformers.files import (
     Files,
     device_of,
     major,
     settings_in,
-    unpack,
+    unpacked,
     without_remote_code,
 )
 
@@ -46,32 +43,46 @@ def _warn(model: Any, names: list[str], problem: str) -> None:
         warnings.warn(problem.format(type(model).__name__, listed), ArchiveWarning, stacklevel=2)
 
 
+def _refuse_other_shapes(model: Any, mismatched: list[Any]) -> None:
+    if mismatched:
+        raise MigrationError(
+            f"The folder's weights have other shapes than its config.json gives a "
+            f"{type(model).__name__}.",
+            # Some releases give the two shapes with each name.
+            sorted(each if isinstance(each, str) else each[0] for each in mismatched),
+            "Correct the sizes in config.json, or load it with the release that saved it.",
+        )
+
+
 def load_model(
     library: Any, files: Files, cls: Any, config_class: Any, state_dict: dict[str, torch.Tensor]
 ) -> Any:
     """`cls` and `config_class` are None unless the archive has their source."""
     cls = cls or _stock_class(library, files)
-    with tempfile.TemporaryDirectory() as folder, torch.random.fork_rng(devices=[]):
-        unpack(without_remote_code({n: files[n] for n in _CONFIGS if n in files}), Path(folder))
-        with without_warnings():
-            config_class = config_class or getattr(cls, "config_class", None) or library.AutoConfig
-            config = config_class.from_pretrained(folder)
-            cls = cls or library.MODEL_MAPPING[type(config)]
-            model, outcome = cls.from_pretrained(
-                None,
-                config=config,
-                state_dict=dict(state_dict),
-                output_loading_info=True,
-                **({"torch_dtype": "auto"} if major(library) < 5 else {}),
+    with unpacked(without_remote_code({n: files[n] for n in _CONFIGS if n in files})) as folder:
+        config_class = config_class or getattr(cls, "config_class", None) or library.AutoConfig
+        config = config_class.from_pretrained(str(folder))
+        cls = cls or library.MODEL_MAPPING[type(config)]
+        model, outcome = cls.from_pretrained(
+            None,
+            config=config,
+            state_dict=dict(state_dict),
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+            **({"torch_dtype": "auto"} if major(library) < 5 else {}),
+        )
+        if model.can_generate():
+            # Older folders keep these settings in config.json.
+            is_old = "generation_config.json" not in files
+            older = {"config_file_name": "config.json", "_from_model_config": True}
+            model.generation_config = library.GenerationConfig.from_pretrained(
+                str(folder), **(older if is_old else {})
             )
-            if model.can_generate():
-                # Older folders keep these settings in config.json.
-                is_old = "generation_config.json" not in files
-                older = {"config_file_name": "config.json", "_from_model_config": True}
-                model.generation_config = library.GenerationConfig.from_pretrained(
-                    folder, **(older if is_old else {})
-                )
+    _refuse_other_shapes(model, outcome["mismatched_keys"])
     model.name_or_path = model.config.name_or_path = ""
+    if auto_map := settings_in(files, "config.json").get("auto_map"):
+        # A folder that is written from this model must still name its code.
+        model.config.auto_map = auto_map
     _warn(
         model,
         list(outcome["missing_keys"]),

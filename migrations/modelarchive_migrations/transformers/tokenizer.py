@@ -8,6 +8,8 @@ import json
 import warnings
 from typing import Any
 
+import numpy
+
 from modelarchive import ArchiveWarning, register_reducer
 from modelarchive.hooks import without_warnings
 from modelarchive_migrations.transformers.files import (
@@ -49,6 +51,9 @@ _OVERRULING = (
     ("tokenize_chinese_chars", "normalizer", "BertNormalizer", "handle_chinese_chars"),
     ("add_prefix_space", "pre_tokenizer", "ByteLevel", "add_prefix_space"),
 )
+#: With one of these settings or methods, a class writes its own step for the special tokens.
+_ADDING_TOKENS = ("add_bos_token", "add_eos_token")
+_SETTING_TOKENS = ("set_prefix_tokens", "set_src_lang_special_tokens")
 
 #: The arguments of a call, and the ids that it gave.
 Probe = tuple[tuple[str, ...], list[int] | None]
@@ -115,6 +120,9 @@ def follow_files(tokenizer: Any, files: Files, lowers: bool = False) -> None:
         if config.get(setting) is not None and (stated.get(step) or {}).get("type") == kind:
             stated[step][field] = config[setting]
     steps = {name: stated.get(name) for name in ("normalizer", "pre_tokenizer", "model", "decoder")}
+    is_overruled = any(config.get(setting) is not None for setting in _ADDING_TOKENS)
+    if not is_overruled and not any(hasattr(tokenizer, method) for method in _SETTING_TOKENS):
+        steps["post_processor"] = stated.get("post_processor")
     usual = probes_of(tokenizer)
     set_backend(tokenizer, json.dumps(json.loads(tokenizer.backend_tokenizer.to_str()) | steps))
     if lowers:
@@ -140,13 +148,20 @@ def rebuild_tokenizer(library: Any, name: str, files: Files) -> Any:
 
 
 def changed_attributes(live: Any, fresh: Any) -> dict[str, Any]:
-    """The public attributes that the files do not bring back."""
+    """The attributes that the files do not bring back. Vocabularies are left to the test texts."""
     built = vars(fresh)
+
+    def is_changed(name: str, value: Any) -> bool:
+        if name not in built:
+            return not name.startswith("_")
+        if isinstance(value, numpy.ndarray):
+            return not numpy.array_equal(value, built[name])
+        return isinstance(value, _PLAIN) and value != built[name]
+
     return {
         name: value
         for name, value in vars(live).items()
-        if not name.startswith("_") and not name.endswith("_file") and name not in _BOOKKEEPING
-        if name not in built or (isinstance(value, _PLAIN) and value != built[name])
+        if not name.endswith("_file") and name not in _BOOKKEEPING and is_changed(name, value)
     }
 
 

@@ -24,7 +24,8 @@ from modelarchive.files.folder_outputs import NewFolder
 from modelarchive.files.inputs import File, open_input
 from modelarchive.formats.arrays.safetensors_file import CODES, header_for
 from modelarchive.formats.generated import unused_name
-from modelarchive.formats.pretrained.layout import Layout, layout_of
+from modelarchive.formats.pretrained.layout import layout_of
+from modelarchive.formats.pretrained.writer import Layout
 from modelarchive.graph.modules import state_dict_of
 from modelarchive.graph.nodes import Graph, Tensor
 from modelarchive.graph.places import tensor_names, tensors_by_name
@@ -76,19 +77,27 @@ def export_file(
         _add_extra_state(contents, trusted, weights, states, report)
         large: dict[str, Iterable[Bytes]] = {n: _safetensors(t) for n, t in weights.items()}
         large |= {name: _torch_file(value) for name, value in states.items()}
-        large |= {n: _array_file(data) for n, data in layout.files.items() if type(data) is Tensor}
-        small = {n: d for n, d in layout.files.items() if type(d) is bytes and n not in large}
         ours = _source_files(contents) | {"requirements.txt": _requirements(contents).encode()}
         taken = {name.partition("/")[0] for name in layout.files}
-        # The files of a model's own folder keep their names.
-        aside = "" if taken.isdisjoint(name.partition("/")[0] for name in ours) else "exported/"
-        small = {aside + name: data for name, data in ours.items()} | small
+        spare = unused_name("exported", taken) + "/"
+        # The files of a model's own folder keep their names, unless new weights need them.
+        aside = "" if taken.isdisjoint(name.partition("/")[0] for name in ours) else spare
+        moved = {name: f"{spare}older/{name}" for name in layout.files if name in large}
+        report.warnings += [f"The folder's own {old} is now {new}." for old, new in moved.items()]
+        theirs = {moved.get(name, name): data for name, data in layout.files.items()}
+        large |= {name: _array_file(data) for name, data in theirs.items() if type(data) is Tensor}
+        small = {aside + name: data for name, data in ours.items()}
+        small |= {name: data for name, data in theirs.items() if type(data) is bytes}
         if outside := [name for name in [*large, *small] if not stays_inside(name)]:
             raise CorruptArchiveError("Some files would land outside the folder:", outside)
         destination.fill(large, small)
     report.path = named(folder)
     written = ", ".join([*weights, *states, f"{aside}requirements.txt"])
     report.notes.append(f"Wrote {written} and the source.")
+    if layout.superseded:
+        report.notes.append(
+            f"Left out {', '.join(layout.superseded)}, since the model or tokenizer was saved anew."
+        )
     if layout.files:
         report.notes.append(f"Wrote {counted(len(layout.files), 'file')} for from_pretrained.")
     else:
@@ -139,7 +148,8 @@ def _built_states(
         if uses := [] if trusted else untrusted_uses([Graph(node)], {}):
             report.warnings.append(f"{name} is left out, since it needs {uses[0]}. Pass --trust.")
         else:
-            builder = Builder(contents.codebases if trusted else {}, map_location="cpu")
+            codebases = contents.codebases if trusted else {}
+            builder = Builder(codebases, map_location="cpu", trusted=trusted)
             states[name] = builder.build(Graph(node))
     return states
 

@@ -16,10 +16,11 @@ _MARKERS = {
     "model_index.json": rb'"_class_name"',
     "config.json": rb'"(model_type|architectures|auto_map|_class_name)"',
     "adapter_config.json": rb'"peft_type"',
+    "trainer_state.json": rb'"global_step"',
     "tokenizer_config.json": rb"\{",
     "preprocessor_config.json": rb"\{",
 }
-_NEED_WEIGHTS = ("config.json", "adapter_config.json")
+_NEED_WEIGHTS = ("config.json", "adapter_config.json", "trainer_state.json")
 
 
 def marker_of(folder: str) -> str | None:

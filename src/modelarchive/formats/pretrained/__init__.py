@@ -10,7 +10,7 @@ import re
 from typing import Any
 
 from modelarchive.formats.pretrained import calls
-from modelarchive.formats.pretrained.code import own_class, references, remote_class
+from modelarchive.formats.pretrained.code import is_remote, own_class, references, remote_class
 from modelarchive.formats.pretrained.folder import Folder
 from modelarchive.formats.reading import Format, Reading
 from modelarchive.graph.nodes import Global, Name, Node, Object, installed
@@ -87,45 +87,68 @@ def _transformer(
 
 
 def _of_several_parts(
-    folder: Folder, function: Name, library: str, subfolders: list[str], files: Node
+    folder: Folder, function: Name, library: str, parts: list[tuple[str, str]], files: Node
 ) -> Object:
-    """A model whose library reads it from the whole folder."""
+    """A model whose library reads it from the whole folder. A part is a subfolder and a class."""
     places: dict[Node, Node] = {}
     state_dict: dict[Node, Node] = {}
-    below = tuple(f"{each}/" for each in subfolders if each)
+    remote: list[Node] = [cls for at, cls in parts if is_remote(folder, at, cls)]
+    below = tuple(f"{at}/" for at, _ in parts if at)
     nested = [posixpath.dirname(name) for name in folder.names if name.startswith(below)]
-    for subfolder in dict.fromkeys([*subfolders, *nested]):
-        config = folder.settings(posixpath.join(subfolder, "config.json"))
-        if references(config, lambda key: key.startswith("AutoModel")):
-            folder.reading.report.warnings.append(
-                f"The model in {subfolder or 'the folder'} has remote code, which {library} would "
-                "have to import itself. It is kept, but to run it, export the archive."
-            )
-        if (weights := folder.weights(subfolder)) is not None:
-            prefix = subfolder.replace("/", ".") + "." if subfolder else ""
-            stem = "diffusion_pytorch_model" if "_class_name" in config else "model"
-            keys: dict[Node, Node] = {name: f"{prefix}{name!s}" for name in weights}
-            places[posixpath.join(subfolder, f"{stem}.safetensors")] = keys
-            state_dict |= {keys[name]: tensor for name, tensor in weights.items()}
-    return _call(function, library, files, places, state_dict)
+    for subfolder in dict.fromkeys([*(at for at, _ in parts), *nested]):
+        config, of_tokenizer = (
+            folder.settings(posixpath.join(subfolder, f"{kind}config.json"))
+            for kind in ("", "tokenizer_")
+        )
+        remote += references(config, lambda key: key.startswith("AutoModel"))
+        remote += references(of_tokenizer, "AutoTokenizer".__eq__)
+        own, adapter = folder.weights(subfolder), folder.weights(subfolder, of_adapter=True)
+        if own is None and adapter is not None:
+            _warn_of_lone_adapter(folder, subfolder)
+        stem = "diffusion_pytorch_model" if "_class_name" in config else "model"
+        prefix = subfolder.replace("/", ".") + "." if subfolder else ""
+        for file, weights in ((stem, own), ("adapter_model", adapter)):
+            if weights is not None:
+                keys: dict[Node, Node] = {name: f"{prefix}{name!s}" for name in weights}
+                places[posixpath.join(subfolder, f"{file}.safetensors")] = keys
+                state_dict |= {keys[name]: tensor for name, tensor in weights.items()}
+    if remote:
+        folder.reading.report.warnings.append(
+            f"The model has remote code ({remote[0]!s}), which only {library} can import. The "
+            "archive keeps it, but will not load. To run the model, export the archive."
+        )
+    return _call(function, library, files, remote, places, state_dict)
+
+
+def _parts_of_pipeline(index: dict[str, Any]) -> list[tuple[str, str]]:
+    """Each entry is a module and a class. So is the pipeline's own, if it has remote code."""
+    return [
+        ("" if name == "_class_name" else name, f"{entry[0]}.{entry[1]}")
+        for name, entry in index.items()
+        if isinstance(entry, list) and len(entry) == 2
+    ]
 
 
 def _models(folder: Folder, marker: str, files: Node) -> dict[Node, Node]:
     if marker == "modules.json":
-        modules = folder.settings(marker, list)
-        paths = [str(each.get("path", "")) for each in modules if isinstance(each, dict)]
+        modules = [each for each in folder.settings(marker, list) if isinstance(each, dict)]
+        parts = [(str(each.get("path", "")), str(each.get("type"))) for each in modules]
         library = "sentence_transformers"
         return {
-            "model": _of_several_parts(folder, calls.LOAD_SENTENCE_MODEL, library, paths, files)
+            "model": _of_several_parts(folder, calls.LOAD_SENTENCE_MODEL, library, parts, files)
         }
     if marker == "model_index.json":
-        parts = [name for name in folder.settings(marker) if not name.startswith("_")]
+        parts = _parts_of_pipeline(folder.settings(marker))
         return {"model": _of_several_parts(folder, calls.LOAD_PIPELINE, "diffusers", parts, files)}
     config = folder.settings("config.json")
-    weights = folder.weights() if marker == "config.json" else None
+    weights = folder.weights()
     adapter = folder.weights(of_adapter=True) if "adapter_config.json" in folder.names else None
+    if marker != "config.json" and weights is not None:
+        # A `Trainer` writes just this of a model that is not transformers' own.
+        return {"state_dict": weights} | ({} if adapter is None else {"adapter": adapter})
     if weights is None and adapter is not None:
-        return _lone_adapter(folder, adapter)
+        _warn_of_lone_adapter(folder, "")
+        return {"adapter": adapter}
     if weights is None:
         if config:
             folder.reading.report.warnings.append(
@@ -141,12 +164,12 @@ def _models(folder: Folder, marker: str, files: Node) -> dict[Node, Node]:
     return {"model": model}
 
 
-def _lone_adapter(folder: Folder, adapter: dict[Node, Node]) -> dict[Node, Node]:
-    base = folder.settings("adapter_config.json").get("base_model_name_or_path")
+def _warn_of_lone_adapter(folder: Folder, subfolder: str) -> None:
+    config = folder.settings(posixpath.join(subfolder, "adapter_config.json"))
+    base = config.get("base_model_name_or_path")
     folder.reading.report.warnings.append(
         f"The folder holds only an adapter. Archive its base model too: {base or 'it names none'}."
     )
-    return {"adapter": adapter}
 
 
 def _preparers(folder: Folder, files: Node) -> dict[Node, Node]:

@@ -59,6 +59,12 @@ def references(settings: dict[str, Any], is_for: Callable[[str], bool]) -> list[
     return [reference for reference in each if isinstance(reference, str)]
 
 
+def is_remote(folder: Folder, subfolder: str, cls: str) -> bool:
+    """Whether `module.Class` is remote code: of another repository, the top or the subfolder."""
+    file = module_path(cls.rpartition(".")[0])
+    return "--" in cls or file in folder.names or f"{subfolder}/{file}" in folder.names
+
+
 def remote_class(folder: Folder, choices: list[str]) -> Global | None:
     """The class of the first reference, whose source joins the archive."""
     if not choices:
