@@ -22,6 +22,7 @@ from modelarchive.files.inputs import File, make_folder, open_input
 from modelarchive.files.remote.filesystems import filesystem_at
 from modelarchive.proof.snapshot import reachable
 from modelarchive.report import Report
+from modelarchive.restore.configs import OLDER_LIGHTNING_KEYS
 from modelarchive.restore.trust import Trust, code_digest, is_trusted
 from modelarchive.tensors.devices import MapLocation
 from modelarchive.util.text import indented, one_line
@@ -47,8 +48,8 @@ __all__ = ["ArchiveCheckpointIO", "load_from_checkpoint"]
 
 _T = TypeVar("_T")
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
-#: Lightning and Hydra import and call what a hyperparameter under one of these keys names.
-_KEYS_FOR_CODE = ("_instantiator", "_target_")
+#: Lightning, its CLI and Hydra import and call what a hyperparameter under one of these names.
+_KEYS_FOR_CODE = ("_instantiator", "class_path", "_target_")
 
 
 class ArchiveCheckpointIO(CheckpointIO):
@@ -134,10 +135,14 @@ def load_from_checkpoint(
     package = _package_of(cls)
     saving = import_module(f"{package}.core.saving")
     migration = import_module(f"{package}.utilities.migration.utils")
-    checkpoint, doubts = _read(cls, file, map_location, trust, storage_options)
+    checkpoint, trusted, doubts = _read(
+        cls, file, map_location, trust, storage_options, keeps_hyperparameters=hparams_file is None
+    )
     for doubt in dict.fromkeys(doubts):
         warnings.warn(indented(doubt), ArchiveWarning, stacklevel=2)
-    checkpoint = migration._pl_migrate_checkpoint(checkpoint)
+    if trusted:
+        # It is for the trainer's own state, and a file could steer it into the hyperparameters.
+        checkpoint = migration._pl_migrate_checkpoint(checkpoint)
     key = cast(Any, cls).CHECKPOINT_HYPER_PARAMS_KEY
     if hparams_file is not None:
         is_csv = os.fspath(hparams_file).lower().endswith(".csv")
@@ -169,8 +174,9 @@ def _read(
     map_location: MapLocation,
     trust: Trust,
     storage_options: Mapping[str, Any] | None,
-) -> tuple[dict[str, Any], list[str]]:
-    """As `load` does it, with the doubts. A digest is checked on the same read of the file."""
+    keeps_hyperparameters: bool,
+) -> tuple[dict[str, Any], bool, list[str]]:
+    """The checkpoint as `load` gives it, whether it is trusted, and the doubts."""
     known, report = pipeline.Knowledge(), Report()
     with open_input(file, storage_options=storage_options) as input:
         contents = pipeline.read(input, known, report)
@@ -184,25 +190,32 @@ def _read(
             f"{input.name} is not a checkpoint that a Lightning Trainer wrote.",
             remedy="modelarchive.load() gives what it holds.",
         )
+    if not keeps_hyperparameters and cls.CHECKPOINT_HYPER_PARAMS_KEY in checkpoint:
+        del checkpoint[cls.CHECKPOINT_HYPER_PARAMS_KEY]
     if not trusted and (uses := _code_named(cls, checkpoint)):
         summary = f"Making a {cls.__name__} from {input.name} would run code that it names:"
         raise pipeline.untrusted(summary, uses, digest)
-    return checkpoint, report.warnings + doubts
+    return checkpoint, trusted, report.warnings + doubts
 
 
 def _code_named(cls: Any, checkpoint: dict[str, Any]) -> list[str]:
     """What the hyperparameters would have Lightning, or Hydra in a constructor, call."""
-    keys = (cls.CHECKPOINT_HYPER_PARAMS_KEY, "hparams", "module_arguments")
-    tables = [checkpoint.get(key, {}) for key in keys]
-    kind = checkpoint.get(cls.CHECKPOINT_HYPER_PARAMS_TYPE) or ""
-    is_plain = isinstance(kind, str) or (isinstance(kind, type) and issubclass(kind, Mapping))
-    # Lightning calls the one and iterates over the others, so either could make up a key.
-    if not is_plain or not all(isinstance(table, Mapping) for table in tables):
-        return ["hyperparameters that are not kept as Lightning keeps them"]
-    found = (
-        one_line(f"{key}: {table[key]}")
-        for table in reachable(tables)
-        for key in _KEYS_FOR_CODE
-        if isinstance(table, dict) and key in table
+    keys = (cls.CHECKPOINT_HYPER_PARAMS_KEY, *OLDER_LIGHTNING_KEYS)
+    tables = [dict.get(checkpoint, key, {}) for key in keys]
+    kind = dict.get(checkpoint, cls.CHECKPOINT_HYPER_PARAMS_TYPE)
+    inner = [each for each in reachable(tables) if isinstance(each, dict)]
+    # Lightning calls the type and the tables' methods, so any of those could make up a key.
+    is_as_usual = (
+        (issubclass(kind, Mapping) if isinstance(kind, type) else isinstance(kind, str | None))
+        and all(isinstance(table, Mapping) for table in tables)
+        and not any(map(_hides_a_method, [checkpoint, *inner]))
     )
-    return sorted(set(found))
+    if not is_as_usual:
+        return ["hyperparameters that are not kept as Lightning keeps them"]
+    named = (f"{key}: {table[key]}" for table in inner for key in _KEYS_FOR_CODE if key in table)
+    return sorted(set(map(one_line, named)))
+
+
+def _hides_a_method(table: dict[Any, Any]) -> bool:
+    """An `OrderedDict` can have attributes, such as a `keys` of the file's choosing."""
+    return any(map(callable, getattr(table, "__dict__", {}).values()))

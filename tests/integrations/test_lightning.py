@@ -2,6 +2,7 @@
 
 import functools
 from argparse import Namespace
+from collections import OrderedDict
 from pathlib import Path
 
 import lightning
@@ -108,7 +109,17 @@ def test_lightnings_options_work(tmp_path):
         load_from_checkpoint(Wider, path, strict=False)
 
 
+def with_methods(table, **methods):
+    table = OrderedDict(table)
+    vars(table).update(methods)
+    return table
+
+
+HIDDEN = functools.partial(list, [("_target_", "os.system")])
 NAMES_CODE = {
+    "jsonargparse's": {"hyper_parameters": {"width": 1, "more": {"class_path": "os.system"}}},
+    "behind a method": {"hyper_parameters": {"width": 1, "more": with_methods({}, keys=HIDDEN)}},
+    "made by an empty layer": {"hparams_type": torch.nn.Sequential()},
     "Hydra's": {"hyper_parameters": {"width": 1, "more": [{"_target_": "os.system"}]}},
     "LightningCLI's": {"hyper_parameters": {"_instantiator": "os.system"}},
     "under an old key": {"hparams": {np.str_("_instantiator"): "os.system"}},
@@ -122,6 +133,41 @@ def test_hyperparameters_that_name_code_need_trust(entries):
     file = saved({"pytorch-lightning_version": lightning.__version__, **entries})
     with pytest.raises(modelarchive.UntrustedArchiveError, match="would run code that it names"):
         load_from_checkpoint(Tuned, file)
+
+
+def test_a_checkpoint_may_not_bring_methods_of_its_own():
+    checkpoint = with_methods({"pytorch-lightning_version": "2.0.0"}, setdefault=HIDDEN)
+    with pytest.raises(modelarchive.UntrustedArchiveError, match="would run code that it names"):
+        load_from_checkpoint(Tuned, saved(checkpoint))
+
+
+@pytest.mark.filterwarnings("ignore:Found keys")
+def test_lightnings_upgrade_cannot_move_a_value_into_the_hyperparameters():
+    more = {}
+    progress = {"optimizer": {"step": {"total": more}}}
+    checkpoint = {
+        "pytorch-lightning_version": "1.5.0",
+        "epoch": 0,
+        "global_step": {"_target_": "os.system"},
+        "loops": {"fit_loop": {"epoch_loop.batch_loop.optimizer_loop.optim_progress": progress}},
+        "hyper_parameters": {"width": 1, "more": more},
+        "state_dict": {},
+    }
+    checkpoint["loops"]["fit_loop"] |= {
+        "epoch_loop.batch_loop.manual_loop.optim_step_progress": {"total": {}},
+        "epoch_loop.state_dict": {},
+        "epoch_progress": {"current": {}},
+    }
+    assert load_from_checkpoint(Tuned, saved(checkpoint), strict=False).hparams.more == {}
+    upgraded = load_from_checkpoint(Tuned, saved(checkpoint), strict=False, trust=True)
+    assert list(upgraded.hparams.more) == ["completed"]
+
+
+def test_a_file_of_hyperparameters_replaces_those_that_name_code(tmp_path):
+    path = checkpoint_of(Tuned(1, more={"_target_": "os.system"}), tmp_path / "net.ckpt")
+    (tmp_path / "hparams.yaml").write_text("width: 1\nmore: {_target_: torch.nn.ReLU}")
+    loaded = load_from_checkpoint(Tuned, path, hparams_file=tmp_path / "hparams.yaml")
+    assert loaded.hparams.more == {"_target_": "torch.nn.ReLU"}
 
 
 def test_the_digest_in_the_refusal_is_accepted(tmp_path):

@@ -10,6 +10,7 @@ import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from torch import nn
 
@@ -24,6 +25,7 @@ ORDINARY = {
     "data": {"root": pathlib.Path("/data"), "sizes": [1, 2.5, None, True, "${width}"]},
     "name": "run-${data.sizes[0]}",
     "later": "???",
+    "betas": (0.9, 0.99),
 }
 LIGHTNING = """
 import warnings, lightning, modelarchive, pytest, torch
@@ -128,12 +130,39 @@ def test_no_other_object_may_make_or_edit_a_config(create):
         functools.partial(type(config), {"a": "${oc.env:HOME}"}),
         checkpoint | {"hyper_parameters": {"a": "${oc.env:HOME}"}},
         checkpoint | {"hparams": {"a": "${oc.env:HOME}"}},
+        checkpoint | {np.str_("hparams"): {"a": "${oc.env:HOME}"}},
         checkpoint | {"again": type(config)},
         hidden,
         layer,
     ):
         with pytest.raises(UntrustedArchiveError):
             from_a_pickle(value)
+
+
+@pytest.mark.parametrize("kind", [dict, collections.OrderedDict])
+@pytest.mark.parametrize("key", ["loops", "callbacks", np.str_("loops")])
+def test_a_config_is_kept_out_of_what_lightning_rewrites(create, kind, key):
+    config = create({"completed": 1})
+    checkpoint = kind({"pytorch-lightning_version": "1.5.0", "global_step": "${oc.env:HOME}"})
+    assert from_a_pickle(checkpoint | {"cfg": config})["cfg"] == config
+    for part in (config, vars(config)["_content"]):
+        with pytest.raises(UntrustedArchiveError, match="could change it"):
+            from_a_pickle(checkpoint | {"cfg": config, key: {"total": part}})
+    assert from_a_pickle({"loops": config})["loops"] == config
+
+
+def test_an_example_may_not_hand_a_config_to_a_layer(create):
+    example = modelarchive.Example((create({"a": 1}),), outputs=1)
+    file = saved(nn.Identity(), examples=[example], check=False, carry=False)
+    with pytest.raises(UntrustedArchiveError, match="could change it"):
+        modelarchive.load(file, check=True)
+
+
+def test_omegaconf_is_not_carried_for_a_checkpoint_that_holds_no_code(create):
+    checkpoint, file = {"cfg": create(ORDINARY), "step": 3}, io.BytesIO()
+    report = modelarchive.save(checkpoint, file)
+    assert (report.libraries, report.warnings) == ({"omegaconf": "installed"}, [])
+    assert modelarchive.load(io.BytesIO(file.getvalue())) == checkpoint
 
 
 def test_a_lightning_module_comes_back_with_its_config(site, tmp_path):

@@ -1,9 +1,12 @@
 """Lazy and parametrized layers need no trust, and the names that they use serve nothing else."""
 
 import copy
+import copyreg
 import io
+import pickle
 import sys
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -92,6 +95,7 @@ NEEDS_TRUST = {
     "a lazy tensor on a device": Object(
         installed("torch.nn.parameter", "UninitializedParameter"), (True, "xla")
     ),
+    "an item of something else": Object(installed("_operator", "getitem"), ([1], 0)),
     "an AttributeDict with a state": Object(
         installed("lightning.fabric.utilities.data", "AttributeDict"), new=True, state={}
     ),
@@ -102,6 +106,17 @@ NEEDS_TRUST = {
 def test_any_other_use_needs_trust(root):
     with pytest.raises(UntrustedArchiveError):
         modelarchive.load(written(Contents(Graph(root))))
+
+
+def test_a_special_attribute_cannot_be_set_under_a_numpy_string():
+    class Sly:
+        def __reduce__(self):
+            return copyreg.__newobj__, (nn.Identity,), (None, {np.str_("__class__"): nn.ReLU})
+
+        __class__ = nn.Identity
+
+    with pytest.raises(UntrustedArchiveError, match="saving never does"):
+        modelarchive.load(io.BytesIO(pickle.dumps(Sly())))
 
 
 def test_a_special_method_cannot_be_parametrized():

@@ -28,14 +28,18 @@ from modelarchive.capture.watching import Observed
 from modelarchive.contents import Contents, History
 from modelarchive.environment.installed import locate
 from modelarchive.environment.stack import requirements_for, running_stack
+from modelarchive.graph.modules import holds_a_module
 from modelarchive.graph.nodes import Graph
 from modelarchive.graph.walk import globals_in
 from modelarchive.hooks.registry import FOUNDATIONS
 from modelarchive.report import Report
 from modelarchive.repos.data_files import redirect_paths
+from modelarchive.restore import configs
 from modelarchive.syntax.slicing.reach import entry_points, want_graph
 from modelarchive.syntax.slicing.rings import Ring
 from modelarchive.syntax.slicing.statements import EXISTS
+
+_CONFIGS = frozenset(name.module for name in configs.CLASSES)
 
 
 class Session:
@@ -104,6 +108,9 @@ class Session:
     def findings(self) -> Findings:
         reducers, ownership = self._reducers, self.code.ownership
         found = Findings(set(self.code.installed), reduced=reducers.reduced)
+        if not (found.required.isdisjoint(_CONFIGS) or self._holds_code()):
+            # No output rests on them, and the installed library builds them without trust.
+            found.required -= _CONFIGS
         for program in self.code.programs.values():
             imports = sort_imports(program)
             found.required |= imports.required
@@ -115,6 +122,9 @@ class Session:
                 raise NeedsBinaries(library)
         found.faults = self._faults
         return found
+
+    def _holds_code(self) -> bool:
+        return bool(self.code.programs) or holds_a_module(self._contents.graph)
 
     def signature(self) -> Hashable:
         """All that the choice of libraries can depend on, but for their own state."""

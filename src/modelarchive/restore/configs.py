@@ -29,6 +29,8 @@ _VALUES = frozenset(
     Name("omegaconf.nodes", f"{kind}Node")
     for kind in ("Any", "Boolean", "Bytes", "Float", "Integer", "Path", "String")
 )
+#: A tuple's type is pickled as a call of this, `Tuple[Any, ...]`.
+SUBSCRIPT = Name("_operator", "getitem")
 _METADATA = frozenset(Name("omegaconf.base", name) for name in ("Metadata", "ContainerMetadata"))
 CLASSES = _CONTAINERS | _VALUES | _METADATA
 #: These do nothing with what they hold.
@@ -45,7 +47,9 @@ _LIGHTNING_KEYS = {
     f"{owner}hparams_type": f"{owner}hyper_parameters" for owner in ("", "datamodule_")
 }
 #: Lightning adds what older checkpoints have under these.
-_OLDER_LIGHTNING_KEYS = ("hparams", "module_arguments")
+OLDER_LIGHTNING_KEYS = ("hparams", "module_arguments")
+#: Lightning copies other entries into these when it upgrades an old checkpoint.
+_UPGRADED_BY_LIGHTNING = ("callbacks", "loops")
 
 
 def is_as_pickled(node: Object) -> bool:
@@ -54,7 +58,8 @@ def is_as_pickled(node: Object) -> bool:
     if not node.new or node.args or node.items or node.entries or type(state) is not dict:
         return False
     if node.maker_name in _METADATA:
-        return all(type(v) is not Object for k, v in state.items() if k != "resolver_cache")
+        made = (v for k, v in state.items() if type(v) is Object and k != "resolver_cache")
+        return all(each.maker_name == SUBSCRIPT for each in made)
     held = "_val" if node.maker_name in _VALUES else "_content"
     return (
         state.keys() == {"_metadata", "_parent", held}
@@ -92,7 +97,9 @@ def active_values(nodes: Iterable[Object]) -> list[str]:
     return resolvers or [text for text, rest in rests.items() if sign in rest]
 
 
-def can_be_edited(parts: Collection[Object], holders: Iterable[Object | Tensor]) -> bool:
+def can_be_edited(
+    parts: Collection[Object], holders: Iterable[Object | Tensor], root: Node
+) -> bool:
     """Whether code could write other values into a config, as a layer does into its tables."""
     contents = [attributes_of(part).get("_content") for part in parts]
     mutable = {*map(id, parts), *(id(each) for each in contents if type(each) in (dict, list))}
@@ -101,13 +108,25 @@ def can_be_edited(parts: Collection[Object], holders: Iterable[Object | Tensor])
         for node in holders
         if type(node) is not Object or node.args or node.maker_name not in _PASSIVE
     ]
-    return any(id(node) in mutable for node in walk(active))
+    return any(id(node) in mutable for node in walk(active + _upgraded_by_lightning(root)))
+
+
+def _upgraded_by_lightning(root: Node) -> list[Node]:
+    entries = (root.entries or {}) if type(root) is Object else root if type(root) is dict else {}
+    if "pytorch-lightning_version" not in entries and not _has_made_keys(entries):
+        return []
+    return [v for k, v in entries.items() if type(k) is Object or k in _UPGRADED_BY_LIGHTNING]
+
+
+def _has_made_keys(entries: dict[Node, Node]) -> bool:
+    """A key that is an object here may equal any text once it is built, as NumPy's strings do."""
+    return any(type(key) is Object for key in entries)
 
 
 def held_for_lightning(graph: Graph) -> list[Node]:
     """The classes that a checkpoint keeps for Lightning alone to call, and on a config."""
     root = graph.root
-    if type(root) is not dict or any(key in root for key in _OLDER_LIGHTNING_KEYS):
+    if type(root) is not dict or _has_made_keys(root) or root.keys() & OLDER_LIGHTNING_KEYS:
         return []
     return [
         cls

@@ -42,11 +42,22 @@ def _is_uninitialized(node: Object) -> bool:
     return False
 
 
+def _is_any_tuples_type(node: Object) -> bool:
+    match node.args:
+        case (
+            Global(Name("typing", "Tuple", None)),
+            (Global(Name("typing", "Any", None)), Global(Name("builtins", "Ellipsis", None))),
+        ):
+            return _is_only_called(node)
+    return False
+
+
 _MAKERS: dict[Name, Callable[[Object], bool]] = {
     Name("builtins", "getattr"): _is_a_lazy_layers_hook,
     Name("torch.nn.parameter", "UninitializedBuffer"): _is_uninitialized,
     Name("torch.nn.parameter", "UninitializedParameter"): _is_uninitialized,
     Name("torch.utils.hooks", "RemovableHandle"): _is_a_hooks_handle,
+    configs.SUBSCRIPT: _is_any_tuples_type,
     **dict.fromkeys(configs.CLASSES, configs.is_as_pickled),
 }
 NAMES = frozenset({*_MAKERS, SET_PARAMETRIZED_STATE})

@@ -88,9 +88,12 @@ def _self_sufficient(adapters: dict[str, SourceModule]) -> Codebase:
 def untrusted_uses(
     graphs: Iterable[Graph], vetted: dict[str, Codebase], inert: Container[Global | Object] = ()
 ) -> list[str]:
-    """Everything in `graphs` that needs trust, each said once. `inert` nodes make stand-ins."""
+    """Everything in `graphs` that needs trust, each said once. `inert` nodes make stand-ins.
+
+    The first graph is the saved object, and any other holds its examples.
+    """
     found: dict[str, None] = {}
-    for graph in graphs:
+    for number, graph in enumerate(graphs):
         if graph.setup:
             found["calls that are made before the objects are built"] = None
         nodes = [
@@ -105,15 +108,18 @@ def untrusted_uses(
             if objection := _objection(node, vetted, inert, excused):
                 found[one_line(objection)] = None
         if is_guarded:
-            found |= dict.fromkeys(map(one_line, _objections_to_configs(nodes)))
+            objections = _objections_to_configs(graph, nodes, are_examples=number > 0)
+            found |= dict.fromkeys(map(one_line, objections))
     return sorted(found)
 
 
-def _objections_to_configs(nodes: Iterable[Node]) -> Iterator[str]:
+def _objections_to_configs(
+    graph: Graph, nodes: Iterable[Node], are_examples: bool
+) -> Iterator[str]:
     holders = [node for node in nodes if type(node) is Object or type(node) is Tensor]
     parts = [n for n in holders if type(n) is Object and n.maker_name in configs.CLASSES]
-    if parts and configs.can_be_edited(parts, holders):
-        yield "an OmegaConf config inside a layer or another object that could change it"
+    if parts and (are_examples or configs.can_be_edited(parts, holders, graph.root)):
+        yield "an OmegaConf config in a layer, an example or another place that could change it"
     for text in configs.active_values(parts):
         yield f"the OmegaConf value {text[:100]!r} (resolvers run code and read the environment)"
 
@@ -186,7 +192,7 @@ def _sets_only_attributes(state: Node) -> bool:
     """A state with slots is applied by `setattr`, which reaches `__class__` and its like."""
     parts = state if type(state) is tuple else ()
     return not any(
-        isinstance(key, str) and key.startswith("__")
+        type(key) is Object or (isinstance(key, str) and key.startswith("__"))
         for part in parts
         if type(part) is dict
         for key in part
