@@ -80,6 +80,32 @@ def test_weights_that_a_device_map_put_on_disk_are_stored(tmp_path):
     assert torch.equal(plain.load()(X), saved.outputs)
 
 
+def test_tied_weights_are_not_found_by_an_address_of_the_saving_process(tmp_path):
+    import accelerate
+
+    model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(4, 4))
+    model[2].weight = model[0].weight
+    accelerate.dispatch_model(model, {"0": "cpu", "1": "disk", "2": "cpu"}, offload_dir=tmp_path)
+    saved = save(model, carry=False)
+    loaded = saved.load()
+    assert model[1]._hf_hook.tied_params_map
+    assert loaded[1]._hf_hook.tied_params_map is None
+    assert loaded[2].weight is loaded[0].weight
+    assert torch.equal(loaded(X), saved.outputs)
+
+
+def test_the_state_dict_of_an_offloaded_model_gets_the_remedy(tmp_path):
+    import accelerate
+
+    weights = (model := net()).state_dict()
+    accelerate.dispatch_model(model, {"0": "cpu", "1": "disk"}, offload_dir=tmp_path)
+    with pytest.warns(modelarchive.ArchiveWarning, match="get_state_dict_offloaded_model"):
+        save({"model": model.state_dict()})
+    whole = save(accelerate.utils.modeling.get_state_dict_offloaded_model(model))
+    assert whole.report.warnings == []
+    torch.testing.assert_close(dict(whole.load()), dict(weights), rtol=0, atol=0)
+
+
 def test_a_model_that_is_wrapped_for_several_processes_gets_the_remedy():
     torch.distributed.init_process_group(
         "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1

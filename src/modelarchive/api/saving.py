@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from modelarchive.api.arguments import Compression, check_compression, named
 from modelarchive.api.bases import footing_on
 from modelarchive.api.overwrites import Destination
 from modelarchive.contents import Contents
-from modelarchive.errors import CaptureError
+from modelarchive.errors import ArchiveWarning, CaptureError
 from modelarchive.files.inputs import File
 from modelarchive.graph.nodes import Object, Tensor
 from modelarchive.graph.places import places
@@ -72,6 +73,7 @@ class Saving:
 
         with handlers_deferred():
             from modelarchive.capture import capture
+            from modelarchive.capture.objects.meta_weights import doubts_about_weights
             from modelarchive.capture.watching import Observed, watching
             from modelarchive.proof.replay import record_outputs, to_record
 
@@ -89,6 +91,10 @@ class Saving:
             strip=_listed(strip),
         )
         self._first = self._captured(carry)
+        for doubt in doubts_about_weights(self._first.contents.graph):
+            # A training loop does not read the report, and these weights would be lost for good.
+            warnings.warn(doubt, ArchiveWarning, stacklevel=4)
+            self._first.report.warnings.append(doubt)
         #: Whether a failed check is followed by a save that carries no library.
         self._may_fall_back = self._is_checked and carry is True and bool(self._first.carried)
         self._without_libraries: Captured | None = None

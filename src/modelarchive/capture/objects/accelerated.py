@@ -27,6 +27,13 @@ _DEVICE_MAP = (
     "without, first call accelerate.hooks.remove_hook_from_module(model, recurse=True)."
 )
 
+
+def _without_addresses(hook: Any) -> Reduction:
+    """It finds tied weights by their address, which another weight may have after loading."""
+    maker, args, state, *rest = hook.__reduce_ex__(4)
+    return (maker, args, state | {"tied_params_map": None, "tied_params_names": set()}, *rest)
+
+
 #: By class: how it is stored, and what the report says of that.
 _RECIPES: dict[str, tuple[Callable[[Any], Reduction], str]] = {
     # These hold the state of this job's processes.
@@ -42,7 +49,7 @@ _RECIPES: dict[str, tuple[Callable[[Any], Reduction], str]] = {
         lambda weights: Substitute(dict(weights)),
         _DEVICE_MAP,
     ),
-    "accelerate.hooks.AlignDevicesHook": (lambda hook: hook.__reduce_ex__(4), _DEVICE_MAP),
+    "accelerate.hooks.AlignDevicesHook": (_without_addresses, _DEVICE_MAP),
 }
 
 
