@@ -53,3 +53,14 @@ def test_a_model_that_calls_it_is_warned_of(patched, tmp_path, source):
 
 def test_a_stock_layer_that_calls_it_takes_the_patch_along(patched):
     assert save(nn.Softsign()).report.libraries == {"acme": "archived"}
+
+
+def test_a_tensors_method_that_calls_it_is_warned_of(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "unique", torch.unique)
+    source = "def doubled(x, *args, **kwargs):\n    return x * 2\ntorch.unique = doubled"
+    with library(tmp_path, {"acme/__init__.py": source}) as imported:
+        imported()
+        assert torch.ones(1).unique() == 2
+        report = save_from_repo(tmp_path, {"net.py": net("return x.unique()")}).report
+    [warning] = report.warnings
+    assert warning.startswith("torch.unique has been replaced")

@@ -15,6 +15,8 @@ from modelarchive.syntax.parse import parse
 from modelarchive.syntax.slicing.slicer import comes_with_modelarchive
 
 _FUNCTIONAL = "torch.nn.functional"
+#: Any model may run these, and they call torch's functions: `x.norm()` calls `torch.norm`.
+_UNDERNEATH = (_FUNCTIONAL, "torch.functional", "torch._tensor")
 #: How source that is only searched spells each of torch's modules.
 _SPELLINGS = {"torch": "torch", "torch.nn": "nn", _FUNCTIONAL: "(F|functional)"}
 
@@ -53,7 +55,7 @@ class Reach:
         """The modules of its classes, less the other stock layers that are defined there."""
         ancestors = {ancestor for cls in self.classes for ancestor in cls.__mro__}
         held = {ancestor.__name__ for ancestor in ancestors}
-        for module in {_FUNCTIONAL, *(str(ancestor.__module__) for ancestor in ancestors)}:
+        for module in {*_UNDERNEATH, *(str(ancestor.__module__) for ancestor in ancestors)}:
             for block in re.split(r"(?m)^(?=class |def )", text_of(module)):
                 layer = module.startswith("torch.nn.modules.") and re.match(r"class (\w+)", block)
                 if not layer or layer[1] in held:

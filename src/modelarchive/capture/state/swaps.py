@@ -44,6 +44,8 @@ def _is_swapped(module: str, owner: str, name: str, value: Any) -> bool:
         return False
     if module == "torch.nn":
         return hasattr(torch.nn.modules, name) and value is not getattr(torch.nn.modules, name)
+    if module == "torch" and name in torch.functional.__all__:
+        return value is not getattr(torch.functional, name)
     return _is_defined_plainly(module, name)
 
 
