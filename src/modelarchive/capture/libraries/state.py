@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 from types import FunctionType, ModuleType
 
 from modelarchive.capture.libraries.registries import Registry, code_in
@@ -24,6 +25,7 @@ from modelarchive.syntax.nodes import AssignmentNode, parameters
 from modelarchive.syntax.parse import words_of
 from modelarchive.syntax.slicing.modules import DRAWS
 from modelarchive.syntax.slicing.rings import Ring
+from modelarchive.syntax.slicing.slicer import Slicer
 from modelarchive.syntax.slicing.statements import CodeUses, Use
 
 _CONTAINERS = (dict, list, set)
@@ -45,6 +47,7 @@ class LibraryState:
         #: Each value that is stored, and what of it is. Other modules may hold it too.
         self._stored: dict[int, tuple[object, object]] = {}
         self._labels: set[tuple[LiveSource, str]] = set()
+        self._index = _NameIndex()
 
     def select(self, change: StateChange) -> Iterator[StateChange]:
         """What is stored at once of a value that the library's source may not give again."""
@@ -168,18 +171,36 @@ class LibraryState:
 
     def _users(self, source: LiveSource, name: str) -> list[CodeUses] | None:
         """The module's functions that read a variable after import. None if other code may."""
-        slicer = self._program.slicer
-        readers = {
-            code: home
-            for code, home, _ in slicer.running(Ring.PUBLIC)
-            if any(name in path or (via and via.name == name) for path, via in code.uses)
-        }
-        imports = (entry for statement in slicer.kept for entry in statement.imports)
-        if not readers or any(entry.name == name != entry.binds for entry in imports):
+        slicer, index = self._program.slicer, self._index
+        index.catch_up(slicer)
+        readers = [c for c in index.readers.get(name, ()) if slicer.ring_of(c) >= Ring.PUBLIC]
+        if not readers or name in index.renamed:
             return None
-        at_import = self._program.rationing.run_only_at_import() | {s.eager for s in slicer.kept}
-        users = [code for code in readers if code not in at_import]
-        return users if all(readers[code] is source for code in users) else None
+        at_import = self._program.rationing.run_only_at_import()
+        users = [code for code in readers if code not in at_import and code not in index.eager]
+        return users if all(slicer.code[code][0] is source for code in users) else None
+
+
+class _NameIndex:
+    """Who reads each name. A large library has too much code to search for every variable."""
+
+    def __init__(self) -> None:
+        self.readers: dict[str, list[CodeUses]] = {}
+        #: The names that some module imports under another name.
+        self.renamed: set[str | None] = set()
+        self.eager: set[CodeUses] = set()
+        self._codes = self._statements = 0
+
+    def catch_up(self, slicer: Slicer) -> None:
+        """A slicer only ever adds to what it keeps."""
+        for code in islice(reversed(slicer.code), len(slicer.code) - self._codes):
+            names = {name for path, _ in code.uses for name in path}
+            for name in names | {via.name for _, via in code.uses if via and via.name}:
+                self.readers.setdefault(name, []).append(code)
+        for statement in islice(reversed(slicer.kept), len(slicer.kept) - self._statements):
+            self.eager.add(statement.eager)
+            self.renamed.update(each.name for each in statement.imports if each.name != each.binds)
+        self._codes, self._statements = len(slicer.code), len(slicer.kept)
 
 
 def _is_in_the_package(source: LiveSource, module: str) -> bool:
