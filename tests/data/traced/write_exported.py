@@ -208,6 +208,15 @@ def modes():
     return Function(run), calls(rows()), {}
 
 
+def no_grad():
+    def run(x):
+        with torch.no_grad():
+            y = x.sin()
+        return y + x
+
+    return Function(run), calls(rows()), {}
+
+
 def classes():
     if Scores not in pytree.SUPPORTED_NODES:
         torch.export.register_dataclass(Scores, serialized_type_name="acme.Scores")
@@ -220,7 +229,8 @@ def classes():
 
 
 CASES = [layers, structure, keywords, buffer_mutation, input_mutation, constants, arguments,
-         attention, dynamic, derived, guarded, data_dependent, cond, mapped, loop, modes, classes]
+         attention, dynamic, derived, guarded, data_dependent, cond, mapped, loop, modes, no_grad,
+         classes]
 #: These are written a second time, with their mutations as outputs and in core operators.
 DECOMPOSED = [layers, buffer_mutation, input_mutation]
 

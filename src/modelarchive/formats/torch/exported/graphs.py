@@ -31,6 +31,8 @@ _OPERATOR = re.compile(
     re.ASCII,
 )
 _HIGHER_ORDER = "torch.ops.higher_order."
+#: torch 2.4 named some of those by the module that defines them.
+_DEFINING_MODULE = re.compile(r"^torch\._higher_order_ops\.\w+\.")
 _BINARY: dict[str, ast.operator] = {
     "add": ast.Add(),
     "sub": ast.Sub(),
@@ -197,7 +199,9 @@ class Body:
         return literal(_constant(kind, value))
 
     def run(self, nodes: list[Json]) -> None:
-        for node in nodes:
+        for stored in nodes:
+            target = _DEFINING_MODULE.sub(_HIGHER_ORDER, expect(stored["target"], str))
+            node = stored | {"target": target}
             try:
                 value = self._call(node)
             except Unsupported as error:
@@ -207,7 +211,7 @@ class Body:
             self._bind_outputs(node, value)
 
     def _call(self, node: Json) -> ast.expr:
-        target, inputs = expect(node["target"], str), node["inputs"]
+        target, inputs = node["target"], node["inputs"]
         if target == "torch.ops.map_impl":
             # In torch 2.1 it took its tensors one by one, after the count of those to map over.
             stated: Json = constant_in(inputs[1]["arg"])
