@@ -17,7 +17,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.fx import CodeGen, Graph, Node
+from torch.fx import Graph, Node
+from torch.fx.graph import CodeGen
 
 from modelarchive.errors import MigrationError
 from modelarchive.restore.importer.redirects import HANDLE
@@ -281,7 +282,7 @@ class _Builder:
 
 
 def _refuse_custom_operator(namespace: str, name: str) -> None:
-    if namespace not in ("aten", "prim"):
+    if namespace not in ("aten", "prim", "higher_order"):
         raise MigrationError(
             f"The model calls the operator {namespace}::{name}, which is not registered.",
             remedy="Import the library that defines it, or call torch.ops.load_library, and then "

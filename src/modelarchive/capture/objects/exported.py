@@ -88,7 +88,8 @@ def _take_inputs(
     warnings: list[str],
 ) -> tuple[int, list[ast.expr]]:
     """Returns the conditions on the inputs, and how many statements must come before them."""
-    specs, keywords = branches_of(state["_in_spec"]), []
+    specs = branches_of(state["_in_spec"])
+    keywords: list[str] = []
     # torch 2.1 described the pair of arguments and keywords only if there were keywords.
     if is_a_pair := [spec.type for spec in specs] == [tuple, dict]:
         specs, keywords = branches_of(specs[0]) + branches_of(specs[1]), specs[1].context
