@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from functools import cache
 from importlib.machinery import SourceFileLoader
 
 import pytest
@@ -47,9 +48,25 @@ def _frozen_heap():
     gc.freeze()
 
 
+@pytest.fixture(scope="session")
+def _aws_endpoints_read_once():
+    """Each new client would parse a megabyte of them. Its other data it edits, and cannot share."""
+    from botocore.loaders import JSONFileLoader
+
+    load = JSONFileLoader().load_file
+    once = cache(load)
+
+    def load_file(_, path):
+        return once(path) if os.path.basename(path) == "endpoints" else load(path)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(JSONFileLoader, "load_file", load_file)
+        yield
+
+
 # moto keeps its buckets for the whole process, whichever server made them.
 @pytest.fixture(scope="session")
-def s3():
+def s3(_aws_endpoints_read_once):
     """The storage options for an S3 server that has a bucket named `models`."""
     import s3fs
     from moto.server import ThreadedMotoServer
@@ -68,7 +85,7 @@ def s3():
 
 
 @pytest.fixture
-def site():
+def site(_aws_endpoints_read_once):
     with Site() as site:
         yield site
 

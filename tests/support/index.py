@@ -78,15 +78,30 @@ class Index(Site):
         return [r.target[1:] for r in self.requests if not r.target.startswith("/simple/")]
 
 
+def _pip_variables():
+    return {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
+
+
 @pytest.fixture
 def index(tmp_path, monkeypatch):
     """The only index that pip is set up for, with an empty cache."""
-    for name in [name for name in os.environ if name.startswith("PIP_")]:
+    from modelarchive.repos.fetching import index as fetching
+
+    for name in _pip_variables():
         monkeypatch.delenv(name)
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    # It speaks plain HTTP, and each request would load the machine's certificates.
+    monkeypatch.setenv("SSL_CERT_FILE", os.devnull)
     with Index() as index:
-        monkeypatch.setenv("PIP_INDEX_URL", f"{index.url}/simple")
+        monkeypatch.setenv("PIP_INDEX_URL", url := f"{index.url}/simple")
+        usual, ask_pip = _pip_variables(), fetching.pip_settings
+
+        def settings():
+            """pip is slow to start, so it is asked only if the test has set it up otherwise."""
+            return {"index-url": url} if _pip_variables() == usual else ask_pip()
+
+        monkeypatch.setattr(fetching, "pip_settings", settings)
         yield index
 
 
