@@ -126,14 +126,21 @@ def test_a_folder_inside_a_zip(folder, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
-def test_an_optimizer_gets_its_state_back(tmp_path):
+@pytest.mark.parametrize("is_ours", [False, True])
+def test_an_optimizer_gets_its_state_back(tmp_path, is_ours):
+    import torch.distributed.checkpoint as dcp
+
+    from modelarchive.distributed import ArchiveWriter
+
     weight = torch.ones(2, requires_grad=True)
     used, fresh, resumed = (torch.optim.SGD([weight], 0.1, momentum=0.9) for _ in range(3))
     weight.sum().backward()
     used.step()
     schedule = torch.optim.lr_scheduler.MultiStepLR(used, [3, 5])
-    folder = saved_by_torch({"used": used, "fresh": fresh, "schedule": schedule}, tmp_path / "a")
-    (warning,) = modelarchive.migrate(folder).warnings
+    folder, saved = tmp_path / "a", {"used": used, "fresh": fresh, "schedule": schedule}
+    writer = (ArchiveWriter if is_ours else dcp.FileSystemWriter)(folder)
+    dcp.save(saved, storage_writer=writer, no_dist=True)
+    (warning,) = modelarchive.migrate(folder, tmp_path / "a.marz").warnings
     assert "keys of schedule.milestones are text" in warning
     state = modelarchive.load(tmp_path / "a.marz")
     resumed.load_state_dict(state["used"])

@@ -7,8 +7,7 @@ import shutil
 
 from modelarchive.container.bases.dependents import dependents_of, seal_at
 from modelarchive.files.outputs import to_path
-
-_NAMES_SHOWN = 3
+from modelarchive.util.text import first_few
 
 
 def require_unneeded(path: str, draft: str) -> None:
@@ -26,8 +25,7 @@ def require_unneeded(path: str, draft: str) -> None:
         while data := finished.read(1 << 20):
             write(data)
     shutil.copymode(real, spare)
-    rest = len(names) - _NAMES_SHOWN
-    shown = ", ".join(names[:_NAMES_SHOWN]) + f" and {rest} more" * (rest > 0)
+    shown = first_few(names, 3)
     raise ValueError(
         f"{path} was not replaced, since it is the base of {shown}. The new archive is at {spare} "
         "instead. To reuse a base's name, first delete the archives that need it, or replace them "

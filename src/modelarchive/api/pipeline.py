@@ -126,7 +126,7 @@ def read(
             with handlers_deferred():
                 from modelarchive.checkpoint.join import join
 
-            join(contents, input)
+            join(contents, input, report.warnings)
         if known.fetch and find_source and build is None:
             with handlers_deferred():
                 from modelarchive.repos import fetch_requirements

@@ -9,10 +9,11 @@ from modelarchive.checkpoint.ranks import Ranks
 from modelarchive.contents import Contents
 from modelarchive.files.inputs import Input
 from modelarchive.graph.nodes import Node
-from modelarchive.tensors.joining import Piece, joined_tensor, nested
+from modelarchive.tensors.flattened import unflattened
+from modelarchive.tensors.joining import Piece, joined_tensor
 
 
-def join(index: Contents, input: Input) -> None:
+def join(index: Contents, input: Input, warnings: list[str]) -> None:
     """Turn the contents of an index into those of the whole checkpoint. No chunk is read yet."""
     layout = Layout.from_json(index.metadata.pop(INDEX_KEY), input.name)
     ranks = Ranks(input, layout)
@@ -30,7 +31,8 @@ def join(index: Contents, input: Input) -> None:
     if flat.keys() != layout.paths.keys():
         raise ranks.damaged("its index does not place each of its entries")
     try:
-        index.graph.root = nested({layout.paths[name]: flat[name] for name in layout.paths})
+        leaves = {path: flat[name] for name, path in layout.paths.items()}
+        index.graph.root = unflattened(leaves, warnings)
     except ValueError as error:
         raise ranks.damaged(str(error)) from None
     index.origin = "distributed-checkpoint"

@@ -11,7 +11,7 @@ from torch.distributed.checkpoint.storage import WriteResult
 
 from modelarchive.checkpoint.layout import Chunk, ChunkedTensor, Layout
 from modelarchive.errors import CaptureError, CorruptArchiveError
-from modelarchive.tensors.joining import nested
+from modelarchive.tensors.flattened import nested
 
 
 class WrittenChunk(NamedTuple):

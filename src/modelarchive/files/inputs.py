@@ -300,7 +300,8 @@ class _Opener:
             raise UnsupportedFormatError(
                 f"{path} is a folder, and not that of a Hugging Face model or of a finished "
                 "distributed checkpoint.",
-                remedy="Name the model's file inside it.",
+                remedy="Name the model's file inside it. A checkpoint that lacks its index, such "
+                f"as {TORCH_INDEX}, was not finished or not copied whole.",
             )
         stream = self._cleanup.enter_context(open(path, "rb"))  # noqa: SIM115
         confirm = partial(_require_in_place, path, os.fstat(stream.fileno()))

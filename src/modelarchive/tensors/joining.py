@@ -1,4 +1,4 @@
-"""A tensor that was saved as boxes by several ranks, and the state dict that was flattened."""
+"""A tensor that was saved as boxes by several ranks."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from modelarchive.graph.nodes import Node, Storage, Tensor
+from modelarchive.graph.nodes import Storage, Tensor
 from modelarchive.tensors.dtypes import DTYPES
 from modelarchive.tensors.layouts import contiguous_strides
 
@@ -153,23 +153,3 @@ def _copy_overlap(piece: Piece, block: Any, corner: list[int], readers: _Readers
     run = np.empty(block[tuple(place)].shape, np.uint8)
     readers.fill(run.reshape(-1).data, piece, start)
     block[tuple(place)] = run
-
-
-def nested(leaves: dict[tuple[str | int, ...], Node]) -> dict[Any, Node]:
-    """Undo torch's flattening, in which a text key is a dictionary's and a number is a list's."""
-    holders: dict[tuple[str | int, ...], Any] = {(): {}}
-    for path, leaf in leaves.items():
-        for depth, key in enumerate(path):
-            holder, place = holders[path[:depth]], path[: depth + 1]
-            if place == path:
-                value = leaf
-            elif place in leaves:
-                raise ValueError(f"its index puts an entry inside the value at {place}")
-            else:
-                value = holders.setdefault(place, [] if type(path[depth + 1]) is int else {})
-            if type(holder) is list:
-                if type(key) is not int or not 0 <= key < len(leaves) + 1_000_000:
-                    raise ValueError(f"its index has {key!r} as a place in a list")
-                holder += [None] * (key + 1 - len(holder))
-            holder[key] = value
-    return holders[()]

@@ -11,8 +11,7 @@ import errno
 import json
 import os
 import re
-from functools import partial, reduce
-from operator import getitem
+from functools import partial
 from typing import Any, NamedTuple
 
 from modelarchive.errors import ArchiveError, CorruptArchiveError, UnsupportedFormatError
@@ -41,8 +40,10 @@ from modelarchive.graph.nodes import (
 )
 from modelarchive.report import Report
 from modelarchive.tensors.dtypes import DTYPES, QUANTIZED
-from modelarchive.tensors.joining import Box, Piece, box, fault_of_cover, joined_tensor, nested
+from modelarchive.tensors.flattened import unflattened
+from modelarchive.tensors.joining import Box, Piece, box, fault_of_cover, joined_tensor
 from modelarchive.tensors.layouts import fault_of, is_contiguous, logical_bytes
+from modelarchive.util.text import first_few
 
 #: Before torch 2.0 the package was under `_shard`.
 _START = re.compile(
@@ -54,10 +55,8 @@ _CONVERT = (
     "Load it with the code that saved it, and save that state with modelarchive.save or "
     "modelarchive.distributed.ArchiveWriter."
 )
-_MOST_LISTED = 5
 #: Where safetensors' metadata has the place of each chunk in its tensor, as JSON.
 _PLACES = "DCP_SHARDING_INFO"
-_NUMBER = re.compile("0|-?[1-9][0-9]{0,17}")
 
 
 class _Extent(NamedTuple):
@@ -254,49 +253,7 @@ def _unflattened(flat: dict[str, Node], paths: Node, report: Report) -> Node:
     places |= {name: (name,) for name in flat if name not in places}
     if len(set(places.values())) < len(places):
         raise ValueError("two entries have the same place")
-    root = nested({path: flat[name] for name, path in places.items()})
-    _mend_keys(root, list(places.values()), report)
-    return root
-
-
-def _mend_keys(root: Any, paths: list[tuple[str | int, ...]], report: Report) -> None:
-    """torch's planner makes text of every key, and leaves out empty dictionaries."""
-    holders = {
-        path[:depth]: reduce(getitem, path[:depth], root)
-        for path in paths
-        for depth in range(len(path))
-    }
-    for path, holder in list(holders.items()):
-        # An optimizer would take the state of "0" in silence, and not give it to parameter 0.
-        if numbers := _numbers_of_parameters(holder):
-            state = holder.setdefault("state", {})
-            if type(state) is dict and state.keys() <= numbers.keys():
-                holder["state"] = {numbers[key]: value for key, value in state.items()}
-                holders.pop((*path, "state"), None)
-    doubtful = [
-        ".".join(map(str, path))
-        for path, holder in holders.items()
-        if path and type(holder) is dict and all(_NUMBER.fullmatch(str(key)) for key in holder)
-    ]
-    if doubtful:
-        report.warnings.append(
-            f"The keys of {_listed(doubtful)} are text, such as '1', because torch saves every key "
-            "so. If they were numbers, as a scheduler's milestones are, convert them with int()."
-        )
-
-
-def _numbers_of_parameters(holder: Any) -> dict[Node, int]:
-    """If it is an optimizer's state dict that numbers its parameters, each number by its text."""
-    match holder:
-        case {"param_groups": list(groups)}:
-            lists = (group.get("params") for group in groups if type(group) is dict)
-            found = (each for params in lists if type(params) is list for each in params)
-            return {str(number): number for number in found if type(number) is int}
-    return {}
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
+    return unflattened({path: flat[name] for name, path in places.items()}, report.warnings)
 
 
 def _warn_of_the_rest(reading: Reading, files: list[str]) -> None:
@@ -309,8 +266,8 @@ def _warn_of_the_rest(reading: Reading, files: list[str]) -> None:
         names = os.listdir(os.path.dirname(input.path) or ".")
         if rest := sorted({name for name in names if name[0] != "."} - set(files)):
             reading.report.warnings.append(
-                f"The checkpoint's folder also holds {_listed(rest)}, which {TORCH_INDEX} does not "
-                "list. That is left out: keep it, or migrate it by its own name."
+                f"The checkpoint's folder also holds {first_few(rest)}, which {TORCH_INDEX} does "
+                "not list. That is left out: keep it, or migrate it by its own name."
             )
 
 
