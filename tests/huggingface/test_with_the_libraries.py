@@ -7,6 +7,7 @@ import copy
 import json
 import os
 import re
+import sys
 from pathlib import Path
 
 import numpy
@@ -28,6 +29,7 @@ from support.huggingface import (
     same_logits,
     sentence_model,
     tokenizer,
+    unmapped,
 )
 from support.repos import repo, write_files
 
@@ -135,6 +137,14 @@ def test_an_export_says_that_it_lacks_a_tokenizer_of_your_own(run):
     assert "call its save_pretrained" in exported(run, Mine("vocab.txt"))[0]
 
 
+def test_a_sentencepiece_vocabulary_asks_for_its_library(monkeypatch):
+    from modelarchive_migrations.transformers.tokenizer import rebuild_tokenizer
+
+    monkeypatch.setitem(sys.modules, "sentencepiece", None)
+    with pytest.raises(modelarchive.MigrationError, match="pip install sentencepiece"):
+        rebuild_tokenizer(library(), "T5Tokenizer", {"spiece.model": b""})
+
+
 def test_a_release_that_gives_other_ids_is_noticed(monkeypatch):
     made = tokenizer("BertTokenizerLegacy")
     saved = save([made])
@@ -178,10 +188,18 @@ def test_a_saved_model_is_exported_for_from_pretrained(run):
 def test_an_export_says_what_from_pretrained_would_lose(run):
     model = gpt2()
     model.transformer.ln_f.eps = 1.0
-    model.transformer.wte.half()
+    model.transformer.wte.half().register_forward_hook(lambda module, args, output: output * 2)
     of_dtypes, of_attributes = exported(run, model)
     assert "float16 and float32" in of_dtypes
-    assert "transformer.ln_f.eps" in of_attributes
+    assert "the hooks of transformer.wte, transformer.ln_f.eps" in of_attributes
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_the_hook_of_gradient_checkpointing_is_no_loss(run):
+    model = gpt2()
+    model.gradient_checkpointing_enable()
+    assert model.transformer.wte._forward_hooks
+    assert exported(run, model) == []
 
 
 def test_a_folders_old_files_do_not_overrule_what_was_saved_anew(run):
@@ -372,7 +390,9 @@ def test_a_sentence_models_layers_keep_their_settings(run):
 @pytest.mark.parametrize("activation", [torch.nn.Softplus(beta=3), lambda x: x * 3])
 def test_a_cross_encoder_keeps_its_activation(run, activation):
     sentence_model()
-    model = library("sentence_transformers").CrossEncoder("bert", activation_fn=activation)
+    model = unmapped(
+        library("sentence_transformers").CrossEncoder("bert", activation_fn=activation)
+    )
     assert back(model).predict(TEXTS[:2]) == model.predict(TEXTS[:2])
     assert "activation_fn" in exported(run, model)[0]
 

@@ -41,6 +41,13 @@ def lora(base, **options):
     return peft.get_peft_model(base, config).eval()
 
 
+def unmapped(model):
+    """Weights that are mapped from a file are aligned otherwise, and round their sums otherwise."""
+    for weight in model.parameters():
+        weight.data = weight.data.clone()
+    return model
+
+
 def sentence_model():
     sentence_transformers = library("sentence_transformers")
     bert().save_pretrained("bert")
@@ -48,7 +55,7 @@ def sentence_model():
     model = sentence_transformers.SentenceTransformer("bert", device="cpu")
     modules = library(type(model[1]).__module__.rpartition(".")[0])
     model.append(modules.Dense(8, 4))
-    return model.eval()
+    return unmapped(model).eval()
 
 
 def pipeline():

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import copy
-import importlib
+import importlib.util
 import json
 import warnings
 from typing import Any
 
 import numpy
 
-from modelarchive import ArchiveWarning, register_reducer
+from modelarchive import ArchiveWarning, MigrationError, register_reducer
 from modelarchive.hooks import without_warnings
 from modelarchive_migrations.transformers.files import (
     Files,
@@ -138,6 +138,13 @@ def follow_files(tokenizer: Any, files: Files, lowers: bool = False) -> None:
 
 def rebuild_tokenizer(library: Any, name: str, files: Files) -> Any:
     is_fast = "tokenizer.json" in files
+    is_sentencepiece = not is_fast and any(file.endswith(".model") for file in files)
+    if is_sentencepiece and importlib.util.find_spec("sentencepiece") is None:
+        # Release 5 would ask for tiktoken, which cannot read the file.
+        raise MigrationError(
+            f"The {name} has its vocabulary in a SentencePiece file, and that library is missing.",
+            remedy="Run `pip install sentencepiece protobuf`.",
+        )
     # tokenizer.json says all that there is to say of a fast one, even if its class is gone.
     cls = published(library, name, *["PreTrainedTokenizerFast"] * is_fast)
     with without_warnings():

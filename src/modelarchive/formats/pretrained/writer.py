@@ -22,6 +22,7 @@ from modelarchive.graph.nodes import (
     mapping_of,
     reductions_in,
 )
+from modelarchive.graph.walk import globals_in
 
 MODEL_WEIGHTS, DIFFUSION_WEIGHTS = "model.safetensors", "diffusion_pytorch_model.safetensors"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
@@ -57,6 +58,14 @@ def _json(value: Node) -> bytes:
         return node.items
 
     return json.dumps(value, indent=2, default=plain).encode() + b"\n"
+
+
+def _is_for_gradients(hook: Node) -> bool:
+    """Gradient checkpointing adds this hook, which changes no output."""
+    return any(
+        "transformers" in found.name.module and "make_inputs_require_grads" in found.name.qualname
+        for found in globals_in(hook)
+    )
 
 
 class Writer:
@@ -151,7 +160,12 @@ class Writer:
             )
 
     def _doubt_alterations(self, alterations: Any, model: str) -> None:
-        altered = [*alterations["replaced"], *(f"{p}'s hooks" for p, _, _ in alterations["hooks"])]
+        altered = list(alterations["replaced"])
+        altered += [
+            f"the hooks of {path or 'the model itself'}"
+            for path, _, hooks in alterations["hooks"]
+            if not all(map(_is_for_gradients, hooks.values()))
+        ]
         altered += [
             f"{path}.{name}".lstrip(".")
             for path, name, _, kind in alterations["attributes"]
@@ -200,7 +214,7 @@ class Writer:
         for subfolder, inner in node.args[3].values():
             self.write(inner, at if subfolder == "." else posixpath.join(at, subfolder))
         for path, altered in node.state["alterations"].items():
-            self._doubt_alterations(altered, f"module {path}" if path else node.args[1])
+            self._doubt_alterations(altered, node.args[1] + f"'s module {path}" * bool(path))
 
     def _pipeline(self, node: Any, at: str) -> None:
         _, _, index, arguments = node.args
