@@ -64,7 +64,7 @@ def _mend_keys(root: Any, paths: list[Keys], warnings: list[str]) -> None:
     if doubtful:
         warnings.append(
             f"The keys of {first_few(doubtful)} are text, such as '1', because torch saves every "
-            "key so. If they were numbers, as a scheduler's milestones are, convert them with int()."
+            "key so. If they were numbers, as a scheduler's milestones are, use int() on them."
         )
 
 
