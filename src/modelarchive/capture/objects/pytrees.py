@@ -44,9 +44,9 @@ class Shape:
         if spec.type is collections.namedtuple:
             return Record(self._name(spec.context), [], branches, True)
         # A graph calls a class through its attribute `__call__`.
-        if dataclasses.is_dataclass(spec.type) and "__call__" not in dir(spec.type):
-            record = record_of(self._name(spec.type), spec.context, branches)
-            fields = {field.name for field in dataclasses.fields(spec.type) if is_plain(field.name)}
+        if dataclasses.is_dataclass(cls := spec.type) and "__call__" not in dir(cls):
+            record = record_of(self._name(cls), spec.context, branches)
+            fields = {field.name for field in dataclasses.fields(cls) if is_plain(field.name)}
             if record.fields and fields.issuperset(record.fields + record.absent):
                 return record
         self.opaque.append(spec.type)

@@ -145,7 +145,9 @@ def _models(folder: Folder, marker: str, files: Node) -> dict[Node, Node]:
     adapter = folder.weights(of_adapter=True) if "adapter_config.json" in folder.names else None
     if marker != "config.json" and weights is not None:
         # A `Trainer` writes just this of a model that is not transformers' own.
-        return {"state_dict": weights} | ({} if adapter is None else {"adapter": adapter})
+        if adapter is None:
+            return {"state_dict": weights}
+        return {"state_dict": weights, "adapter": adapter}
     if weights is None and adapter is not None:
         _warn_of_lone_adapter(folder, "")
         return {"adapter": adapter}

@@ -23,6 +23,7 @@ from modelarchive.graph.nodes import (
     reductions_in,
 )
 from modelarchive.graph.walk import globals_in
+from modelarchive.util.text import first_few
 
 MODEL_WEIGHTS, DIFFUSION_WEIGHTS = "model.safetensors", "diffusion_pytorch_model.safetensors"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
@@ -177,7 +178,7 @@ class Writer:
         if altered:
             self.layout.doubts.append(
                 f"from_pretrained will not give the same {model}, since its config does not "
-                f"describe {', '.join(altered[:4])}{' and more' * (len(altered) > 4)}."
+                f"describe {first_few(altered)}."
             )
 
     def _peft_model(self, node: Any, at: str) -> None:
