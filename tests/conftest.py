@@ -9,6 +9,7 @@ from importlib.machinery import SourceFileLoader
 import pytest
 
 from modelarchive.files.remote import failures
+from modelarchive.restore.importer import unloading
 from support.commands import run as run
 from support.index import index as index
 from support.site import Site
@@ -45,6 +46,8 @@ def _frozen_heap():
     # Every tenth load of archived code runs the collector, which would go through all the
     # libraries that the tests have imported.
     gc.collect()
+    # What is frozen is never freed, and each save goes through `sys.modules`.
+    unloading._unload_unused()
     gc.freeze()
 
 
