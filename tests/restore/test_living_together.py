@@ -51,7 +51,8 @@ def test_loading_again_and_again_does_not_grow_the_process(tmp_path, files, most
     (tmp_path / "net.marz").write_bytes(save_from_repo(tmp_path, files).data)
     (scratch := tmp_path / "scratch").mkdir()
     program = """if True:
-        import copyreg, linecache, pathlib, sys, weakref, modelarchive, torch
+        import copyreg, gc, linecache, pathlib, sys, weakref, modelarchive, torch
+        gc.freeze()  # Each unloading would go through all of torch.
         classes = weakref.WeakSet()
         for _ in range(40):
             model = modelarchive.load("net.marz", trust=True)
