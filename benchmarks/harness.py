@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import json
 import math
+import mmap
 import os
 import statistics
 import subprocess
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 
 MIB = 1 << 20
+_CLAIMED = 1024 * MIB
 #: The seconds of each round.
 Times = list[float]
 _T = TypeVar("_T")
@@ -65,9 +67,18 @@ def ratio(measure: str, case: str, ours: Times, theirs: Times, goal: float) -> R
     return Row(measure, case, statistics.median(ratios), goal, detail, interval=interval)
 
 
-def timed(job: Callable[[], object]) -> float:
+def _claim_free_memory() -> None:
+    """A virtual machine may give free memory to its host, and its next user pays for that."""
+    with mmap.mmap(-1, _CLAIMED, flags=mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory[:: mmap.PAGESIZE] = bytes(_CLAIMED // mmap.PAGESIZE)
+
+
+def timed(job: Callable[[], object], is_large: bool = True) -> float:
     """Seconds for `job`. Freeing what it returns is not counted."""
     gc.collect()
+    if is_large:
+        _claim_free_memory()
     start = time.perf_counter()
     result = job()
     seconds = time.perf_counter() - start

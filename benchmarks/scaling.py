@@ -34,7 +34,7 @@ def lazy_reads(folder: Path, rounds: int) -> Iterator[Row]:
             modelarchive.save(weights, folder / f"{size}-{compression}", compression=compression)
     for case, (compression, read) in cases.items():
         paths = [folder / f"{size}-{compression}" for size in (16 * MIB, MIB // 8)]
-        jobs = {path.name: partial(timed, partial(read, path)) for path in paths}
+        jobs = {path.name: partial(timed, partial(read, path), False) for path in paths}
         large, small = interleaved(jobs, 5 * rounds).values()
         yield ratio("time in a 512 MiB archive, against a 4 MiB one", case, large, small, 1.25)
 
@@ -92,7 +92,9 @@ def start_up(folder: Path, rounds: int) -> Iterator[Row]:
     modelarchive.save(torch.nn.TransformerEncoder(layer, 12), path)
     run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
     commands = {"inspect": ["-m", "modelarchive", "inspect", path], "numpy": ["-c", "import numpy"]}
-    jobs = {n: partial(timed, partial(run, [sys.executable, *c])) for n, c in commands.items()}
+    jobs = {
+        n: partial(timed, partial(run, [sys.executable, *c]), False) for n, c in commands.items()
+    }
     seconds = interleaved(jobs, 2 * rounds)
     yield ratio(
         "`inspect`, against `import numpy`", "12 layers", seconds["inspect"], seconds["numpy"], 3

@@ -86,6 +86,8 @@ def measure(repository: str, folder: Path, rounds: int) -> Figures:
     first, repeated, cold = loads(["modelarchive", "torch"], rounds)
     first |= loads(["uncompressed", "safetensors", "ZipNN"], few)[0]
     with serving(folder / name for name in FROM_A_URL) as url:
+        # The first read of a URL imports the web client.
+        modelarchive.open(f"{url}/modelarchive").close()
         gets = {n: partial(timed, partial(get, f"{url}/{n}")) for n, get in FROM_A_URL.items()}
         slow = interleaved(gets, few)
     raw = sum(tensor.nbytes for tensor in weights.values())

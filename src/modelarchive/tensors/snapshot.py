@@ -12,7 +12,8 @@ from modelarchive.tensors.memory import TorchStorage, byte_tensor, bytes_at
 from modelarchive.util import kernel
 from modelarchive.util.threads import WORTH_A_THREAD, Pool
 
-_STEP = 1 << 23
+#: Pages that were just faulted in are then still in the cache when they are filled.
+_STEP = 1 << 20
 _ALIGNMENT = 64
 
 
