@@ -46,7 +46,7 @@ class Row(NamedTuple):
             self.case,
             f"{self.value:.{digits}f}{self.unit}" + f" ({low:.2f} to {high:.2f})" * (low < high),
             f"{self.goal:g}{self.unit}",
-            "met" if high <= self.goal else "at the goal" if low <= self.goal else "**missed**",
+            "met" if self.value <= self.goal else "**missed**",
             self.detail,
         ]
         return f"| {' | '.join(cells)} |"

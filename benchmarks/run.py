@@ -13,13 +13,20 @@ import carrying
 import fetching
 import libraries
 import scaling
+import waits
 import weights
 from harness import HEADER, Row
 
 import bases
 from modelarchive.util.threads import thread_count
 
-ON_DOWNLOADS = {"bases": bases, "libraries": libraries, "carrying": carrying, "fetching": fetching}
+ON_DOWNLOADS = {
+    "waits": waits,
+    "bases": bases,
+    "libraries": libraries,
+    "carrying": carrying,
+    "fetching": fetching,
+}
 GROUPS = ["weights", "lazy_reads", "memory", "many_objects", "start_up", *ON_DOWNLOADS]
 
 

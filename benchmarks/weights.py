@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import safetensors.torch
 import torch
@@ -42,8 +40,6 @@ class Figures(NamedTuple):
     #: As a share of the tensors' bytes.
     size: dict[str, float]
     save: dict[str, Times]
-    #: Until the call returns, with no sync.
-    stall: dict[str, Times]
     first_load: dict[str, Times]
     repeated_load: dict[str, Times]
     cold_load: dict[str, Times]
@@ -53,16 +49,6 @@ class Figures(NamedTuple):
 def weights_of(repository: str) -> Weights:
     mapped = safetensors.torch.load_file(hf_hub_download(repository, "model.safetensors"))
     return {name: tensor.clone() for name, tensor in mapped.items()}
-
-
-def stall(save: Callable[[Weights, Path], Any], weights: Weights, path: Path) -> float:
-    path.unlink(missing_ok=True)
-    os.sync()
-    returned = []
-    seconds = timed(lambda: returned.append(save(weights, path)))
-    if isinstance(future := returned[0], Future):
-        future.result()
-    return seconds
 
 
 def measure(repository: str, folder: Path, rounds: int) -> Figures:
@@ -76,10 +62,6 @@ def measure(repository: str, folder: Path, rounds: int) -> Figures:
         return loads_in_new_processes({folder / name: name for name in names}, rounds)
 
     save = saves(["modelarchive", "torch"], rounds) | saves(["uncompressed", "safetensors"], rounds)
-    stalls = {"modelarchive": modelarchive.async_save, "torch": torch.save}
-    waits = interleaved(
-        {n: partial(stall, s, weights, folder / n) for n, s in stalls.items()}, rounds
-    )
     save |= saves(["ZipNN"], few)
     for name, (_, loader) in FORMATS.items():
         torch.testing.assert_close(loader(folder / name), weights, rtol=0, atol=0)
@@ -92,7 +74,7 @@ def measure(repository: str, folder: Path, rounds: int) -> Figures:
         slow = interleaved(gets, few)
     raw = sum(tensor.nbytes for tensor in weights.values())
     sizes = {name: (folder / name).stat().st_size / raw for name in FORMATS}
-    return Figures(sizes, save, waits, first, repeated, cold, slow)
+    return Figures(sizes, save, first, repeated, cold, slow)
 
 
 def rows(figures: dict[str, Figures]) -> Iterator[Row]:
@@ -102,7 +84,6 @@ def rows(figures: dict[str, Figures]) -> Iterator[Row]:
         yield Row("file size, against ZipNN", model, ours / theirs, 1.005, detail)
     for title, field, ours, theirs, goal in [
         ("save, against `torch.save`", "save", "modelarchive", "torch", 1.0),
-        ("wait for `async_save`, against `torch.save`", "stall", "modelarchive", "torch", 0.5),
         ("uncompressed save, against safetensors", "save", "uncompressed", "safetensors", 1.25),
         ("load in a new process, against `torch.load`", "first_load", "modelarchive", "torch", 1.0),
         ("load from a cold disk, against `torch.load`", "cold_load", "modelarchive", "torch", 1.0),

@@ -154,9 +154,25 @@ def test_a_written_snapshot_is_freed_without_the_collector(tmp_path, monkeypatch
     try:
         for base in (None, tmp_path / "old"):
             modelarchive.async_save(state, tmp_path / "new", base=base).result()
+        snapshot._spare.clear()
         assert [block() for block in blocks] == [None, None]
     finally:
         gc.enable()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux can take the memory back.")
+def test_a_snapshot_uses_the_memory_of_one_that_is_written(tmp_path, gate):
+    first, second, third = torch.randn(3, 50_000).unbind()
+    saves = [
+        modelarchive.async_save(t.clone(), tmp_path / n) for n, t in [("a", first), ("b", second)]
+    ]
+    gate.set()
+    saves[-1].result()
+    (spare,) = snapshot._spare
+    modelarchive.async_save(third.clone(), tmp_path / "c").result()
+    assert snapshot._spare[0] is spare
+    for name, tensor in zip("abc", (first, second, third), strict=True):
+        assert torch.equal(modelarchive.load(tmp_path / name), tensor)
 
 
 def test_a_snapshot_waits_for_room(tmp_path, gate, monkeypatch):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Hashable, Iterable
+from contextlib import suppress
 
 import torch
 
@@ -15,15 +16,18 @@ from modelarchive.util.threads import WORTH_A_THREAD, Pool
 #: Pages that were just faulted in are then still in the cache when they are filled.
 _STEP = 1 << 20
 _ALIGNMENT = 64
+#: The memory of the last snapshot. Faulting in fresh pages would take longer than the copy.
+_spare: list[torch.Tensor] = []
 
 
 class Snapshot:
-    """All the copies share one allocation, which goes back to the system at once."""
+    """All the copies share one allocation."""
 
     def __init__(self, tensors: Iterable[Tensor]) -> None:
         self._storages = {tensor: tensor.storage for tensor in tensors if tensor.storage}
         #: Each storage that is copied, with where its copy starts.
         self._places: dict[Hashable, tuple[Storage, int]] = {}
+        self._block: torch.Tensor | None = None
         self.nbytes = 0
         for storage in self._storages.values():
             if (key := _memory_of(storage)) not in self._places:
@@ -32,7 +36,8 @@ class Snapshot:
 
     def take(self) -> None:
         """Copy the storages, and make the tensors view the copies."""
-        block = torch.empty(self.nbytes, dtype=torch.uint8, device="cpu")
+        block = _block_for(self.nbytes)
+        self._block = block
         address, tasks = block.data_ptr(), []
         memory = bytes_at(address, self.nbytes, block)
         with Pool() as pool:
@@ -62,6 +67,17 @@ class Snapshot:
         for tensor in self._storages:
             if isinstance(tensor.storage, MemoryStorage):
                 tensor.storage.data = memoryview(b"")
+        block, self._block = self._block, None
+        if block is not None and kernel.offer(block.data_ptr(), len(block)):
+            _spare[:] = [block]
+
+
+def _block_for(nbytes: int) -> torch.Tensor:
+    with suppress(IndexError):
+        if nbytes <= len(spare := _spare.pop()) <= 2 * nbytes:
+            return spare
+        del spare
+    return torch.empty(nbytes, dtype=torch.uint8, device="cpu")
 
 
 def _memory_of(storage: Storage) -> Hashable:

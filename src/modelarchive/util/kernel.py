@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
-_MADV_POPULATE_WRITE = 23
+_MADV_FREE, _MADV_POPULATE_WRITE = 8, 23
 _SYNC_FILE_RANGE_WRITE = 2
 _PR_SET_PDEATHSIG, _SIGKILL = 1, 9
 
@@ -39,10 +39,22 @@ def prefault(address: int, size: int) -> None:
     Huge pages are not asked for. A virtual machine may hand free ones back to its host, and they
     then cost several times as much as small ones.
     """
+    _advise(address, size, _MADV_POPULATE_WRITE)
+
+
+def offer(address: int, size: int) -> bool:
+    """Let the system take this memory if it runs short, until it is next written to.
+
+    What it holds is lost. Returns whether the system understood.
+    """
+    return _advise(address, size, _MADV_FREE)
+
+
+def _advise(address: int, size: int, advice: int) -> bool:
     start, end = address + -address % mmap.PAGESIZE, address + size
-    if (whole_pages := end - end % mmap.PAGESIZE - start) > 0:
-        advise = _call("madvise", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
-        advise(start, whole_pages, _MADV_POPULATE_WRITE)
+    whole_pages = end - end % mmap.PAGESIZE - start
+    advise = _call("madvise", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    return whole_pages > 0 and advise(start, whole_pages, advice) == 0
 
 
 def end_with_parent(parent: int, last_step: Callable[[], None] | None = None) -> None:
