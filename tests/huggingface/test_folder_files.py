@@ -18,6 +18,7 @@ from support.repos import write_files
 
 WEIGHTS = {"a.weight": torch.arange(6.0).reshape(2, 3), "b.weight": torch.ones(2).half()}
 CONFIG = json.dumps({"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"]})
+OTHER_LIBRARIES = ("diffusers", "sentence_transformers")
 
 
 class Boom:
@@ -33,6 +34,7 @@ def folder(run, tmp_path_factory):
         "transformers/__init__.py": "raise SystemExit",
         "transformers/models/gpt2/modeling_gpt2.py": "class GPT2LMHeadModel: ...",
     }
+    stub |= {f"{name}/__init__.py": "raise SystemExit" for name in OTHER_LIBRARIES}
     with install(tmp_path_factory.mktemp("site"), "transformers", stub):
         yield Path("m")
 
