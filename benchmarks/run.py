@@ -42,7 +42,7 @@ def real_weights(folder: Path, rounds: int, picture: Path | None) -> Iterator[Ro
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS)
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=31)
     parser.add_argument("--folder", help="on the disk to measure; it needs 4 GiB free")
     parser.add_argument("--plot", type=Path, help="where to draw the real weights' figures")
     options = parser.parse_args()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import groupby, islice
 
 import torch
 
@@ -87,21 +88,33 @@ def fill_storages(unread: list[_Unread], advance: Advance) -> None:
         _fill_on_devices(on_devices, pool, advance)
 
 
+def _is_for_the_caller(storage: Storage) -> bool:
+    is_on_a_device = isinstance(storage, TorchStorage) and not storage.on_cpu
+    return storage.nbytes < WORTH_A_THREAD or is_on_a_device
+
+
 def _fill_on_host(unread: list[_Unread], pool: Pool, advance: Advance) -> None:
     def fill(storage: Storage, live: torch.UntypedStorage, start: int, size: int) -> int:
         kernel.prefault(live.data_ptr() + start, size)
         storage.read_into(bytes_of(live)[start : start + size], start)
         return size
 
+    def fill_small(batch: list[_Unread]) -> int:
+        for storage, live in batch:
+            storage.read_into(bytes_of(live))
+        return sum(storage.nbytes for storage, _ in batch)
+
     def tasks() -> Iterator[Task[int]]:
-        for storage, live in unread:
-            size = storage.nbytes
-            if size < WORTH_A_THREAD or (isinstance(storage, TorchStorage) and not storage.on_cpu):
-                yield Task(partial(fill, storage, live, 0, size))
+        for is_kept, run in groupby(unread, lambda pair: _is_for_the_caller(pair[0])):
+            if is_kept:
+                while batch := list(islice(run, CHUNK // WORTH_A_THREAD)):
+                    yield Task(partial(fill_small, batch))
                 continue
-            step = CHUNK if storage.reads_in_parts else size
-            for start in range(0, size, step):
-                yield pool.submit(fill, storage, live, start, min(step, size - start))
+            for storage, live in run:
+                size = storage.nbytes
+                step = CHUNK if storage.reads_in_parts else size
+                for start in range(0, size, step):
+                    yield pool.submit(fill, storage, live, start, min(step, size - start))
 
     # The threads stay close together, since only the latest part of a remote file is held.
     for size in in_order(tasks(), ahead=2 * pool.threads + 4):
