@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-from functools import reduce
-from operator import getitem
 from typing import Any
 
 from modelarchive.graph.nodes import Node
@@ -17,13 +15,17 @@ _NUMBER = re.compile("0|-?[1-9][0-9]{0,17}")
 
 def unflattened(leaves: dict[Keys, Node], warnings: list[str]) -> dict[Any, Node]:
     """Raises ValueError if the places contradict one another."""
-    root = nested(leaves)
-    _mend_keys(root, list(leaves), warnings)
-    return root
+    holders = _holders(leaves)
+    _mend_keys(holders, warnings)
+    return holders[()]
 
 
 def nested(leaves: dict[Keys, Node]) -> dict[Any, Node]:
-    """A text key is a dictionary's and a number is a list's."""
+    return _holders(leaves)[()]
+
+
+def _holders(leaves: dict[Keys, Node]) -> dict[Keys, Any]:
+    """Each container by its place. A text key is a dictionary's and a number is a list's."""
     holders: dict[Keys, Any] = {(): {}}
     for path, leaf in leaves.items():
         for depth, key in enumerate(path):
@@ -39,16 +41,11 @@ def nested(leaves: dict[Keys, Node]) -> dict[Any, Node]:
                     raise ValueError(f"its index has {key!r} as a place in a list")
                 holder += [None] * (key + 1 - len(holder))
             holder[key] = value
-    return holders[()]
+    return holders
 
 
-def _mend_keys(root: Any, paths: list[Keys], warnings: list[str]) -> None:
+def _mend_keys(holders: dict[Keys, Any], warnings: list[str]) -> None:
     """torch's planner makes text of every key, and leaves out empty dictionaries."""
-    holders = {
-        path[:depth]: reduce(getitem, path[:depth], root)
-        for path in paths
-        for depth in range(len(path))
-    }
     for path, holder in list(holders.items()):
         # An optimizer would take the state of "0" in silence, and not give it to parameter 0.
         if numbers := _numbers_of_parameters(holder):
